@@ -1,0 +1,58 @@
+SHELL := bash
+.SHELLFLAGS := -ec
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+
+GO := . hack/env.sh && go
+PREFIX ?= $(HOME)/.local
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build the programs into bin/.
+	@hack/build.sh programs
+
+install: build ## Copy the programs to PREFIX/bin (default ~/.local/bin).
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install bin/lifeboat-descheduler bin/lifeboat-scheduler bin/kubectl-lifeboat hack/kubectl_complete-lifeboat "$(DESTDIR)$(PREFIX)/bin"
+
+dist: ## Write archives, checksums, the chart and the krew manifest to dist/.
+	hack/dist.sh
+
+control-plane: ## Build etcd, Kubernetes and kubectl for the test cluster.
+	@hack/build.sh control-plane
+
+demo: control-plane build ## Kill a node under three jobs and time their recovery. KEEP=1 leaves the cluster up.
+	@$(GO) build -o .cache/bin/demo ./test/demo
+	@exec .cache/bin/demo $(if $(KEEP),--keep)
+
+test: test-unit test-e2e ## Run the unit and end-to-end tests.
+
+test-unit: ## Run the unit tests with the race detector.
+	. hack/env.sh && CGO_ENABLED=1 go test -race ./pkg/... ./internal/...
+
+test-e2e: control-plane build ## Run the end-to-end tests. RUN=regexp picks some.
+	@hack/build.sh tool helm
+	$(GO) test -count=1 -p 1 -parallel 6 -timeout 20m $(if $(RUN),-run '$(RUN)') ./test/...
+
+test-engines: control-plane build ## Kill a node under real Flink and Spark, which it installs.
+	hack/test-engines.sh
+
+soak: control-plane build ## Kill and revive nodes at random for DURATION (default 10m), from SEED.
+	$(GO) run ./test/soak --duration $(or $(DURATION),10m) --seed $(or $(SEED),1)
+
+bench: control-plane build ## Measure Lifeboat against its peers.
+	hack/bench.sh
+
+generate: ## Rewrite the generated files.
+	hack/generate.sh
+
+verify: ## Check that the generated files are current, without rewriting them.
+	hack/verify.sh
+
+lint: ## Run golangci-lint and go vet.
+	hack/lint.sh
+
+check: lint verify test ## Run lint, verify and test.
+
+.PHONY: help build install dist control-plane demo test test-unit test-e2e test-engines soak bench generate verify lint check
