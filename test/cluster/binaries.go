@@ -1,0 +1,81 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+)
+
+// ControlPlaneEnv names the environment variable that holds a directory of
+// other control-plane binaries. Those it lacks are built from the pinned modules.
+const ControlPlaneEnv = "LIFEBOAT_CONTROL_PLANE"
+
+// building keeps parallel tests from starting the same build twice.
+var building sync.Mutex
+
+// Root returns the repository's root. It walks up from the working directory,
+// because -trimpath leaves no source path in the binary.
+func Root() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for !exists(filepath.Join(dir, "go.mod")) {
+		parent := filepath.Dir(dir)
+		if parent == dir {
+			return "", errors.New("no go.mod above the working directory: run this inside the repository")
+		}
+		dir = parent
+	}
+	return dir, nil
+}
+
+// Program returns the path of a program in bin/, and builds it if it is missing.
+func Program(name string) (string, error) {
+	return built(filepath.Join("bin", name), "programs")
+}
+
+// ControlPlaneBinary returns the path of etcd, kubectl or a kube-* server, and
+// builds it if it is missing.
+func ControlPlaneBinary(name string) (string, error) {
+	if dir := os.Getenv(ControlPlaneEnv); dir != "" {
+		// A mistyped directory must not quietly test the usual version again.
+		if !exists(dir) {
+			return "", fmt.Errorf("%s: no directory %s", ControlPlaneEnv, dir)
+		}
+		if path := filepath.Join(dir, name); exists(path) {
+			return filepath.Abs(path)
+		}
+	}
+	return built(filepath.Join(".cache", "bin", name), "control-plane")
+}
+
+func built(relative, target string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(root, relative)
+	building.Lock()
+	defer building.Unlock()
+	if exists(path) {
+		return path, nil
+	}
+	build := exec.Command(filepath.Join(root, "hack", "build.sh"), target)
+	build.Stdout, build.Stderr = os.Stderr, os.Stderr
+	if err := build.Run(); err != nil {
+		return "", fmt.Errorf("hack/build.sh %s: %w", target, err)
+	}
+	if !exists(path) {
+		return "", fmt.Errorf("hack/build.sh %s did not build %s", target, relative)
+	}
+	return path, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

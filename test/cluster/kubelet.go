@@ -1,0 +1,148 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// health is how much of its work a kubelet does.
+type health int
+
+const (
+	healthy   health = iota // renews its Lease, reports Ready=True, runs pods
+	notReady                // renews its Lease, reports Ready=False
+	leaseOnly               // renews its Lease
+	silent                  // sends nothing
+)
+
+// requestTimeout bounds a kubelet's API calls, and so how long Kill can block.
+const requestTimeout = 10 * time.Second
+
+// Kubelet simulates one node.
+type Kubelet struct {
+	Name string
+
+	cluster *Cluster
+	nodeUID types.UID
+	stop    context.CancelFunc
+	wake    chan struct{}
+
+	// power is held for reading across every API call, so that no write can
+	// follow a change of health.
+	power  sync.RWMutex
+	health health
+
+	mu        sync.Mutex
+	sandboxes map[podKey]*sandbox
+}
+
+// Kubelet returns the kubelet of a node, or nil if there is none.
+func (c *Cluster) Kubelet(node string) *Kubelet { return c.fleet.kubelet(node) }
+
+// Kill switches the node off: it falls silent and its pods stop. The controller
+// manager turns it Unknown after [Timers.NodeMonitorGrace].
+func (k *Kubelet) Kill() {
+	k.setHealth(silent)
+	for _, sandbox := range k.allSandboxes() {
+		sandbox.freeze()
+	}
+}
+
+// CutOff silences the node, but its pods go on running. Nothing in the API tells
+// this from [Kubelet.Kill]; only [Kubelet.Running] does.
+func (k *Kubelet) CutOff() { k.setHealth(silent) }
+
+// ReportNotReady gives the node, even a killed one, a live kubelet whose
+// container runtime is down: it renews its Lease and reports Ready=False, and
+// can neither start nor stop a pod.
+func (k *Kubelet) ReportNotReady() { k.setHealth(notReady) }
+
+// RenewLeaseOnly holds a returning node at the moment when its Lease is fresh
+// again, but it has not yet reported its status.
+func (k *Kubelet) RenewLeaseOnly() { k.setHealth(leaseOnly) }
+
+// Revive makes the node healthy again. It restarts the pods that are still its
+// own and stops the others. [Kubelet.WaitReady] tells when the API shows it.
+func (k *Kubelet) Revive() {
+	k.setHealth(healthy)
+	k.cluster.fleet.enqueueNode(k.Name)
+	for key := range k.allSandboxes() {
+		k.cluster.fleet.queue.Add(key)
+	}
+}
+
+func (k *Kubelet) setHealth(health health) {
+	k.power.Lock()
+	defer k.power.Unlock()
+	k.health = health
+	k.wakeUp()
+}
+
+// wakeUp asks for a heartbeat ahead of time.
+func (k *Kubelet) wakeUp() {
+	select {
+	case k.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Running returns the pods that really run on the node, whatever the API says,
+// each as it was when it started.
+func (k *Kubelet) Running() []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, sandbox := range k.allSandboxes() {
+		if sandbox.running() {
+			pods = append(pods, sandbox.pod)
+		}
+	}
+	return pods
+}
+
+// Runs reports whether this very pod really runs on the node.
+func (k *Kubelet) Runs(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(k.Running(), func(running *corev1.Pod) bool { return running.UID == pod.UID })
+}
+
+// reachable reports whether the node's pods can talk to the rest of the cluster.
+func (k *Kubelet) reachable() bool {
+	k.power.RLock()
+	defer k.power.RUnlock()
+	return k.health != silent
+}
+
+func (k *Kubelet) allSandboxes() map[podKey]*sandbox {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return maps.Clone(k.sandboxes)
+}
+
+// WaitReady waits until the node's Ready condition has the given status.
+func (k *Kubelet) WaitReady(ctx context.Context, status corev1.ConditionStatus) error {
+	return k.waitNode(ctx, fmt.Sprint("Ready=", status), func(node *corev1.Node) bool {
+		return ReadyStatus(node) == status
+	})
+}
+
+// WaitTaint waits until the node has a taint of this key and effect.
+func (k *Kubelet) WaitTaint(ctx context.Context, key string, effect corev1.TaintEffect) error {
+	return k.waitNode(ctx, fmt.Sprintf("taint %s:%s", key, effect), func(node *corev1.Node) bool {
+		return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+			return taint.Key == key && taint.Effect == effect
+		})
+	})
+}
+
+func (k *Kubelet) waitNode(ctx context.Context, what string, holds func(*corev1.Node) bool) error {
+	return Eventually(ctx, what+" on node "+k.Name, func(ctx context.Context) (bool, error) {
+		node, err := k.cluster.Client.CoreV1().Nodes().Get(ctx, k.Name, metav1.GetOptions{})
+		return err == nil && holds(node), err
+	})
+}

@@ -1,0 +1,91 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/util/retry"
+)
+
+// managedAttachAnnotation hands a node's volumes to the attach/detach controller.
+const managedAttachAnnotation = "volumes.kubernetes.io/controller-managed-attach-detach"
+
+// Zone returns the label of a zone, for nodes and for node selectors.
+func Zone(name string) map[string]string {
+	return map[string]string{corev1.LabelTopologyZone: name}
+}
+
+// AddNode adds a Ready, untainted node. What capacity leaves out is 32 CPUs,
+// 128 GiB and 500 pods.
+func (c *Cluster) AddNode(ctx context.Context, name string, nodeLabels map[string]string, capacity corev1.ResourceList) (*Kubelet, error) {
+	node, err := c.Client.CoreV1().Nodes().Create(ctx, newNode(name, nodeLabels, capacity), metav1.CreateOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("creating node %s: %w", name, err)
+	}
+	lifetime, stop := context.WithCancel(c.lifetime)
+	k := &Kubelet{
+		Name: name, cluster: c, nodeUID: node.UID, stop: stop,
+		wake: make(chan struct{}, 1), sandboxes: map[podKey]*sandbox{},
+	}
+	c.fleet.add(k)
+	c.fleet.enqueueNode(name)
+	go k.beat(lifetime)
+	if err := k.renewLease(ctx); err != nil {
+		return nil, err
+	}
+	// Admission taints every new node, and there may be no controller manager to undo that.
+	return k, k.Update(ctx, func(node *corev1.Node) {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+			return taint.Key == corev1.TaintNodeNotReady
+		})
+	})
+}
+
+// Update changes the Node's metadata or spec, as an operator would. The kubelet
+// itself writes only the status, so such changes last.
+func (k *Kubelet) Update(ctx context.Context, change func(*corev1.Node)) error {
+	nodes := k.cluster.Client.CoreV1().Nodes()
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		node, err := nodes.Get(ctx, k.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		change(node)
+		_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+// ReadyStatus returns the status of a node's Ready condition.
+func ReadyStatus(node *corev1.Node) corev1.ConditionStatus {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition.Status
+		}
+	}
+	return corev1.ConditionUnknown
+}
+
+func newNode(name string, nodeLabels map[string]string, capacity corev1.ResourceList) *corev1.Node {
+	resources := Resources(map[corev1.ResourceName]string{
+		corev1.ResourceCPU: "32", corev1.ResourceMemory: "128Gi", corev1.ResourcePods: "500",
+	})
+	maps.Copy(resources, capacity)
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        name,
+			Labels:      labels.Merge(labels.Set{corev1.LabelHostname: name, corev1.LabelOSStable: "linux"}, nodeLabels),
+			Annotations: map[string]string{managedAttachAnnotation: "true"},
+		},
+		Status: corev1.NodeStatus{
+			Capacity:    resources,
+			Allocatable: resources,
+			Conditions:  nodeConditions(nil, corev1.ConditionTrue),
+		},
+	}
+}

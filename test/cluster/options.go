@@ -1,0 +1,63 @@
+package cluster
+
+import "time"
+
+// Options says how a cluster differs from the usual one. The zero value gives a
+// whole control plane with [ShortTimers].
+type Options struct {
+	// DefaultTimers selects [KubernetesTimers], for measurements that should
+	// hold on a production cluster.
+	DefaultTimers bool
+
+	NoControllerManager bool
+	NoScheduler         bool
+
+	// These flags come last, so they override the cluster's own.
+	EtcdFlags              []string
+	APIServerFlags         []string
+	ControllerManagerFlags []string
+	SchedulerFlags         []string
+
+	// Runtime runs pods as local processes. Without one, they only seem to run.
+	Runtime Runtime
+}
+
+// Timers decide how soon Kubernetes notices a dead node.
+type Timers struct {
+	// NodeMonitorGrace is the silence after which a node turns Unknown.
+	NodeMonitorGrace time.Duration
+	// NodeMonitorPeriod is how often the controller manager looks.
+	NodeMonitorPeriod time.Duration
+	// LeaseDuration is below NodeMonitorGrace, so an Unknown node's Lease has expired.
+	LeaseDuration time.Duration
+	// LeaseRenewal is how often a kubelet renews its Lease.
+	LeaseRenewal time.Duration
+	// EvictionRate is how many nodes of a zone get the NoExecute taint each second.
+	EvictionRate float64
+}
+
+// ShortTimers make a node's death take seconds, yet let a live node miss
+// several renewals on a busy machine.
+var ShortTimers = Timers{
+	NodeMonitorGrace:  8 * time.Second,
+	NodeMonitorPeriod: 500 * time.Millisecond,
+	LeaseDuration:     6 * time.Second,
+	LeaseRenewal:      time.Second,
+	EvictionRate:      100,
+}
+
+// KubernetesTimers are the defaults of the kubelet and the controller manager.
+var KubernetesTimers = Timers{
+	NodeMonitorGrace:  50 * time.Second,
+	NodeMonitorPeriod: 5 * time.Second,
+	LeaseDuration:     40 * time.Second,
+	LeaseRenewal:      10 * time.Second,
+	EvictionRate:      0.1,
+}
+
+func (o Options) timers() Timers {
+	if o.DefaultTimers {
+		return KubernetesTimers
+	}
+	return ShortTimers
+}

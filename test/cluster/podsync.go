@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"context"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+// OverrunAnnotation makes a deleted pod go on running on a healthy node, past
+// its grace period, until the annotation is taken off.
+const OverrunAnnotation = "test.lifeboat.dev/overrun-grace"
+
+// syncPod brings one pod a step closer to what the API asks for. An error means
+// that it should be tried again.
+func (k *Kubelet) syncPod(ctx context.Context, key podKey) error {
+	k.power.RLock()
+	defer k.power.RUnlock()
+	if k.health != healthy {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+
+	pod := k.cluster.fleet.pod(key)
+	if old := k.sandbox(key); old != nil && (pod == nil || pod.UID != old.pod.UID || terminal(pod) || old.frozen.Load()) {
+		k.destroySandbox(key)
+	}
+	switch sandbox := k.sandbox(key); {
+	case pod == nil:
+		return nil
+	case terminal(pod):
+		return k.finishDeletion(ctx, pod)
+	case sandbox != nil && sandbox.exited():
+		return k.writeStatus(ctx, pod, exitedStatus(pod, sandbox.process.exitCode()))
+	case pod.DeletionTimestamp != nil:
+		return k.terminate(ctx, pod, sandbox)
+	case sandbox == nil:
+		return k.startPod(ctx, pod)
+	default:
+		return k.writeStatus(ctx, pod, runningStatus(pod))
+	}
+}
+
+func (k *Kubelet) startPod(ctx context.Context, pod *corev1.Pod) error {
+	volumes, err := k.attachedVolumes(ctx, pod)
+	if err != nil {
+		return err
+	}
+	if err := k.createSandbox(pod, volumes); err != nil {
+		status := exitedStatus(pod, 128)
+		status.Reason, status.Message = "StartError", err.Error()
+		return k.writeStatus(ctx, pod, status)
+	}
+	return k.writeStatus(ctx, pod, runningStatus(pod))
+}
+
+// terminate stops a deleted pod. Like a real kubelet, it reports a terminal
+// phase before the object goes.
+func (k *Kubelet) terminate(ctx context.Context, pod *corev1.Pod, sandbox *sandbox) error {
+	if metav1.HasAnnotation(pod.ObjectMeta, OverrunAnnotation) {
+		return nil
+	}
+	if sandbox == nil || sandbox.process == nil {
+		k.destroySandbox(keyOf(pod))
+		return k.writeStatus(ctx, pod, exitedStatus(pod, terminatedExitCode))
+	}
+	if left := time.Until(pod.DeletionTimestamp.Time); left > 0 {
+		sandbox.signal(syscall.SIGTERM)
+		k.cluster.fleet.queue.AddAfter(keyOf(pod), left)
+	} else {
+		sandbox.signal(syscall.SIGKILL)
+	}
+	return nil
+}
+
+func (k *Kubelet) finishDeletion(ctx context.Context, pod *corev1.Pod) error {
+	if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 {
+		return nil // It is not being deleted, or only a finalizer keeps it.
+	}
+	options := deleteNow()
+	options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
+	return ignoreNotFound(k.cluster.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options))
+}
+
+func (k *Kubelet) writeStatus(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) error {
+	if equality.Semantic.DeepEqual(pod.Status, status) {
+		return nil
+	}
+	updated := *pod
+	updated.Status = status
+	_, err := k.cluster.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, &updated, metav1.UpdateOptions{})
+	return ignoreNotFound(err)
+}
+
+func terminal(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+func deleteNow() metav1.DeleteOptions { return *metav1.NewDeleteOptions(0) }
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
