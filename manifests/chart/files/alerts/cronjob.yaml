@@ -1,0 +1,35 @@
+# Nothing scrapes a CronJob's pods, so these read kube-state-metrics.
+- name: lifeboat-descheduler
+  rules:
+    # Measured against the last start, not the clock, so it suits any schedule.
+    - alert: LifeboatRunsFailing
+      expr: |-
+        max(kube_cronjob_status_last_schedule_time{THE_CRONJOB})
+          - max(kube_cronjob_status_last_successful_time{THE_CRONJOB} or kube_cronjob_created{THE_CRONJOB})
+          > 300
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: The descheduler's runs start but do not succeed.
+        description: Read the log of its last failed Job, and run `kubectl lifeboat check`.
+    - alert: LifeboatRunsMissing
+      expr: |-
+        time() - max(kube_cronjob_next_schedule_time{THE_CRONJOB}) > 300
+          or absent(max(kube_cronjob_created{THE_CRONJOB}))
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: The descheduler's CronJob starts no runs, or kube-state-metrics does not report it.
+        description: Read the CronJob's Events, and run `kubectl lifeboat check`.
+    - alert: LifeboatPodsStuckTerminating
+      expr: |-
+        count by (node) (kube_pod_info and on (namespace, pod) kube_pod_deletion_timestamp)
+          and on (node) kube_node_status_condition{condition="Ready", status="true"} == 0
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: Pods stay Terminating on the down node {{ $labels.node }}.
+        description: Run `kubectl lifeboat status -A` to see the pods and what to do.

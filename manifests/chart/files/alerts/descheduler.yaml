@@ -1,0 +1,36 @@
+- name: lifeboat-descheduler
+  rules:
+    - alert: LifeboatDeschedulerDown
+      expr: absent(lifeboat_last_pass_timestamp_seconds)
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: No descheduler replica reports a finished pass.
+        description: The pods of a dead node would not be removed. Run `kubectl lifeboat check`.
+    - alert: LifeboatPassesFailing
+      expr: time() - max by (profile) (lifeboat_last_pass_timestamp_seconds) > 300
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: Profile {{ $labels.profile }} has stopped finishing its passes.
+        description: Read the leader's log and its RecoveryCheckFailed Events.
+    - alert: LifeboatBrakeEngaged
+      expr: max by (profile) (lifeboat_brake_engaged) == 1
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: Too many nodes are down, so profile {{ $labels.profile }} has stopped recovering pods.
+        description: Rule out a network or control-plane fault. Run `kubectl lifeboat fence NODE` for each node known to be off.
+    # Only the reasons that nobody chose and that should not last. Profiles may
+    # overlap, so a sum would count a pod twice.
+    - alert: LifeboatPodsStranded
+      expr: max by (reason) (lifeboat_stranded_pods{reason=~"Exclusive|FinalizerBlocked|EvictionBlocked|LookupFailed|WaitingForTaint|EvictionDue|RemovalDue"}) > 0
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: Pods on a down node are not being recovered ({{ $labels.reason }}).
+        description: Run `kubectl lifeboat status -A` to see the pods and what to do.

@@ -1,0 +1,92 @@
+{{/*
+The templates here take a "half": the chart's root context with Component set
+to descheduler or scheduler. Objects that serve both halves pass the root itself.
+*/}}
+
+{{- define "lifeboat.name" -}}
+{{ .Release.Name }}{{ with .Component }}-{{ . }}{{ end }}
+{{- end }}
+
+{{/* kubectl-lifeboat finds the installation by these. */}}
+{{- define "lifeboat.selectorLabels" -}}
+app.kubernetes.io/name: lifeboat
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- with .Component }}
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+{{- end }}
+
+{{- define "lifeboat.labels" -}}
+{{ include "lifeboat.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+{{- end }}
+
+{{/* The metadata of a namespaced object that is named after its half. */}}
+{{- define "lifeboat.metadata" -}}
+name: {{ include "lifeboat.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "lifeboat.labels" . | nindent 2 }}
+{{- end }}
+
+{{/*
+Binds a role to the half's service account.
+Takes half, name, roleKind, role, and a namespace unless it is cluster-wide.
+*/}}
+{{- define "lifeboat.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if .namespace }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "lifeboat.labels" .half | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .roleKind }}
+  name: {{ .role }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "lifeboat.name" .half }}
+    namespace: {{ .half.Release.Namespace | quote }}
+{{- end }}
+
+{{/* Lets the half read the nodes' heartbeats, and no other Lease. Takes half and verbs. */}}
+{{- define "lifeboat.nodeLeaseAccess" -}}
+{{- $name := include "lifeboat.name" .half -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: kube-node-lease
+  labels:
+    {{- include "lifeboat.labels" .half | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [{{ join ", " .verbs }}]
+---
+{{ include "lifeboat.binding" (dict "half" .half "name" $name "namespace" "kube-node-lease" "roleKind" "Role" "role" $name) }}
+{{- end }}
+
+{{/* Lets the half hold the Lease that bears its name. */}}
+{{- define "lifeboat.leaderElectionAccess" -}}
+{{- $name := include "lifeboat.name" . -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "lifeboat.metadata" . | nindent 2 }}
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, update]
+---
+{{ include "lifeboat.binding" (dict "half" . "name" $name "namespace" .Release.Namespace "roleKind" "Role" "role" $name) }}
+{{- end }}

@@ -1,0 +1,95 @@
+{{/* What the pods of both halves share. Each template takes a half, unless it says otherwise. */}}
+
+{{/* The checksum rolls a Deployment when its ConfigMap changes: the programs read it once. */}}
+{{- define "lifeboat.podMetadata" -}}
+{{- $checksum := include (printf "lifeboat.%s.config" .Component) . | sha256sum -}}
+labels:
+  {{- merge (include "lifeboat.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 2 }}
+annotations:
+  {{- merge (dict "checksum/config" $checksum) (.Values.podAnnotations | default dict) | toYaml | nindent 2 }}
+{{- end }}
+
+{{/* The user comes from the image, which leaves OpenShift free to assign another. */}}
+{{- define "lifeboat.podSpec" -}}
+serviceAccountName: {{ include "lifeboat.name" . }}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+nodeSelector:
+  {{- merge (dict) (.Values.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
+{{- with .Values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+volumes:
+  - name: config
+    configMap:
+      name: {{ include "lifeboat.name" . }}
+{{- end }}
+
+{{- define "lifeboat.container" -}}
+name: {{ .Component }}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+command: [/lifeboat-{{ .Component }}]
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+terminationMessagePolicy: FallbackToLogsOnError
+volumeMounts:
+  - name: config
+    mountPath: /etc/lifeboat
+    readOnly: true
+{{- end }}
+
+{{/* Takes a cmdOptions map. */}}
+{{- define "lifeboat.flags" -}}
+{{- range $flag, $value := . }}
+- {{ printf "--%s=%s" $flag (kindIs "string" $value | ternary $value (toJson $value)) | quote }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the port, and the paths of the live and ready checks. */}}
+{{- define "lifeboat.serving" -}}
+ports:
+  - name: https
+    containerPort: {{ .port }}
+livenessProbe:
+  httpGet: {scheme: HTTPS, port: https, path: {{ .live }}}
+  initialDelaySeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: {scheme: HTTPS, port: https, path: {{ .ready }}}
+  timeoutSeconds: 5
+{{- end }}
+
+{{/* With one replica to a node, a small cluster may have no room for a surge pod. */}}
+{{- define "lifeboat.rollout" -}}
+selector:
+  matchLabels:
+    {{- include "lifeboat.selectorLabels" . | nindent 4 }}
+strategy:
+  rollingUpdate:
+    maxSurge: 0
+    maxUnavailable: 1
+{{- end }}
+
+{{/* Required, not preferred: replicas that share a node die together, just when they are needed. */}}
+{{- define "lifeboat.replicaAffinity" -}}
+{{- $peers := dict "matchLabels" (include "lifeboat.selectorLabels" . | fromYaml) -}}
+{{- $term := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" $peers -}}
+{{- $apart := dict "podAntiAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (list $term)) -}}
+affinity:
+  {{- merge (deepCopy (.Values.affinity | default dict)) $apart | toYaml | nindent 2 }}
+{{- end }}

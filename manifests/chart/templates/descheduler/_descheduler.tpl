@@ -1,0 +1,66 @@
+{{- define "lifeboat.descheduler.config" -}}
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+{{ omit .Values.deschedulerPolicy "apiVersion" "kind" | toYaml }}
+{{- end }}
+
+{{- define "lifeboat.descheduler.container" -}}
+{{- $longRunning := eq .Values.kind "Deployment" -}}
+{{ include "lifeboat.container" . }}
+args:
+  - --policy-config-file=/etc/lifeboat/policy.yaml
+  {{- if $longRunning }}
+  - --descheduling-interval={{ .Values.deschedulingInterval }}
+  - --leader-elect=true
+  - --leader-elect-resource-namespace={{ .Release.Namespace }}
+  - --leader-elect-resource-name={{ include "lifeboat.name" . }}
+  {{- end }}
+  {{- with .Values.cmdOptions }}
+  {{- include "lifeboat.flags" . | trim | nindent 2 }}
+  {{- end }}
+# A failure that concerns no other object is reported on this pod.
+env:
+  - name: POD_NAME
+    valueFrom: {fieldRef: {fieldPath: metadata.name}}
+  - name: POD_NAMESPACE
+    valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+  - name: POD_UID
+    valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+{{- with .Values.resources }}
+resources:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- if $longRunning }}
+{{ include "lifeboat.serving" (dict "port" 10258 "live" "/healthz" "ready" "/healthz") }}
+{{- end }}
+{{- end }}
+
+{{/*
+Which optional permissions the policy calls for, as a YAML map:
+  finalizers  a profile sets removeFinalizers
+  caches      upstream code will start informers: there is a stock plugin, or a
+              DefaultEvictor option other than switching a protection off
+  metrics     node and pod usage comes from the metrics API
+*/}}
+{{- define "lifeboat.descheduler.needs" -}}
+{{- $policy := .Values.deschedulerPolicy -}}
+{{- $needs := dict "metrics" (get ($policy.metricsCollector | default dict) "enabled") -}}
+{{- range $policy.metricsProviders -}}
+  {{- if eq (toString .source) "KubernetesMetrics" }}{{ $_ := set $needs "metrics" true }}{{ end -}}
+{{- end -}}
+{{- range $policy.profiles -}}
+  {{- range .plugins -}}
+    {{- if without ((.).enabled | default list) "RemovePodsFromNotReadyNodes" "DefaultEvictor" -}}
+      {{- $_ := set $needs "caches" true -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range .pluginConfig -}}
+    {{- $args := .args | default dict -}}
+    {{- if $args.removeFinalizers }}{{ $_ := set $needs "finalizers" true }}{{ end -}}
+    {{- if and (eq (toString .name) "DefaultEvictor") (or (omit $args "podProtections") ($args.podProtections).extraEnabled) -}}
+      {{- $_ := set $needs "caches" true -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{ toYaml $needs }}
+{{- end }}

@@ -1,0 +1,86 @@
+{{- if .Values.descheduler.enabled }}
+{{- $half := set (pick . "Values" "Release" "Chart") "Component" "descheduler" }}
+{{- $name := include "lifeboat.name" $half }}
+{{- $needs := include "lifeboat.descheduler.needs" . | fromYaml }}
+{{- $longRunning := eq .Values.kind "Deployment" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "lifeboat.metadata" $half | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "lifeboat.labels" $half | nindent 4 }}
+rules:
+  # The patch puts Lifeboat's own taints on and takes them off.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction, events]
+    verbs: [create]
+  # To tell whether a pod is exclusive, or has opted in or out.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  # To see a pod's quota released before its owner is woken.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  # To name the budget that refuses an eviction.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  {{- if $longRunning }}
+  # To wake when a node or one of its pods changes.
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [watch]
+  {{- end }}
+  {{- if $needs.finalizers }}
+  # For removeFinalizers.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
+  {{- if $needs.caches }}
+  # For the policy's stock plugins and DefaultEvictor options.
+  - apiGroups: [""]
+    resources: [nodes, pods, namespaces, persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  {{- end }}
+  {{- if $needs.metrics }}
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [get, list]
+  {{- end }}
+---
+{{ include "lifeboat.binding" (dict "half" $half "name" $name "roleKind" "ClusterRole" "role" $name) }}
+---
+{{ include "lifeboat.nodeLeaseAccess" (dict "half" $half "verbs" ($longRunning | ternary (list "get" "list" "watch") (list "get"))) }}
+{{- if $longRunning }}
+---
+{{ include "lifeboat.leaderElectionAccess" $half }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,311 @@
+# Generated from manifests/chart by hack/generate-manifests.sh. DO NOT EDIT.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: lifeboat-scheduler
+  namespace: "lifeboat-system"
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+---
+# What the quota plugin needs beyond kube-scheduler's own roles.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lifeboat-scheduler
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+rules:
+  - apiGroups: [lifeboat.dev]
+    resources: [schedulingquotas]
+    verbs: [list, watch]
+  - apiGroups: [lifeboat.dev]
+    resources: [schedulingquotas/status]
+    verbs: [patch]
+  # To warn of a native quota that leaves no headroom.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lifeboat-scheduler
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lifeboat-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat-scheduler
+    namespace: "lifeboat-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lifeboat-scheduler-as-kube-scheduler
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:kube-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat-scheduler
+    namespace: "lifeboat-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lifeboat-scheduler-as-volume-scheduler
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:volume-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat-scheduler
+    namespace: "lifeboat-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lifeboat-scheduler
+  namespace: kube-node-lease
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lifeboat-scheduler
+  namespace: "lifeboat-system"
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [lifeboat-scheduler]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lifeboat-scheduler-authentication-reader
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat-scheduler
+    namespace: "lifeboat-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lifeboat-scheduler
+  namespace: "kube-node-lease"
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lifeboat-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat-scheduler
+    namespace: "lifeboat-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lifeboat-scheduler
+  namespace: "lifeboat-system"
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lifeboat-scheduler
+subjects:
+  - kind: ServiceAccount
+    name: lifeboat-scheduler
+    namespace: "lifeboat-system"
+---
+# As with ResourceQuota, the view, edit and admin roles may read a namespace's
+# quota, and none of them may change it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lifeboat-quota-viewer
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [lifeboat.dev]
+    resources: [schedulingquotas]
+    verbs: [get, list, watch]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: lifeboat-scheduler
+  namespace: "lifeboat-system"
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+data:
+  config.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    leaderElection:
+      leaderElect: true
+      resourceNamespace: "lifeboat-system"
+      resourceName: lifeboat-scheduler
+    profiles:
+      - schedulerName: lifeboat-scheduler
+        plugins:
+          multiPoint:
+            enabled:
+              - name: TerminatingAwareQuota
+        pluginConfig:
+          - name: TerminatingAwareQuota
+            args:
+              silentAfter: 15s
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: lifeboat-scheduler
+  namespace: "lifeboat-system"
+  labels:
+    app.kubernetes.io/name: lifeboat
+    app.kubernetes.io/instance: "lifeboat"
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/version: "v0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: lifeboat
+      app.kubernetes.io/instance: "lifeboat"
+      app.kubernetes.io/component: scheduler
+  strategy:
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: scheduler
+        app.kubernetes.io/instance: lifeboat
+        app.kubernetes.io/name: lifeboat
+        app.kubernetes.io/version: v0.1.0
+      annotations:
+        checksum/config: b9238370ee1a60ebe6db68f0b3d65d6773069a7197bb54132eb5c2e73ded61cc
+    spec:
+      serviceAccountName: lifeboat-scheduler
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      priorityClassName: "system-cluster-critical"
+      nodeSelector:
+        kubernetes.io/os: linux
+      volumes:
+        - name: config
+          configMap:
+            name: lifeboat-scheduler
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - labelSelector:
+              matchLabels:
+                app.kubernetes.io/component: scheduler
+                app.kubernetes.io/instance: lifeboat
+                app.kubernetes.io/name: lifeboat
+            topologyKey: kubernetes.io/hostname
+      containers:
+        - name: scheduler
+          image: "lifeboat:v0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/lifeboat-scheduler]
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: config
+              mountPath: /etc/lifeboat
+              readOnly: true
+          args:
+            - --config=/etc/lifeboat/config.yaml
+          resources:
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          ports:
+            - name: https
+              containerPort: 10259
+          livenessProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /livez}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {scheme: HTTPS, port: https, path: /readyz}
+            timeoutSeconds: 5
