@@ -1,0 +1,79 @@
+rule_files: [CronJob.rules]
+tests:
+  - name: runs that succeed raise nothing, even on an hourly schedule
+    interval: 1m
+    input_series:
+      - {series: 'kube_cronjob_created{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 0x90}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 0x59 3600x30}
+      - {series: 'kube_cronjob_status_last_successful_time{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 5x60 3605x29}
+      - {series: 'kube_cronjob_next_schedule_time{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 3600x59 7200x30}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertstate="firing", alertname!="LifeboatSchedulerDown"}[90m])
+        eval_time: 90m
+
+  - name: runs stop succeeding
+    interval: 1m
+    input_series:
+      - {series: 'kube_cronjob_created{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 0x30}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 0+60x30}
+      - {series: 'kube_cronjob_status_last_successful_time{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 0+60x9 600x20}
+    alert_rule_test:
+      - {alertname: LifeboatRunsFailing, eval_time: 20m}
+      - alertname: LifeboatRunsFailing
+        eval_time: 21m
+        exp_alerts: &failing
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The descheduler's runs start but do not succeed.
+              description: Read the log of its last failed Job, and run `kubectl lifeboat check`.
+
+  - name: no run ever succeeded, while another CronJob's do
+    interval: 1m
+    input_series:
+      - {series: 'kube_cronjob_created{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 0x30}
+      - {series: 'kube_cronjob_status_last_schedule_time{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 0+60x30}
+      - {series: 'kube_cronjob_status_last_successful_time{namespace="lifeboat-system", cronjob="other"}', values: 0+60x30}
+    alert_rule_test:
+      - {alertname: LifeboatRunsFailing, eval_time: 11m, exp_alerts: *failing}
+
+  - name: runs stop being started
+    interval: 1m
+    input_series:
+      - {series: 'kube_cronjob_created{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 0x30}
+      - {series: 'kube_cronjob_next_schedule_time{namespace="lifeboat-system", cronjob="lifeboat-descheduler"}', values: 60x30}
+    alert_rule_test:
+      - {alertname: LifeboatRunsMissing, eval_time: 11m}
+      - alertname: LifeboatRunsMissing
+        eval_time: 12m
+        exp_alerts: &missing
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The descheduler's CronJob starts no runs, or kube-state-metrics does not report it.
+              description: Read the CronJob's Events, and run `kubectl lifeboat check`.
+
+  - name: nothing reports the CronJob
+    interval: 1m
+    alert_rule_test:
+      - {alertname: LifeboatRunsMissing, eval_time: 5m, exp_alerts: *missing}
+
+  - name: only a terminating pod on a down node counts as stuck
+    interval: 1m
+    input_series:
+      - {series: 'kube_node_status_condition{node="dead", condition="Ready", status="true"}', values: 0x20}
+      - {series: 'kube_node_status_condition{node="swept", condition="Ready", status="true"}', values: 0x20}
+      - {series: 'kube_node_status_condition{node="well", condition="Ready", status="true"}', values: 1x20}
+      - {series: 'kube_node_status_condition{node="well", condition="Ready", status="false"}', values: 0x20}
+      - {series: 'kube_pod_info{namespace="db", pod="primary", node="dead"}', values: 1x20}
+      - {series: 'kube_pod_deletion_timestamp{namespace="db", pod="primary"}', values: 30x20}
+      - {series: 'kube_pod_info{namespace="db", pod="agent", node="swept"}', values: 1x20}
+      - {series: 'kube_pod_info{namespace="db", pod="slow", node="well"}', values: 1x20}
+      - {series: 'kube_pod_deletion_timestamp{namespace="db", pod="slow"}', values: 30x20}
+    alert_rule_test:
+      - {alertname: LifeboatPodsStuckTerminating, eval_time: 9m}
+      - alertname: LifeboatPodsStuckTerminating
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: dead}
+            exp_annotations:
+              summary: Pods stay Terminating on the down node dead.
+              description: Run `kubectl lifeboat status -A` to see the pods and what to do.
