@@ -1,0 +1,113 @@
+package verdict
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	// usualToleration is what admission gives every pod, so it says nothing about its owner's wishes.
+	usualToleration = 300
+	// endlessToleration is a century, beyond which seconds would soon overflow a Duration.
+	endlessToleration = 100 * 365 * 24 * 60 * 60
+
+	configSourceAnnotation = "kubernetes.io/config.source"
+)
+
+func (r Rules) eviction(facts Facts, node Node, now time.Time) Verdict {
+	due := dueAfter(node, r.EvictAfter)
+	if reason, detail := neverEvicted(facts, node); reason != "" {
+		return leave(reason, detail, due)
+	}
+	if !node.Fenced() {
+		var wait Verdict
+		if due, wait = evictionDue(facts.Pod, node, due); due.IsZero() || now.Before(due) {
+			return wait
+		}
+	}
+	if evictionRemoves(facts.Pod) {
+		v := r.removal(facts, node, now)
+		if v.Action != Remove {
+			v.Detail += "; it has no grace period left, so evicting it would remove it"
+			return v
+		}
+	}
+	return Verdict{Action: Evict, Reason: EvictionDue, Detail: downFor(node, now), At: due}
+}
+
+// evictionDue returns when a pod of an unfenced node may be evicted, and the
+// verdict until then. The time is zero while nobody can tell.
+func evictionDue(pod *corev1.Pod, node Node, timer time.Time) (time.Time, Verdict) {
+	if node.evictionTaint == nil {
+		return time.Time{}, leave(WaitingForTaint, "Kubernetes has not yet given the node its NoExecute taint", timer)
+	}
+	tainted := node.Since
+	if added := node.evictionTaint.TimeAdded; added != nil {
+		tainted = added.Time
+	}
+	if seconds := tolerated(pod, node); seconds > 0 {
+		if end := tainted.Add(time.Duration(seconds) * time.Second); end.After(timer) {
+			return end, leave(WaitingForToleration, fmt.Sprintf("it tolerates a down node for %ds", seconds), end)
+		}
+	}
+	return timer, leave(WaitingToEvict, "evictAfter has not run out", timer)
+}
+
+func neverEvicted(facts Facts, node Node) (Reason, string) {
+	pod := facts.Pod
+	switch {
+	case belongsToNode(pod):
+		return NodeLost, "a DaemonSet's or static pod has nowhere else to run"
+	case tolerated(pod, node) >= endlessToleration:
+		return ToleratesTaint, "it tolerates a down node for ever"
+	case pod.CreationTimestamp.After(node.Since):
+		return CreatedAfterDown, "it was created after the node went down, so its owner would put it back"
+	case !facts.Evictable:
+		return EvictorProtected, "the policy's DefaultEvictor protects it"
+	}
+	return "", ""
+}
+
+// Stays reports whether neither Lifeboat nor Kubernetes will ever start to
+// delete a pod because its node is down.
+func Stays(pod *corev1.Pod, node Node) bool {
+	return pod.DeletionTimestamp == nil && tolerated(pod, node) >= endlessToleration
+}
+
+func belongsToNode(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	source, hasSource := pod.Annotations[configSourceAnnotation]
+	return mirror || hasSource && source != "api" ||
+		slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "DaemonSet" })
+}
+
+// tolerated returns the longest that a pod has asked to stay on its down node, in seconds.
+func tolerated(pod *corev1.Pod, node Node) int64 {
+	// The taint lags behind a flip between False and Unknown, so both count.
+	taints := []corev1.Taint{DownTaint(node.Ready, corev1.TaintEffectNoExecute)}
+	if node.evictionTaint != nil {
+		taints = append(taints, *node.evictionTaint)
+	}
+	var longest int64
+	for _, toleration := range pod.Spec.Tolerations {
+		seconds := ptr.Deref(toleration.TolerationSeconds, endlessToleration)
+		if seconds != usualToleration && slices.ContainsFunc(taints, func(taint corev1.Taint) bool {
+			return toleration.ToleratesTaint(logr.Discard(), &taint, false)
+		}) {
+			longest = max(longest, seconds)
+		}
+	}
+	return longest
+}
+
+// evictionRemoves reports whether the API server would drop an evicted pod at
+// once, without waiting for its kubelet.
+func evictionRemoves(pod *corev1.Pod) bool {
+	return IsFinished(pod) || ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds) == 0
+}

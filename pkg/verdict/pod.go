@@ -1,0 +1,63 @@
+package verdict
+
+import (
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/text"
+)
+
+// Facts is a pod with what was looked up about it. A lookup that failed must
+// not be passed off as an absent object: do not ask for a verdict then.
+type Facts struct {
+	Pod *corev1.Pod
+	// Namespace is nil if it is gone.
+	Namespace *corev1.Namespace
+	// Job and Claims are the objects that Rules.Lookups names, where they exist.
+	Job    *batchv1.Job
+	Claims []*corev1.PersistentVolumeClaim
+	// Evictable is whether the descheduler's evictor accepts the pod.
+	Evictable bool
+}
+
+// Pod returns the verdict on a pod of that node.
+func (r Rules) Pod(facts Facts, node Node, brake Brake, now time.Time) Verdict {
+	if v, untouchable := Untouchable(node, brake); untouchable {
+		return v
+	}
+	if facts.Pod.DeletionTimestamp != nil {
+		return r.removal(facts, node, now)
+	}
+	return r.eviction(facts, node, now)
+}
+
+// Untouchable reports whether every pod of a node is to be left, and if so
+// returns the verdict that they share.
+func Untouchable(node Node, brake Brake) (Verdict, bool) {
+	switch {
+	case !node.Down():
+		return leave(NodeReady, "the node is Ready", time.Time{}), true
+	case node.Held:
+		return leave(NodeHeld, "the node has "+HoldAnnotation+"="+text.Quote(node.HoldReason), time.Time{}), true
+	case node.Ready == corev1.ConditionUnknown && node.LeaseFresh():
+		return leave(NodeReturning, "the node renews its Lease, so it is coming back", node.FreshUntil), true
+	case brake.Holds() && !node.Fenced():
+		return leave(BrakeEngaged, brake.String(), brake.Changes), true
+	}
+	return Verdict{}, false
+}
+
+// dueAfter is when a timer runs out on a node. A fence ends all timers.
+func dueAfter(node Node, timer time.Duration) time.Time {
+	if node.Fenced() {
+		return time.Time{}
+	}
+	return node.Since.Add(timer)
+}
+
+// IsFinished reports whether a pod's phase is terminal.
+func IsFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}

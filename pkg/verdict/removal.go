@@ -1,0 +1,79 @@
+package verdict
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+func (r Rules) removal(facts Facts, node Node, now time.Time) Verdict {
+	pod := facts.Pod
+	due := dueAfter(node, r.ForceRemoveAfter)
+	if reason, detail := r.Protection(facts, node); reason != "" {
+		return leave(reason, detail, due)
+	}
+	wait := leave(WaitingToRemove, "forceRemoveAfter has not run out", due)
+	if node.LeaseFresh() && pod.DeletionTimestamp != nil && pod.DeletionTimestamp.After(due) {
+		due = pod.DeletionTimestamp.Time
+		wait = leave(WaitingForKubelet, "the kubelet is alive and may still stop it", due)
+	}
+	if now.Before(due) {
+		return wait
+	}
+	if ours, others := r.Finalizers(pod); isRemoved(pod) && len(ours) == 0 && len(others) > 0 {
+		return leave(FinalizerBlocked, "it waits for the finalizer "+strings.Join(others, ", "), finalizersOverdue(pod, others))
+	}
+	return Verdict{Action: Remove, Reason: RemovalDue, Detail: downFor(node, now), At: later(later(due, node.fencedAt), deletedAt(pod))}
+}
+
+// Finalizers splits a pod's finalizers into those that may be removed and the others.
+func (r Rules) Finalizers(pod *corev1.Pod) (removable, others []string) {
+	for _, finalizer := range pod.Finalizers {
+		if slices.Contains(r.RemoveFinalizers, finalizer) {
+			removable = append(removable, finalizer)
+		} else {
+			others = append(others, finalizer)
+		}
+	}
+	return removable, others
+}
+
+// isRemoved reports whether only finalizers keep a pod.
+func isRemoved(pod *corev1.Pod) bool {
+	return IsFinished(pod) && ptr.Deref(pod.DeletionGracePeriodSeconds, -1) == 0
+}
+
+// finalizersOverdue is when a removed pod's finalizers become worth a report.
+// Every Job's pod has one, which the Job controller drops within moments.
+func finalizersOverdue(pod *corev1.Pod, finalizers []string) time.Time {
+	const jobPatience = 30 * time.Second
+	if slices.Equal(finalizers, []string{batchv1.JobTrackingFinalizer}) {
+		for _, condition := range pod.Status.Conditions {
+			if condition.Type == corev1.DisruptionTarget {
+				return condition.LastTransitionTime.Add(jobPatience)
+			}
+		}
+	}
+	return time.Time{}
+}
+
+// deletedAt is when a pod began to terminate. Its deletionTimestamp is the deadline.
+func deletedAt(pod *corev1.Pod) time.Time {
+	if pod.DeletionTimestamp == nil {
+		return time.Time{}
+	}
+	return pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
+}
+
+func downFor(node Node, now time.Time) string {
+	detail := fmt.Sprintf("node %s has been down for %s", node.Name, max(0, now.Sub(node.Since)).Truncate(time.Second))
+	if node.Fenced() {
+		detail += " and is fenced by " + node.FencedBy
+	}
+	return detail
+}

@@ -1,0 +1,45 @@
+// Package verdict holds Lifeboat's rules as pure functions: what state a node is
+// in, whether the brake holds, and what is to happen to a pod.
+//
+// It has no client and reads no clock. The real run, the dry run and
+// kubectl lifeboat all ask it, so they cannot disagree.
+package verdict
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Mode says which terminating pods may be force-removed.
+type Mode string
+
+const (
+	// Never removes no pod.
+	Never Mode = "Never"
+	// Replaceable removes an exclusive pod only if it has opted in or its node is fenced.
+	Replaceable Mode = "Replaceable"
+	// All removes every pod that has not opted out.
+	All Mode = "All"
+)
+
+// Rules are the arguments of RemovePodsFromNotReadyNodes that decide verdicts.
+type Rules struct {
+	EvictAfter        time.Duration
+	ForceRemoveAfter  time.Duration
+	ForceRemove       Mode
+	ReplaceableOwners []schema.GroupKind
+	MaxNotReadyNodes  intstr.IntOrString
+	Cooldown          time.Duration
+	FencedTaints      []string
+	TaintOutOfService bool
+	RemoveFinalizers  []string
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,65 @@
+package verdict
+
+import (
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// FencedTaint is the key of the taint with which a person says that a node is off.
+const FencedTaint = "lifeboat.dev/fenced"
+
+// ourValue tells Lifeboat's out-of-service taint from anyone else's.
+const ourValue = "lifeboat"
+
+// IsOurs reports whether a taint is one of Lifeboat's two.
+func IsOurs(taint corev1.Taint) bool {
+	return taint.Key == FencedTaint || isOurOutOfService(taint)
+}
+
+func isOurOutOfService(taint corev1.Taint) bool {
+	return taint.Key == corev1.TaintNodeOutOfService && taint.Value == ourValue
+}
+
+// Fence returns taints with Lifeboat's two added as of now.
+func Fence(taints []corev1.Taint, now time.Time) []corev1.Taint {
+	fenced := corev1.Taint{Key: FencedTaint, Effect: corev1.TaintEffectNoSchedule, TimeAdded: &metav1.Time{Time: now}}
+	return withOutOfService(append(Unfence(taints), fenced), now)
+}
+
+// Unfence returns taints without Lifeboat's two.
+func Unfence(taints []corev1.Taint) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(taints), IsOurs)
+}
+
+func withOutOfService(taints []corev1.Taint, now time.Time) []corev1.Taint {
+	if slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) {
+		return taints
+	}
+	return append(taints, corev1.Taint{
+		Key:       corev1.TaintNodeOutOfService,
+		Value:     ourValue,
+		Effect:    corev1.TaintEffectNoSchedule,
+		TimeAdded: &metav1.Time{Time: now},
+	})
+}
+
+// Taints returns the taints that a node should have, and whether they differ
+// from those it has. The out-of-service taint makes Kubernetes force-delete every
+// terminating pod, so it needs allRemovable: no pod there may be protected.
+//
+// Lifeboat's taints come off once the node has shown life after them, even if
+// that life has ended again before anyone looked.
+func (r Rules) Taints(node *corev1.Node, lease *coordinationv1.Lease, allRemovable bool, now time.Time) ([]corev1.Taint, bool) {
+	state := r.Node(node, lease, now)
+	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
+		return IsOurs(taint) && (state.LeaseFresh() || livedAfter(taint, lease))
+	})
+	if len(taints) == len(node.Spec.Taints) && r.TaintOutOfService && state.Fenced() && !state.Held && allRemovable {
+		taints = withOutOfService(taints, now)
+	}
+	return taints, len(taints) != len(node.Spec.Taints)
+}
