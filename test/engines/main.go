@@ -1,0 +1,99 @@
+// Command engines kills nodes under real Flink and Spark jobs, at Kubernetes'
+// default timers, and measures how long they take to recover with and without
+// Lifeboat. Run it through hack/test-engines.sh, which installs the engines.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+type options struct {
+	scenarios            string
+	repeats, slowRepeats int
+	limit                time.Duration
+	output               string
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.scenarios, "scenarios", "", "run only the scenarios that match this `regexp`")
+	flag.IntVar(&o.repeats, "repeats", 10, "node deaths in each scenario")
+	flag.IntVar(&o.slowRepeats, "slow-repeats", 2, "node deaths in each scenario that takes minutes to recover")
+	flag.DurationVar(&o.limit, "limit", 400*time.Second, "how long to wait for a recovery")
+	flag.StringVar(&o.output, "output", filepath.Join(".cache", "engines", "results"), "`directory` for engines.json, engines.csv and logs")
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, o)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "engines:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o options) (err error) {
+	if o.repeats < 1 || o.slowRepeats < 1 || o.limit <= 0 {
+		return errors.New("--repeats, --slow-repeats and --limit must be positive")
+	}
+	chosen, err := chooseScenarios(o.scenarios)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(o.output, 0o750); err != nil {
+		return err
+	}
+	bed, err := startTestbed(ctx, chosen)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, bed.saveLogs(o.output), bed.Stop(ctx)) }()
+
+	results, err := measure(ctx, bed, chosen, o)
+	if err != nil {
+		return err
+	}
+	report, err := newReport(bed, results, o.limit)
+	if err != nil {
+		return err
+	}
+	return errors.Join(report.print(os.Stdout), report.save(o.output), report.check())
+}
+
+// measure starts the jobs one by one, since a JVM's start takes a whole core,
+// and then runs their trials side by side, since those mostly wait.
+func measure(ctx context.Context, bed *testbed, chosen []scenario, o options) ([]result, error) {
+	jobs := make([]*job, len(chosen))
+	for i, scenario := range chosen {
+		log.Printf("%s: starting", scenario.name)
+		var err error
+		if jobs[i], err = bed.startJob(ctx, scenario); err != nil {
+			return nil, fmt.Errorf("%s: %w", scenario.name, err)
+		}
+	}
+	results := make([]result, len(jobs))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, job := range jobs {
+		repeats := o.repeats
+		if job.stuck {
+			repeats = o.slowRepeats
+		}
+		group.Go(func() (err error) {
+			results[i], err = job.runTrials(ctx, repeats, o.limit)
+			return err
+		})
+	}
+	return results, group.Wait()
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"text/tabwriter"
+	"time"
+)
+
+// report is the content of engines.json.
+type report struct {
+	Finished     time.Time `json:"finished"`
+	Machine      machine   `json:"machine"`
+	Versions     versions  `json:"versions"`
+	LimitSeconds float64   `json:"limitSeconds"`
+	Results      []result  `json:"results"`
+}
+
+// result is one scenario's trials, and their summary.
+type result struct {
+	Scenario          string `json:"scenario"`
+	Recovered         int    `json:"recovered"`
+	CountedFailures   int    `json:"countedFailures"`
+	Bound             spread `json:"bound"`
+	BoundAfterUnknown spread `json:"boundAfterUnknown"`
+	Running           spread `json:"running"`
+
+	// These compare medians. They are null unless both scenarios have one.
+	Peer           string   `json:"peer,omitempty"`
+	BoundAfterPeer seconds  `json:"boundAfterPeer"`
+	RunningRatio   *float64 `json:"runningRatio"`
+
+	Trials []trial `json:"trials"`
+	stuck  bool
+}
+
+func newReport(bed *testbed, results []result, limit time.Duration) (report, error) {
+	for i := range results {
+		results[i].summarize()
+	}
+	for i := range results {
+		results[i].compare(results)
+	}
+	versions, err := readVersions(bed)
+	return report{
+		Finished: time.Now().UTC().Truncate(time.Second), Machine: readMachine(), Versions: versions,
+		LimitSeconds: limit.Seconds(), Results: results,
+	}, err
+}
+
+func (r *result) summarize() {
+	for _, t := range r.Trials {
+		r.CountedFailures += t.CountedFailures
+		if t.Running.happened() {
+			r.Recovered++
+		}
+	}
+	r.Bound = spreadOf(r.Trials, func(t trial) seconds { return t.Bound })
+	r.BoundAfterUnknown = spreadOf(r.Trials, func(t trial) seconds { return t.Bound - t.Unknown })
+	r.Running = spreadOf(r.Trials, func(t trial) seconds { return t.Running })
+}
+
+func (r *result) compare(all []result) {
+	r.BoundAfterPeer = never
+	i := slices.IndexFunc(all, func(other result) bool { return other.Scenario == r.Peer })
+	if i < 0 {
+		return
+	}
+	peer := all[i]
+	r.BoundAfterPeer = r.Bound.Median - peer.Bound.Median
+	if r.Running.Median.happened() && peer.Running.Median.happened() {
+		ratio := math.Round(float64(r.Running.Median/peer.Running.Median)*100) / 100
+		r.RunningRatio = &ratio
+	}
+}
+
+// check fails the run for what no busy machine can excuse. Times are reported,
+// not judged.
+func (r report) check() error {
+	var errs []error
+	for _, result := range r.Results {
+		if !result.stuck && (result.Recovered < len(result.Trials) || result.CountedFailures > 0) {
+			errs = append(errs, fmt.Errorf("%s recovered %d times of %d, and its engine counted %d failures",
+				result.Scenario, result.Recovered, len(result.Trials), result.CountedFailures))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r report) print(out io.Writer) error {
+	text := fmt.Appendf(nil, "\nSeconds from the node's death: median (least to most). A dash is \"not within %g s\", or does not apply.\n\n", r.LimitSeconds)
+	text = append(text, "SCENARIO\tRECOVERED\tREPLACEMENT BOUND\tAFTER UNKNOWN\tAFTER PEER\tALL TASKS RUN\tTIMES PEER\tCOUNTED FAILURES\n"...)
+	for _, result := range r.Results {
+		ratio := "-"
+		if result.RunningRatio != nil {
+			ratio = fmt.Sprintf("%.2f", *result.RunningRatio)
+		}
+		text = fmt.Appendf(text, "%s\t%d of %d\t%v\t%v\t%v\t%v\t%s\t%d\n", result.Scenario, result.Recovered, len(result.Trials),
+			result.Bound, result.BoundAfterUnknown, result.BoundAfterPeer, result.Running, ratio, result.CountedFailures)
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, err := table.Write(text)
+	return errors.Join(err, table.Flush())
+}
+
+func (r report) save(dir string) error {
+	document, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	var table bytes.Buffer
+	if err := csv.NewWriter(&table).WriteAll(r.rows()); err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(filepath.Join(dir, "engines.json"), append(document, '\n'), 0o600),
+		os.WriteFile(filepath.Join(dir, "engines.csv"), table.Bytes(), 0o600),
+	)
+}
+
+func (r report) rows() [][]string {
+	rows := [][]string{{"scenario", "trial", "unknown", "tainted", "bound", "running", "counted_failures", "load"}}
+	for _, result := range r.Results {
+		for i, t := range result.Trials {
+			rows = append(rows, []string{
+				result.Scenario, strconv.Itoa(i + 1), t.Unknown.field(), t.Tainted.field(), t.Bound.field(), t.Running.field(),
+				strconv.Itoa(t.CountedFailures), fmt.Sprint(t.Load),
+			})
+		}
+	}
+	return rows
+}

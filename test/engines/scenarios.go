@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+)
+
+// help is the half of Lifeboat that looks after a job.
+type help int
+
+const (
+	noHelp help = iota
+	deschedulerHelp
+	schedulerHelp
+)
+
+// scenario is one way to run a job. Its files are in docs/examples, so that the
+// documentation shows what was measured.
+type scenario struct {
+	name      string
+	newEngine func() engine
+	settings  []string
+	quota     string
+	help      help
+	// peer names the scenario that this one is compared with.
+	peer string
+	// stuck marks a job that Kubernetes alone leaves down for minutes.
+	stuck bool
+}
+
+var (
+	flinkDefault = []string{"flink-config.yaml"}
+	flinkFast    = []string{"flink-config.yaml", "flink-config-fast.yaml"}
+	sparkDefault = []string{"spark-defaults.conf"}
+)
+
+var scenarios = []scenario{
+	{name: "flink-no-quota", newEngine: newFlink, settings: flinkDefault},
+	{name: "flink-quota-no-help", newEngine: newFlink, settings: flinkDefault, quota: "flink-resourcequota.yaml", peer: "flink-no-quota", stuck: true},
+	{name: "flink-quota-descheduler", newEngine: newFlink, settings: flinkDefault, quota: "flink-resourcequota.yaml", help: deschedulerHelp, peer: "flink-no-quota"},
+
+	{name: "flink-15s-no-quota", newEngine: newFlink, settings: flinkFast},
+	{name: "flink-15s-quota-descheduler", newEngine: newFlink, settings: flinkFast, quota: "flink-resourcequota.yaml", help: deschedulerHelp, peer: "flink-15s-no-quota"},
+	{name: "flink-15s-quota-scheduler", newEngine: newFlink, settings: flinkFast, quota: "flink-schedulingquota.yaml", help: schedulerHelp, peer: "flink-15s-no-quota"},
+
+	{name: "spark-no-quota", newEngine: newSpark, settings: sparkDefault, stuck: true},
+	{name: "spark-quota-no-help", newEngine: newSpark, settings: sparkDefault, quota: "spark-resourcequota.yaml", peer: "spark-no-quota", stuck: true},
+	{name: "spark-quota-descheduler", newEngine: newSpark, settings: sparkDefault, quota: "spark-resourcequota.yaml", help: deschedulerHelp, peer: "spark-no-quota"},
+}
+
+func chooseScenarios(pattern string) ([]scenario, error) {
+	matcher, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("--scenarios: %w", err)
+	}
+	var chosen []scenario
+	var names []string
+	for _, s := range scenarios {
+		names = append(names, s.name)
+		if matcher.MatchString(s.name) {
+			chosen = append(chosen, s)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("--scenarios matches none of %v", names)
+	}
+	return chosen, nil
+}
+
+func anyNeeds(chosen []scenario, half help) bool {
+	return slices.ContainsFunc(chosen, func(s scenario) bool { return s.help == half })
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// seconds is a measured time. It is infinite for what did not happen, so that a
+// trial that never recovered still weighs on the median.
+type seconds float64
+
+var never = seconds(math.Inf(1))
+
+func between(start, end time.Time) seconds {
+	if end.IsZero() {
+		return never
+	}
+	return seconds(end.Sub(start).Seconds())
+}
+
+func (s seconds) happened() bool { return !math.IsInf(float64(s), 0) && !math.IsNaN(float64(s)) }
+
+func (s seconds) String() string {
+	if !s.happened() {
+		return "-"
+	}
+	return fmt.Sprintf("%.1f", float64(s))
+}
+
+// field is the form for a CSV file: empty for what did not happen.
+func (s seconds) field() string {
+	if !s.happened() {
+		return ""
+	}
+	return strconv.FormatFloat(float64(s), 'f', 2, 64)
+}
+
+// MarshalJSON writes null for what did not happen.
+func (s seconds) MarshalJSON() ([]byte, error) {
+	if !s.happened() {
+		return json.Marshal(nil)
+	}
+	return []byte(s.field()), nil
+}
+
+// spread sums up one measurement over a scenario's trials.
+type spread struct {
+	Median seconds `json:"median"`
+	Min    seconds `json:"min"`
+	Max    seconds `json:"max"`
+}
+
+func spreadOf(trials []trial, pick func(trial) seconds) spread {
+	values := make([]seconds, len(trials))
+	for i, t := range trials {
+		if values[i] = pick(t); !values[i].happened() {
+			values[i] = never
+		}
+	}
+	slices.Sort(values)
+	n := len(values)
+	return spread{Median: (values[(n-1)/2] + values[n/2]) / 2, Min: values[0], Max: values[n-1]}
+}
+
+func (s spread) String() string {
+	if !s.Min.happened() {
+		return "-"
+	}
+	return fmt.Sprintf("%v (%v to %v)", s.Median, s.Min, s.Max)
+}
