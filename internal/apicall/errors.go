@@ -1,0 +1,61 @@
+package apicall
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Refusers are known by their words. Their status codes overlap with those of
+// real failures, and the descheduler's evictor keeps nothing but the text.
+var (
+	budgetRefusal    = regexp.MustCompile(`violate the pod's disruption budget|more than one PodDisruptionBudget|^poddisruptionbudget\.policy "[^"]*" is forbidden`)
+	admissionRefusal = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' .*denied request`)
+)
+
+// Refused reports whether a PodDisruptionBudget or an admission rule said no.
+// That is an answer, not a failure.
+func Refused(err error) bool {
+	return RefusedByBudget(err) || err != nil && admissionRefusal.MatchString(err.Error())
+}
+
+// RefusedByBudget reports whether a PodDisruptionBudget refused an eviction.
+func RefusedByBudget(err error) bool {
+	return err != nil && budgetRefusal.MatchString(err.Error())
+}
+
+// Transient reports whether err may pass by itself: a time-out, a broken
+// connection, overload or a server error.
+func Transient(err error) bool {
+	if err == nil || Refused(err) {
+		return false
+	}
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return true
+	}
+	code := status.Status().Code
+	return code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError
+}
+
+// Persistent reports whether err will last until someone mends its cause.
+func Persistent(err error) bool {
+	return err != nil && !Transient(err) && !Refused(err) && !apierrors.IsConflict(err) && !apierrors.IsResourceExpired(err)
+}
+
+// Replaced reports whether a patch that was bound to a UID met another object of that name.
+func Replaced(err error) bool {
+	var status apierrors.APIStatus
+	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
+		return false
+	}
+	for _, cause := range status.Status().Details.Causes {
+		if cause.Type == metav1.CauseTypeFieldValueInvalid && cause.Field == "metadata.uid" {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,135 @@
+// Package policy reads a DeschedulerPolicy. It refuses what upstream's loader
+// would pass over in silence, then hands that loader a clean copy.
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/descheduler/pkg/api"
+	"sigs.k8s.io/descheduler/pkg/api/v1alpha2"
+	"sigs.k8s.io/descheduler/pkg/descheduler"
+	"sigs.k8s.io/descheduler/pkg/framework/pluginregistry"
+
+	"lifeboat.dev/lifeboat/internal/strict"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
+)
+
+// Default is the policy that the chart installs.
+const Default = `apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+  - name: lost-nodes
+    pluginConfig:
+      - name: DefaultEvictor
+        args:
+          podProtections:
+            defaultDisabled: [PodsWithLocalStorage]
+    plugins:
+      deschedule:
+        enabled: [RemovePodsFromNotReadyNodes]
+`
+
+// Registry returns the stock plugins and ours. It is upstream's global registry,
+// as its decoder consults no other.
+var Registry = sync.OnceValue(func() pluginregistry.Registry {
+	descheduler.SetupPlugins()
+	notreadynodes.Register(pluginregistry.PluginRegistry)
+	return pluginregistry.PluginRegistry
+})
+
+// Policy is a policy that has been checked as far as it can be without a cluster.
+type Policy struct {
+	versioned v1alpha2.DeschedulerPolicy
+}
+
+// ReadFile reads and checks a policy file.
+func ReadFile(path string) (*Policy, error) {
+	file, err := os.Open(path) //nolint:gosec // The user names the file.
+	if err != nil {
+		return nil, fmt.Errorf("reading the policy: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	return Read(path, file)
+}
+
+// Read reads and checks a policy. Errors call it by that name.
+func Read(name string, r io.Reader) (*Policy, error) {
+	p := &Policy{}
+	if err := p.read(r); err != nil {
+		return nil, fmt.Errorf("invalid policy %s: %s", name, text.Shorten(text.Clean(err.Error()), 4000))
+	}
+	return p, nil
+}
+
+func (p *Policy) read(r io.Reader) error {
+	data, err := toJSON(r)
+	if err != nil {
+		return err
+	}
+	if err := strict.Decode(data, &p.versioned, nil); err != nil {
+		return err
+	}
+	for i := range p.versioned.Profiles {
+		profile := &p.versioned.Profiles[i]
+		if slices.Contains(profile.Plugins.Deschedule.Enabled, notreadynodes.PluginName) && !configures(profile, notreadynodes.PluginName) {
+			profile.PluginConfigs = append(profile.PluginConfigs, v1alpha2.PluginConfig{Name: notreadynodes.PluginName})
+		}
+	}
+	if errs := validate(&p.versioned); len(errs) > 0 {
+		return errs.ToAggregate()
+	}
+	return nil
+}
+
+// Recovers reports whether any profile enables RemovePodsFromNotReadyNodes.
+func (p *Policy) Recovers() bool {
+	return slices.ContainsFunc(p.versioned.Profiles, func(profile v1alpha2.DeschedulerProfile) bool {
+		return slices.Contains(profile.Plugins.Deschedule.Enabled, notreadynodes.PluginName)
+	})
+}
+
+// Load runs upstream's loader, which sets defaults and looks up priority classes.
+// It returns the part that Lifeboat's plugin runs and the part for upstream's
+// loop. Either may have no profiles.
+func (p *Policy) Load(client kubernetes.Interface) (ours, stock *api.DeschedulerPolicy, err error) {
+	data, err := json.Marshal(p.versioned)
+	if err != nil {
+		return nil, nil, err
+	}
+	path, done, err := asFile(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer done()
+	loaded, err := descheduler.LoadPolicyConfig(path, client, Registry())
+	if err != nil {
+		return nil, nil, fmt.Errorf("loading the policy: %w", err)
+	}
+	ours, stock = split(*loaded)
+	return ours, stock, nil
+}
+
+func split(policy api.DeschedulerPolicy) (*api.DeschedulerPolicy, *api.DeschedulerPolicy) {
+	ours, stock := policy, policy
+	ours.Profiles, stock.Profiles = nil, nil
+	for _, profile := range policy.Profiles {
+		enabled := profile.Plugins.Deschedule.Enabled
+		others := slices.DeleteFunc(slices.Clone(enabled), func(name string) bool { return name == notreadynodes.PluginName })
+		if len(others) < len(enabled) {
+			own := profile
+			own.Plugins.Deschedule.Enabled, own.Plugins.Balance.Enabled = []string{notreadynodes.PluginName}, nil
+			ours.Profiles = append(ours.Profiles, own)
+		}
+		if profile.Plugins.Deschedule.Enabled = others; len(others)+len(profile.Plugins.Balance.Enabled) > 0 {
+			stock.Profiles = append(stock.Profiles, profile)
+		}
+	}
+	return &ours, &stock
+}

@@ -1,0 +1,94 @@
+package descheduler
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned"
+	"sigs.k8s.io/descheduler/pkg/api"
+	"sigs.k8s.io/descheduler/pkg/descheduler"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+)
+
+// runStock hands the stock plugins, if there are any, to upstream's loop.
+func (r *runner) runStock(ctx context.Context) error {
+	if len(r.stock.Profiles) == 0 {
+		return nil
+	}
+	config := rest.CopyConfig(r.clients.config)
+	config.RateLimiter = r.clients.limiter
+
+	// Upstream waits for its caches for ever, which a single run must not.
+	running, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	if r.server.DeschedulingInterval == 0 {
+		if _, err := apicall.List(ctx, apicall.Caller{}, r.clients.plugin.CoreV1().Pods(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
+			return r.announce(ctx, fmt.Errorf("listing pods for the stock plugins: %w", err))
+		}
+		config.Wrap(abortOnFailedReads(abort))
+	}
+
+	server := *r.server
+	var err error
+	if server.Client, err = kubernetes.NewForConfig(config); err != nil {
+		return err
+	}
+	if needsMetricsAPI(r.stock) {
+		if server.MetricsClient, err = metricsclient.NewForConfig(config); err != nil {
+			return err
+		}
+	}
+	if server.DryRun {
+		watch.DefaultChanSize = 100_000 // Upstream's fake client panics when a watcher falls behind.
+	}
+	if err := descheduler.RunDeschedulerStrategies(running, &server, r.stock, policyv1.SchemeGroupVersion.String()); err != nil {
+		return fmt.Errorf("running the stock plugins: %w", err)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return r.announce(ctx, context.Cause(running))
+}
+
+func needsMetricsAPI(policy *api.DeschedulerPolicy) bool {
+	return policy.MetricsCollector != nil && policy.MetricsCollector.Enabled || //nolint:staticcheck // Policies still use it.
+		slices.ContainsFunc(policy.MetricsProviders, func(p api.MetricsProvider) bool { return p.Source == api.KubernetesMetrics })
+}
+
+// abortOnFailedReads calls abort when a read is denied, or when one kind of read keeps failing.
+func abortOnFailedReads(abort context.CancelCauseFunc) func(http.RoundTripper) http.RoundTripper {
+	const tolerated = 4
+	var mu sync.Mutex
+	failures := map[string]int{}
+	return func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			response, err := next.RoundTrip(request)
+			if request.Method != http.MethodGet || request.Context().Err() != nil {
+				return response, err
+			}
+			failure := err
+			if err == nil && response.StatusCode >= http.StatusUnauthorized && response.StatusCode != http.StatusNotFound {
+				failure = apierrors.NewGenericServerResponse(response.StatusCode, http.MethodGet, schema.GroupResource{}, "", response.Status, 0, false)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if failures[request.URL.Path]++; failure == nil {
+				delete(failures, request.URL.Path)
+			} else if apicall.Persistent(failure) || failures[request.URL.Path] > tolerated {
+				abort(fmt.Errorf("reading %s for the stock plugins: %w", request.URL.Path, failure))
+			}
+			return response, err
+		})
+	}
+}

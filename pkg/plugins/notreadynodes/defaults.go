@@ -1,0 +1,53 @@
+package notreadynodes
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// setDefaults fills in what is absent. A list that is given as empty stays empty.
+func setDefaults(object runtime.Object) {
+	args, ok := object.(*Args)
+	if !ok {
+		return
+	}
+	args.EvictAfter = cmp.Or(args.EvictAfter, &metav1.Duration{Duration: 5 * time.Minute})
+	args.ForceRemoveAfter = cmp.Or(args.ForceRemoveAfter, &metav1.Duration{Duration: time.Minute})
+	args.Cooldown = cmp.Or(args.Cooldown, &metav1.Duration{Duration: 2 * time.Minute})
+	args.ForceRemove = cmp.Or(args.ForceRemove, verdict.Replaceable)
+	args.MaxNotReadyNodes = cmp.Or(args.MaxNotReadyNodes, ptr.To(intstr.FromString("50%")))
+	if args.ReplaceableOwners == nil {
+		args.ReplaceableOwners = []string{"ReplicaSet.apps", "Deployment.apps", "DaemonSet.apps", "Job.batch", "ReplicationController", "Pod"}
+	}
+	if args.FencedTaints == nil {
+		args.FencedTaints = []string{corev1.TaintNodeOutOfService, cloudproviderapi.TaintNodeShutdown, verdict.FencedTaint}
+	}
+}
+
+// rules expects defaulted arguments.
+func (a *Args) rules() verdict.Rules {
+	rules := verdict.Rules{
+		EvictAfter:        a.EvictAfter.Duration,
+		ForceRemoveAfter:  a.ForceRemoveAfter.Duration,
+		ForceRemove:       a.ForceRemove,
+		MaxNotReadyNodes:  *a.MaxNotReadyNodes,
+		Cooldown:          a.Cooldown.Duration,
+		FencedTaints:      a.FencedTaints,
+		TaintOutOfService: a.TaintOutOfService,
+		RemoveFinalizers:  a.RemoveFinalizers,
+	}
+	for _, owner := range a.ReplaceableOwners {
+		rules.ReplaceableOwners = append(rules.ReplaceableOwners, schema.ParseGroupKind(owner))
+	}
+	return rules
+}

@@ -1,0 +1,47 @@
+package notreadynodes
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
+
+	"lifeboat.dev/lifeboat/internal/taints"
+)
+
+// updateTaints adds the out-of-service taint or takes Lifeboat's taints off,
+// whichever a live read of the node calls for.
+func (w *nodeWork) updateTaints(ctx context.Context) {
+	var action string
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		now := w.clock.Now()
+		node, lease, err := w.recheck.read(ctx)
+		if err != nil {
+			return err
+		}
+		wanted, differ := w.rules.Taints(node, lease, w.node.AllRemovable, now)
+		if !differ {
+			return errOvertaken
+		}
+		if action = actionUntaint; len(wanted) > len(node.Spec.Taints) {
+			action = actionTaint
+		}
+		return taints.Set(ctx, w.live.Client, w.live.Caller, node, wanted)
+	})
+
+	next := w.clock.Now().Add(settle)
+	switch {
+	case err == nil:
+		w.metrics.count(action, resultDone)
+		klog.FromContext(ctx).Info("Changed Lifeboat's taints", "node", w.node.State.Name, "action", action)
+	case !errors.Is(err, errOvertaken) && !apierrors.IsNotFound(err):
+		if action != "" {
+			w.metrics.count(action, resultFailed)
+		}
+		w.fail(ctx, aboutNode(w.node), err)
+		next = w.retryTime(err)
+	}
+	w.release(task{actionTaint, w.node.Object.UID}, next, nil)
+}

@@ -1,0 +1,45 @@
+package notreadynodes
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/descheduler/pkg/api"
+
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// Args are the arguments of RemovePodsFromNotReadyNodes. All are optional.
+//
+// +kubebuilder:object:generate=true
+// +kubebuilder:object:root=true
+type Args struct {
+	metav1.TypeMeta `json:",inline"`
+
+	// EvictAfter is how long a node must be down before its pods are evicted. Default: 5m.
+	EvictAfter *metav1.Duration `json:"evictAfter,omitempty"`
+	// ForceRemoveAfter is how long a node must be down before its terminating pods are removed. Default: 1m.
+	ForceRemoveAfter *metav1.Duration `json:"forceRemoveAfter,omitempty"`
+	// ForceRemove says which pods may be removed. Default: Replaceable.
+	ForceRemove verdict.Mode `json:"forceRemove,omitempty"`
+	// ReplaceableOwners are the controllers, as Kind.group, whose pods may run twice.
+	ReplaceableOwners []string `json:"replaceableOwners,omitzero"`
+	// MaxNotReadyNodes is the count or percentage of down nodes above which the brake holds. Default: 50%.
+	MaxNotReadyNodes *intstr.IntOrString `json:"maxNotReadyNodes,omitempty"`
+	// Cooldown is how long a node that has returned still counts for the brake. Default: 2m.
+	Cooldown *metav1.Duration `json:"cooldown,omitempty"`
+	// FencedTaints are the keys of the taints that prove a down node to be powered off.
+	FencedTaints []string `json:"fencedTaints,omitzero"`
+	// TaintOutOfService adds the out-of-service taint to fenced nodes, so that volumes detach at once.
+	TaintOutOfService bool `json:"taintOutOfService,omitempty"`
+	// RemoveFinalizers are the finalizers to take off a removed pod.
+	RemoveFinalizers []string `json:"removeFinalizers,omitempty"`
+
+	// NodeSelector limits the plugin, and its brake, to the nodes that match.
+	NodeSelector string `json:"nodeSelector,omitempty"`
+	// Namespaces limits the plugin by namespace name.
+	Namespaces *api.Namespaces `json:"namespaces,omitempty"`
+	// NamespaceLabelSelector limits the plugin by namespace labels.
+	NamespaceLabelSelector *metav1.LabelSelector `json:"namespaceLabelSelector,omitempty"`
+	// LabelSelector limits the plugin by pod labels.
+	LabelSelector *metav1.LabelSelector `json:"labelSelector,omitempty"`
+}
