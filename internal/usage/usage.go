@@ -54,3 +54,8 @@ func InScope(pod *corev1.Pod, scopes []corev1.ScopedResourceSelectorRequirement)
 	matched, err := evaluator.MatchingScopes(pod, scopes)
 	return err != nil || len(matched) == len(scopes)
 }
+
+// LimitsPods reports whether pods are charged for a key of a quota.
+func LimitsPods(name corev1.ResourceName) bool {
+	return len(evaluator.MatchingResources([]corev1.ResourceName{name})) > 0
+}

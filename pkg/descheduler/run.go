@@ -59,12 +59,11 @@ func run(ctx context.Context, server *options.DeschedulerServer) error {
 	return r.forever(ctx)
 }
 
-// once makes one pass, then runs the stock plugins once.
+// once makes one pass beside one cycle of the stock plugins, which touch only Ready nodes.
 func (r *runner) once(ctx context.Context) error {
-	if err := r.recoverOnce(ctx); err != nil {
-		return err
-	}
-	if err := r.runStock(ctx); err != nil {
+	stock := make(chan error, 1)
+	go func() { stock <- r.runStock(ctx) }()
+	if err := errors.Join(r.recoverOnce(ctx), <-stock); err != nil {
 		return err
 	}
 	return context.Cause(ctx)

@@ -1,0 +1,14 @@
+// Command lifeboat-scheduler is kube-scheduler with TerminatingAwareQuota.
+package main
+
+import (
+	"os"
+
+	"k8s.io/component-base/cli"
+
+	"lifeboat.dev/lifeboat/internal/scheduler"
+)
+
+func main() {
+	os.Exit(cli.Run(scheduler.NewCommand()))
+}

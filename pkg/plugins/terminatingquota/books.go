@@ -1,0 +1,165 @@
+package terminatingquota
+
+import (
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"lifeboat.dev/lifeboat/internal/ledger"
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// books are all that the plugin knows, under one lock.
+type books struct {
+	clock clock.Clock
+	// attention tells the requeuer that there may be work for it.
+	attention chan struct{}
+
+	mu      sync.Mutex
+	ledger  *ledger.Ledger
+	waiting waitingRoom
+	silence silence
+}
+
+func newBooks(silentAfter time.Duration, clock clock.Clock) *books {
+	return &books{
+		clock:     clock,
+		attention: make(chan struct{}, 1),
+		ledger:    ledger.New(clock.Now()),
+		waiting:   newWaitingRoom(),
+		silence:   silence{after: silentAfter, nodes: map[string]*hearing{}},
+	}
+}
+
+// lock also brings the ledger up to the present.
+func (b *books) lock() {
+	b.mu.Lock()
+	b.ledger.Advance(b.clock.Now())
+}
+
+// unlock also calls the requeuer if anything has changed.
+func (b *books) unlock() {
+	changed := b.ledger.HasChanges() || len(b.waiting.changed) > 0
+	b.mu.Unlock()
+	if changed {
+		select {
+		case b.attention <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (b *books) check(pod *corev1.Pod) (*cycle, []ledger.Refusal) {
+	b.lock()
+	defer b.unlock()
+	seen := &cycle{request: ledger.Request{Pod: pod}, down: b.ledger.Down(), silent: b.ledger.Silent()}
+	return seen, b.admit(&seen.request)
+}
+
+func (b *books) reserve(request ledger.Request, node string) []ledger.Refusal {
+	b.lock()
+	defer b.unlock()
+	refusals := b.admit(&request)
+	if len(refusals) == 0 {
+		b.ledger.Assume(request, node)
+	}
+	return refusals
+}
+
+// admit seats a refused pod in the waiting room under the same lock as the
+// refusal, so that no room can appear unseen in between.
+func (b *books) admit(request *ledger.Request) []ledger.Refusal {
+	refusals := b.ledger.Check(request)
+	if len(refusals) > 0 {
+		b.waiting.seat(*request, refusals, b.clock.Now())
+	} else if w := b.waiting.dismiss(request.Pod); w != nil {
+		quotaWait.Observe(b.clock.Since(w.since).Seconds())
+	}
+	return refusals
+}
+
+func (b *books) forget(pod *corev1.Pod) {
+	b.lock()
+	defer b.unlock()
+	b.ledger.Forget(pod)
+}
+
+// isAssumed reports whether a pod is charged on the scheduler's word alone.
+func (b *books) isAssumed(pod *corev1.Pod) bool {
+	b.lock()
+	defer b.unlock()
+	return b.ledger.IsAssumed(pod)
+}
+
+func (b *books) isWaiting(pod *corev1.Pod) bool {
+	b.lock()
+	defer b.unlock()
+	return b.waiting.find(pod) != nil
+}
+
+func (b *books) setPod(pod *corev1.Pod) {
+	b.lock()
+	defer b.unlock()
+	b.ledger.SetPod(pod)
+	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
+		b.waiting.dismiss(pod)
+	} else {
+		b.waiting.update(pod)
+	}
+}
+
+func (b *books) removePod(pod *corev1.Pod) {
+	b.lock()
+	defer b.unlock()
+	b.ledger.RemovePod(pod)
+	b.waiting.dismiss(pod)
+}
+
+func (b *books) setNode(node *corev1.Node) {
+	b.lock()
+	defer b.unlock()
+	b.ledger.SetNode(node.Name, verdict.IsDown(node))
+}
+
+func (b *books) removeNode(node *corev1.Node) {
+	b.lock()
+	defer b.unlock()
+	b.ledger.RemoveNode(node.Name)
+}
+
+func (b *books) setQuota(q *v1alpha1.SchedulingQuota) {
+	b.lock()
+	defer b.unlock()
+	b.ledger.SetQuota(q)
+}
+
+func (b *books) removeQuota(q *v1alpha1.SchedulingQuota) {
+	b.lock()
+	defer b.unlock()
+	b.ledger.RemoveQuota(q)
+}
+
+// statement is one quota's sums, with the number of pods it keeps waiting.
+type statement struct {
+	ledger.Balance
+	waiting int32
+}
+
+func (b *books) statements(namespace string) []statement {
+	b.lock()
+	defer b.unlock()
+	var statements []statement
+	for _, balance := range b.ledger.Balances(namespace) {
+		statements = append(statements, statement{Balance: balance, waiting: b.waiting.count(namespace, balance.Quota.Name)})
+	}
+	return statements
+}
+
+func (b *books) namespaces() []string {
+	b.lock()
+	defer b.unlock()
+	return b.ledger.Namespaces()
+}

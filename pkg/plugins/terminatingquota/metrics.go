@@ -1,0 +1,73 @@
+package terminatingquota
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+)
+
+var (
+	quotaLimit      = describe("lifeboat_quota_limit", "A SchedulingQuota's limit, in the resource's base unit.", "namespace", "quota", "resource")
+	quotaUsed       = describe("lifeboat_quota_used", "What counts against a SchedulingQuota's limit.", "namespace", "quota", "resource")
+	quotaDiscounted = describe("lifeboat_quota_discounted", "What the terminating pods hold that a SchedulingQuota does not charge.", "namespace", "quota", "resource")
+	quotaWaiting    = describe("lifeboat_quota_waiting_pods", "Pods that a SchedulingQuota keeps Pending.", "namespace", "quota")
+	silentNodes     = describe("lifeboat_silent_nodes", "Nodes that are still Ready but have not renewed their Lease for silentAfter.")
+
+	quotaWait = metrics.NewHistogram(&metrics.HistogramOpts{
+		Name:    "lifeboat_quota_wait_seconds",
+		Help:    "Time from a quota's first refusal of a pod until the pod fitted.",
+		Buckets: []float64{0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 300, 900, 3600},
+	})
+)
+
+func describe(name, help string, labels ...string) *metrics.Desc {
+	return metrics.NewDesc(name, help, labels, nil, metrics.ALPHA, "")
+}
+
+// registerMetrics is for the leader, as a standby knows of no waiting pods.
+func registerMetrics(ctx context.Context, books *books) {
+	if err := errors.Join(legacyregistry.CustomRegister(&collector{books: books}), legacyregistry.Register(quotaWait)); err != nil {
+		klog.FromContext(ctx).Error(err, "Could not register the quota's metrics")
+	}
+}
+
+// collector reads the books when it is scraped, which costs scheduling nothing.
+type collector struct {
+	metrics.BaseStableCollector
+	books *books
+}
+
+func (c *collector) DescribeWithStability(descriptions chan<- *metrics.Desc) {
+	for _, description := range []*metrics.Desc{quotaLimit, quotaUsed, quotaDiscounted, quotaWaiting, silentNodes} {
+		descriptions <- description
+	}
+}
+
+func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
+	samples <- metrics.NewLazyConstMetric(silentNodes, metrics.GaugeValue, float64(c.books.countSilent()))
+	for _, namespace := range c.books.namespaces() {
+		for _, s := range c.books.statements(namespace) {
+			samples <- metrics.NewLazyConstMetric(quotaWaiting, metrics.GaugeValue, float64(s.waiting), namespace, s.Quota.Name)
+			for description, amounts := range map[*metrics.Desc]corev1.ResourceList{quotaLimit: s.Quota.Spec.Hard, quotaUsed: s.Used, quotaDiscounted: s.Discounted} {
+				for name, amount := range amounts {
+					samples <- metrics.NewLazyConstMetric(description, metrics.GaugeValue, amount.AsApproximateFloat64(), namespace, s.Quota.Name, string(name))
+				}
+			}
+		}
+	}
+}
+
+func (b *books) countSilent() (n int) {
+	b.lock()
+	defer b.unlock()
+	for node := range b.ledger.Silent() {
+		if b.ledger.IsUp(node) {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,147 @@
+package terminatingquota
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/ledger"
+	"lifeboat.dev/lifeboat/internal/quotaclient"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+)
+
+const (
+	// Status is for people to read, and no decision depends on it. It is written
+	// at a pace that a burst of pods over many quotas cannot raise.
+	statusDelay = 500 * time.Millisecond
+	statusQPS   = 5
+	statusBurst = 20
+
+	maxDiscountedPods = 100
+)
+
+// statusWriter keeps the status of every SchedulingQuota current.
+type statusWriter struct {
+	books   *books
+	quotas  *quotaclient.Client
+	caller  apicall.Caller
+	natives cache.SharedIndexInformer
+	queue   workqueue.TypedRateLimitingInterface[string]
+}
+
+func newStatusWriter(books *books, client kubernetes.Interface, quotas *quotaclient.Client) *statusWriter {
+	return &statusWriter{
+		books:   books,
+		quotas:  quotas,
+		caller:  apicall.Caller{Limiter: flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst)},
+		natives: coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
+		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](statusDelay, time.Minute)),
+	}
+}
+
+func (w *statusWriter) enqueue(namespace string) { w.queue.AddAfter(namespace, statusDelay) }
+
+func (w *statusWriter) run(ctx context.Context) {
+	logger := klog.FromContext(ctx)
+	context.AfterFunc(ctx, w.queue.ShutDown)
+	changed := func(q *corev1.ResourceQuota) { w.enqueue(q.Namespace) }
+	if _, err := w.natives.AddEventHandler(handlerFor(changed, changed)); err != nil {
+		logger.Error(err, "Cannot follow ResourceQuotas")
+	}
+	go w.natives.RunWithContext(ctx)
+	go func() {
+		if cache.WaitForCacheSync(ctx.Done(), w.natives.HasSynced) {
+			for _, namespace := range w.books.namespaces() {
+				w.enqueue(namespace)
+			}
+		}
+	}()
+
+	for {
+		namespace, shutDown := w.queue.Get()
+		if shutDown {
+			return
+		}
+		if err := w.write(ctx, namespace); err != nil && ctx.Err() == nil {
+			logger.Error(nil, "Could not write the status of a SchedulingQuota", "namespace", namespace, "err", text.Clean(err.Error()))
+			w.queue.AddRateLimited(namespace)
+		} else {
+			w.queue.Forget(namespace)
+		}
+		w.queue.Done(namespace)
+	}
+}
+
+func (w *statusWriter) write(ctx context.Context, namespace string) error {
+	natives, err := corelisters.NewResourceQuotaLister(w.natives.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
+	errs := []error{err}
+	for _, s := range w.books.statements(namespace) {
+		status := statusOf(s, headroom(s.Quota, natives, w.natives.HasSynced()), w.books.clock.Now())
+		if equality.Semantic.DeepEqual(status, s.Quota.Status) {
+			continue
+		}
+		err := w.caller.Write(ctx, func(ctx context.Context) error { return w.quotas.SetStatus(ctx, s.Quota, status) })
+		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The event for that is on its way.
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
+	status := v1alpha1.SchedulingQuotaStatus{
+		Used:           s.Used,
+		Discounted:     s.Discounted,
+		DiscountedPods: s.DiscountedPods[:min(len(s.DiscountedPods), maxDiscountedPods)],
+		WaitingPods:    s.waiting,
+		Summary:        s.Summary(),
+		Conditions:     slices.Clone(s.Quota.Status.Conditions),
+	}
+	enforced := metav1.Condition{
+		Type: v1alpha1.ConditionEnforced, Status: metav1.ConditionTrue, Reason: "Counted",
+		Message: "Pods that are scheduled with " + Name + " wait for room in this quota",
+	}
+	for _, condition := range []metav1.Condition{enforced, headroom} {
+		condition.ObservedGeneration, condition.LastTransitionTime = s.Quota.Generation, metav1.NewTime(now)
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	return status
+}
+
+func headroom(q *v1alpha1.SchedulingQuota, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
+	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
+	slices.SortFunc(natives, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
+	var reasons []string
+	for _, native := range natives {
+		reasons = append(reasons, ledger.NoHeadroom(q, native)...)
+	}
+	switch {
+	case !known:
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, "NotRead", "The scheduler has not been able to list ResourceQuotas"
+	case len(reasons) > 0:
+		condition.Status, condition.Reason = metav1.ConditionFalse, "NoHeadroom"
+		condition.Message = text.Shorten(strings.Join(reasons, "; "), 2000) + ". Replacement pods are refused before they reach the scheduler: raise or remove that limit"
+	default:
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, "Headroom", "No ResourceQuota stands in the way of replacement pods"
+	}
+	return condition
+}
