@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/ledger"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 const stateKey fwk.StateKey = Name
@@ -109,7 +110,7 @@ func (p *plugin) Unreserve(ctx context.Context, _ fwk.CycleState, pod *corev1.Po
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	current, err := p.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
-	if err == nil && current.UID == pod.UID && current.Spec.NodeName != "" {
+	if err == nil && current.UID == pod.UID && current.Spec.NodeName != "" && !verdict.IsFinished(current) {
 		return // The informer will confirm it.
 	}
 	p.books.forget(pod)
