@@ -81,6 +81,8 @@ spec:
                 description: |-
                   Hard is the limit for each resource, under the names that a ResourceQuota
                   uses for pods' compute resources.
+                maxProperties: 30
+                minProperties: 1
                 type: object
                 x-kubernetes-validations:
                 - message: 'keys must be pods'' compute resources: pods; cpu, memory

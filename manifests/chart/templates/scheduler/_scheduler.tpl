@@ -31,12 +31,13 @@ matchConstraints:
       resources: [pods]
       operations: [CREATE]
 matchConditions:
-  # Anyone can write an owner reference, so the sender must be the controller,
-  # under its own account or the controller manager's.
+  # Anyone can write an owner reference, so the sender must also be the
+  # controller. Its user name differs between distributions, but it can be told
+  # by a permission that tenants lack.
   - name: not-a-daemonset-pod
     expression: >-
-      !(request.userInfo.username in ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager']
-      && object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet' && owner.?controller.orValue(false)))
+      !(object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'DaemonSet')
+      && authorizer.group('apps').resource('daemonsets').subresource('status').namespace(request.namespace).check('update').allowed())
   # A mirror pod only reports what its kubelet already runs.
   - name: not-a-mirror-pod
     expression: "!('system:nodes' in request.userInfo.?groups.orValue([]))"
