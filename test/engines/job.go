@@ -49,7 +49,7 @@ type job struct {
 
 func (b *testbed) startJob(ctx context.Context, s scenario) (*job, error) {
 	j := &job{scenario: s, bed: b, engine: s.newEngine()}
-	if err := errors.Join(os.Mkdir(b.workDir(s.name), 0o700), b.CreateNamespace(ctx, s.name)); err != nil {
+	if err := errors.Join(os.MkdirAll(b.confDir(s.name), 0o700), b.CreateNamespace(ctx, s.name)); err != nil {
 		return nil, err
 	}
 	for range workers + 1 {
@@ -150,7 +150,7 @@ func (j *job) writeSettings(name string, local []string) error {
 		content = append(content, example...)
 	}
 	content = append(content, strings.Join(local, "\n")+"\n"...)
-	return os.WriteFile(filepath.Join(j.bed.workDir(j.name), name), content, 0o600)
+	return os.WriteFile(filepath.Join(j.bed.confDir(j.name), name), content, 0o600)
 }
 
 // busy returns the workers if all tasks run, and on live nodes. An engine goes

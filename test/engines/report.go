@@ -128,12 +128,12 @@ func (r report) save(dir string) error {
 }
 
 func (r report) rows() [][]string {
-	rows := [][]string{{"scenario", "trial", "unknown", "tainted", "bound", "running", "counted_failures", "load"}}
+	rows := [][]string{{"scenario", "trial", "unknown", "tainted", "first_bound", "bound", "running", "counted_failures", "load"}}
 	for _, result := range r.Results {
 		for i, t := range result.Trials {
 			rows = append(rows, []string{
-				result.Scenario, strconv.Itoa(i + 1), t.Unknown.field(), t.Tainted.field(), t.Bound.field(), t.Running.field(),
-				strconv.Itoa(t.CountedFailures), fmt.Sprint(t.Load),
+				result.Scenario, strconv.Itoa(i + 1), t.Unknown.field(), t.Tainted.field(), t.FirstBound.field(), t.Bound.field(),
+				t.Running.field(), strconv.Itoa(t.CountedFailures), fmt.Sprint(t.Load),
 			})
 		}
 	}

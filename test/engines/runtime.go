@@ -24,8 +24,8 @@ func (b *testbed) runPod(pod *corev1.Pod) (*cluster.Command, error) {
 		Env: append(environment(pod),
 			"PATH="+image+string(os.PathListSeparator)+os.Getenv("PATH"),
 			"IMAGE_DIR="+image,
-			"FLINK_CONF_DIR="+dir,
-			"SPARK_CONF_DIR="+dir,
+			"FLINK_CONF_DIR="+b.confDir(pod.Namespace),
+			"SPARK_CONF_DIR="+b.confDir(pod.Namespace),
 			"SPARK_LOCAL_DIRS="+dir,
 			"SPARK_LOCAL_IP="+loopback,
 			"JAVA_TOOL_OPTIONS="+strings.Join(b.javaOptions(dir), " "),
@@ -44,8 +44,13 @@ func (b *testbed) javaOptions(dir string) []string {
 	}
 }
 
-// workDir holds a job's settings and scratch files.
+// workDir holds a job's scratch files.
 func (b *testbed) workDir(namespace string) string { return filepath.Join(b.Dir, namespace) }
+
+// confDir holds only a job's settings, since Spark copies all of it into a ConfigMap.
+func (b *testbed) confDir(namespace string) string {
+	return filepath.Join(b.workDir(namespace), "conf")
+}
 
 // environment resolves the few field references that the engines use.
 func environment(pod *corev1.Pod) []string {

@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
@@ -16,8 +18,11 @@ type trial struct {
 	// Unknown and Tainted are when the node turned Unknown and got its NoExecute taint.
 	Unknown seconds `json:"unknown"`
 	Tainted seconds `json:"tainted"`
-	// Bound is when a replacement was bound to a live node.
-	Bound seconds `json:"bound"`
+	// FirstBound is when a replacement was first bound to a live node. Flink may
+	// give that one back while its job restarts, so Bound is the time of the
+	// replacement that took the tasks over.
+	FirstBound seconds `json:"firstBound"`
+	Bound      seconds `json:"bound"`
 	// Running is when all tasks ran again. It includes the start of a JVM.
 	Running         seconds `json:"running"`
 	CountedFailures int     `json:"countedFailures"`
@@ -83,11 +88,12 @@ func (j *job) killAndWatch(ctx context.Context, victim *cluster.Kubelet, limit t
 	death := time.Now()
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err = j.poll(limited, "the recovery", func(ctx context.Context) error {
-		if seen.bound.time().IsZero() {
+	var pods []*corev1.Pod
+	err = j.poll(limited, "the recovery", func(ctx context.Context) (err error) {
+		if seen.firstBound.time().IsZero() {
 			return errors.New("no replacement is bound")
 		}
-		_, err := j.busy(ctx)
+		pods, err = j.busy(ctx)
 		return err
 	})
 	var running time.Time
@@ -99,7 +105,8 @@ func (j *job) killAndWatch(ctx context.Context, victim *cluster.Kubelet, limit t
 	return trial{
 		Unknown:         between(death, seen.unknown.time()),
 		Tainted:         between(death, seen.tainted.time()),
-		Bound:           between(death, seen.bound.time()),
+		FirstBound:      between(death, seen.firstBound.time()),
+		Bound:           between(death, seen.lastBound(pods)),
 		Running:         between(death, running),
 		CountedFailures: j.engine.countedFailures(j) - failuresBefore,
 		Load:            loadAverage(),
