@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"k8s.io/utils/clock"
 	frameworktypes "sigs.k8s.io/descheduler/pkg/framework/types"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
@@ -19,6 +20,7 @@ type Handle struct {
 
 	// Profile names the policy's profile in logs and metrics.
 	Profile string
+	Clock   clock.PassiveClock
 	Caller  apicall.Caller
 	Source  survey.Source
 	Events  *events.Writer

@@ -44,7 +44,7 @@ func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 	ns.accounts[i] = &account{
 		quota:          q,
 		limited:        slices.Sorted(slices.Values(quota.ResourceNames(q.Spec.Hard))),
-		scopes:         scopesOf(q),
+		scopes:         Scopes(q),
 		used:           corev1.ResourceList{},
 		discounted:     corev1.ResourceList{},
 		discountedPods: sets.New[*entry](),
@@ -100,7 +100,8 @@ func (a *account) add(sums, resources corev1.ResourceList, side side) {
 	}
 }
 
-func scopesOf(q *v1alpha1.SchedulingQuota) []corev1.ScopedResourceSelectorRequirement {
+// Scopes returns all the scopes that a pod must match for a quota to apply.
+func Scopes(q *v1alpha1.SchedulingQuota) []corev1.ScopedResourceSelectorRequirement {
 	scopes := usage.Scopes(q.Spec.Scopes, nil)
 	if q.Spec.ScopeSelector != nil {
 		for _, requirement := range q.Spec.ScopeSelector.MatchExpressions {

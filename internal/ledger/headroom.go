@@ -19,7 +19,7 @@ import (
 // The quota may be nil.
 func NoHeadroom(q *v1alpha1.SchedulingQuota, native *corev1.ResourceQuota) []string {
 	ours := corev1.ResourceList{}
-	if scopes := usage.Scopes(native.Spec.Scopes, native.Spec.ScopeSelector); q != nil && (len(scopes) == 0 || equality.Semantic.DeepEqual(scopes, scopesOf(q))) {
+	if scopes := usage.Scopes(native.Spec.Scopes, native.Spec.ScopeSelector); q != nil && (len(scopes) == 0 || equality.Semantic.DeepEqual(scopes, Scopes(q))) {
 		for name, limit := range q.Spec.Hard {
 			ours[canonical(name)] = limit
 		}

@@ -51,7 +51,7 @@ type Policy struct {
 
 // ReadFile reads and checks a policy file.
 func ReadFile(path string) (*Policy, error) {
-	file, err := os.Open(path) //nolint:gosec // The user names the file.
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
@@ -92,6 +92,16 @@ func (p *Policy) read(r io.Reader) error {
 func (p *Policy) Recovers() bool {
 	return slices.ContainsFunc(p.versioned.Profiles, func(profile v1alpha2.DeschedulerProfile) bool {
 		return slices.Contains(profile.Plugins.Deschedule.Enabled, notreadynodes.PluginName)
+	})
+}
+
+// RemovesFinalizers reports whether any profile has removeFinalizers, which needs a permission of its own.
+func (p *Policy) RemovesFinalizers() bool {
+	return slices.ContainsFunc(p.versioned.Profiles, func(profile v1alpha2.DeschedulerProfile) bool {
+		return slices.ContainsFunc(profile.PluginConfigs, func(config v1alpha2.PluginConfig) bool {
+			var args notreadynodes.Args
+			return config.Name == notreadynodes.PluginName && json.Unmarshal(config.Args.Raw, &args) == nil && len(args.RemoveFinalizers) > 0
+		})
 	})
 }
 

@@ -34,6 +34,7 @@ import (
 type Options struct {
 	Client kubernetes.Interface
 	Caller apicall.Caller
+	Clock  clock.PassiveClock
 	Source survey.Source
 	// Loop, if set, is the long-running loop that calls Run.
 	Loop host.Loop
@@ -58,7 +59,7 @@ type Profiles struct {
 func New(ctx context.Context, ours *api.DeschedulerPolicy, options Options) (*Profiles, error) {
 	p := &Profiles{
 		options: options,
-		events:  events.NewWriter(options.Client, options.Caller, clock.RealClock{}),
+		events:  events.NewWriter(options.Client, options.Caller, options.Clock),
 		caches:  newCaches(options.Client, options.Caller),
 	}
 	var err error
@@ -117,6 +118,7 @@ func (p *Profiles) handle(upstream frameworktypes.Handle, profile string, scope 
 	h := &host.Handle{
 		Handle:        upstream,
 		Profile:       profile,
+		Clock:         p.options.Clock,
 		Caller:        p.options.Caller,
 		Source:        p.options.Source,
 		Events:        p.events,

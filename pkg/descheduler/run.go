@@ -107,7 +107,7 @@ func (r *runner) recoverForever(ctx context.Context) error {
 }
 
 func (r *runner) build(ctx context.Context, options profiles.Options, preview *dryRun) (*profiles.Profiles, error) {
-	options.Client, options.Metrics = r.clients.plugin, !r.server.DisableMetrics
+	options.Client, options.Clock, options.Metrics = r.clients.plugin, clock.RealClock{}, !r.server.DisableMetrics
 	if r.server.DryRun {
 		options.Preview = preview.print
 	}

@@ -83,7 +83,7 @@ func New(_ context.Context, object runtime.Object, handle frameworktypes.Handle)
 		host:     h,
 		live:     survey.Live{Client: h.ClientSet(), Caller: h.Caller},
 		rules:    args.rules(),
-		clock:    clock.RealClock{},
+		clock:    h.Clock,
 		evicting: semaphore.NewWeighted(nodesAtOnce),
 		removing: semaphore.NewWeighted(nodesAtOnce),
 		claims:   claims{held: map[task]claim{}},
@@ -102,6 +102,7 @@ func foreignHost(handle frameworktypes.Handle) *host.Handle {
 	return &host.Handle{
 		Handle:        handle,
 		Profile:       handle.PluginInstanceID(),
+		Clock:         clock.RealClock{},
 		Source:        survey.Live{Client: handle.ClientSet()},
 		Events:        events.NewWriter(handle.ClientSet(), apicall.Caller{}, clock.RealClock{}),
 		PodEvictor:    handle.Evictor(),

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"lifeboat.dev/lifeboat/internal/policy"
+	"lifeboat.dev/lifeboat/internal/profiles"
+	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// forecast is the descheduler's own dry run.
+type forecast struct {
+	profiles []profileReport
+	// pods holds, for each pod in any profile's scope, the verdict that will take effect first.
+	pods map[types.UID]judgedPod
+	// fencedBy holds the nodes that any profile takes to be fenced.
+	fencedBy map[string]string
+	// failed is set if the dry run could not be made.
+	failed bool
+}
+
+type profileReport struct {
+	name string
+	*survey.Report
+}
+
+type judgedPod struct {
+	*survey.Pod
+	profile string
+	rules   verdict.Rules
+}
+
+func (a *app) forecast(ctx context.Context, c *cluster, p *policy.Policy, s *snapshot) *forecast {
+	f := &forecast{pods: map[types.UID]judgedPod{}, fencedBy: map[string]string{}}
+	ours, _, err := p.Load(c.Client)
+	var plugins *profiles.Profiles
+	if err == nil {
+		plugins, err = profiles.New(ctx, ours, profiles.Options{Client: c.Client, Caller: c.Caller, Clock: a.clock, Source: s, Preview: f.add})
+	}
+	if err == nil {
+		err = plugins.Run(ctx)
+	}
+	if f.failed = err != nil; f.failed {
+		c.warn("no verdicts could be given: %v", err)
+	}
+	return f
+}
+
+func (f *forecast) add(profile string, report *survey.Report) {
+	f.profiles = append(f.profiles, profileReport{name: profile, Report: report})
+	for _, node := range report.Nodes {
+		f.fencedBy[node.State.Name] = cmp.Or(f.fencedBy[node.State.Name], node.State.FencedBy)
+		for _, pod := range node.Pods {
+			if best, found := f.pods[pod.Pod.UID]; !found || sooner(pod.Verdict, best.Verdict) {
+				f.pods[pod.Pod.UID] = judgedPod{Pod: pod, profile: profile, rules: report.Rules}
+			}
+		}
+	}
+}
+
+func sooner(a, b verdict.Verdict) bool {
+	return cmp.Or(cmp.Compare(urgency(a), urgency(b)), a.At.Compare(b.At)) < 0
+}
+
+func urgency(v verdict.Verdict) int {
+	switch {
+	case v.Action != verdict.Leave:
+		return 0
+	case v.Reason == verdict.EvictionBlocked || v.Reason == verdict.EvictionLimit || v.Reason == verdict.FinalizerBlocked:
+		return 1
+	case isWaiting(v.Reason):
+		return 2
+	}
+	return 3
+}
+
+// isWaiting reports whether a pod is on its way out, and needs only time.
+func isWaiting(reason verdict.Reason) bool {
+	switch reason {
+	case verdict.WaitingToEvict, verdict.WaitingForTaint, verdict.WaitingForToleration, verdict.WaitingToRemove, verdict.WaitingForKubelet:
+		return true
+	default:
+		return false
+	}
+}
+
+// dueAt is when a verdict's action is due, or nil if none is in sight.
+func dueAt(v verdict.Verdict, now time.Time) *time.Time {
+	switch {
+	case v.Action != verdict.Leave:
+		return &now
+	case isWaiting(v.Reason) && v.At.After(now):
+		at := v.At.UTC()
+		return &at
+	}
+	return nil
+}
