@@ -101,8 +101,9 @@ spec:
                 - message: limits must not be negative
                   rule: 'self.all(k, type(self[k]) == string ? !self[k].startsWith(''-'')
                     : self[k] >= 0)'
-                - message: an exponent must be a whole number of at most two characters
-                  rule: self.all(k, type(self[k]) != string || !self[k].matches('[eE].{3}|[eE].*[.]'))
+                - message: limits must be quantities below 1e24
+                  rule: self.all(k, type(self[k]) != string || quantity(self[k]).asApproximateFloat()
+                    < 1e24)
               scopeSelector:
                 description: ScopeSelector narrows the quota to the pods that match
                   it, and Scopes too.

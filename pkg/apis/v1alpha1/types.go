@@ -41,7 +41,7 @@ type SchedulingQuotaSpec struct {
 	// +kubebuilder:validation:MaxProperties=30
 	// +kubebuilder:validation:XValidation:rule=`self.all(k, k.matches('^(pods|(requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9]+[A-Za-z]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$') && (!k.contains('kubernetes.io/') || k.startsWith('requests.deviceclass.resource.kubernetes.io/')))`,message="keys must be pods' compute resources: pods; cpu, memory or ephemeral-storage, alone or after requests. or limits.; hugepages-<size>; or requests.<extended resource>. Keep others, such as count/pods and services, in a ResourceQuota"
 	// +kubebuilder:validation:XValidation:rule=`self.all(k, type(self[k]) == string ? !self[k].startsWith('-') : self[k] >= 0)`,message="limits must not be negative"
-	// +kubebuilder:validation:XValidation:rule=`self.all(k, type(self[k]) != string || !self[k].matches('[eE].{3}|[eE].*[.]'))`,message="an exponent must be a whole number of at most two characters"
+	// +kubebuilder:validation:XValidation:rule=`self.all(k, type(self[k]) != string || quantity(self[k]).asApproximateFloat() < 1e24)`,message="limits must be quantities below 1e24"
 	Hard corev1.ResourceList `json:"hard"`
 
 	// Scopes narrows the quota to the pods that match all of them. As in a
