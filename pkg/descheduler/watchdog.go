@@ -9,7 +9,7 @@ import (
 
 const (
 	// patience, with the moment that Events are given after it, is within 15 s.
-	patience = 11 * time.Second
+	patience = 10 * time.Second
 	// stall is how long a run that has outlasted patience may go without progress.
 	stall = 3 * time.Second
 )
