@@ -22,6 +22,10 @@ const (
 	// retryLater follows whatever depends on objects that are not watched, such as
 	// a budget, a namespace's annotation or RBAC.
 	retryLater = 5 * time.Second
+	// afterOutage is how long a loop that could not read the nodes waits once it can.
+	// Kubernetes then marks them one by one, with times from during the outage, so
+	// the first would look long down before the brake could count the rest.
+	afterOutage = 5 * time.Second
 )
 
 // pass is one survey and the work that follows from it.
@@ -37,8 +41,12 @@ type pass struct {
 func (p *pass) start(ctx context.Context) {
 	report, err := p.surveyor.Survey(ctx)
 	if err != nil {
+		p.blind = p.host.Loop != nil
 		p.fail(ctx, events.Event{Subject: events.Self()}, err)
 		return
+	}
+	if p.blind {
+		p.blind, p.waryUntil = false, p.clock.Now().Add(afterOutage)
 	}
 	p.brake.set(report.Brake, report.Time)
 	p.claims.expire(report.Time)
@@ -65,6 +73,8 @@ func (p *pass) startNode(ctx context.Context, report *survey.Report, node *surve
 			p.fail(ctx, aboutPod(pod.Pod, node), pod.Err)
 		case pod.Verdict.Action == verdict.Leave:
 			p.explain(ctx, node, pod, report.Time)
+		case report.Time.Before(p.waryUntil) && !node.State.Fenced():
+			p.wakeAt(p.waryUntil)
 		case pod.Verdict.Action == verdict.Evict:
 			evict = p.appendClaimed(evict, actionEvict, pod)
 		default:

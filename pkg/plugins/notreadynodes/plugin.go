@@ -11,6 +11,7 @@ package notreadynodes
 
 import (
 	"context"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
@@ -50,6 +51,9 @@ type plugin struct {
 	brake    recentBrake
 	claims   claims
 	metrics  profileMetrics
+	// blind and waryUntil carry out afterOutage. Only the start of a pass uses them.
+	blind     bool
+	waryUntil time.Time
 }
 
 var _ frameworktypes.DeschedulePlugin = (*plugin)(nil)
