@@ -1,0 +1,68 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+func (w *world) replica(kubeconfig string) *cluster.Process {
+	w.Helper()
+	return w.descheduler(w.policy(nil), kubeconfig, longRunning, "--leader-elect", "--leader-elect-resource-namespace="+w.namespace)
+}
+
+func TestTheOtherReplicaTakesOverWhenTheLeaderDiesWithItsNode(t *testing.T) {
+	w := newWorld(t, 4)
+	pod := w.deployment("web")
+	leader := w.replica("--kubeconfig=" + w.Kubeconfig)
+	w.must(leader.WaitOutput(w.ctx, "Watching for down nodes"))
+	standby := w.replica("--kubeconfig=" + w.Kubeconfig)
+	w.must(standby.WaitOutput(w.ctx, "acquire leader lease"))
+	if seconds := w.kubectl("get", "lease", "lifeboat-descheduler", "-o", "jsonpath={.spec.leaseDurationSeconds}"); seconds != "15" {
+		t.Errorf("the lease lasts %s s", seconds)
+	}
+	if strings.Contains(standby.Output(), "Watching for down nodes") {
+		t.Error("both replicas are at work")
+	}
+
+	leader.Kill()
+	w.killVictim()
+
+	w.awaitGone(pod)
+	if code, err := standby.Stop(w.ctx); code != 0 || err != nil {
+		t.Errorf("on SIGTERM it exited with %d, %v", code, err)
+	}
+	if holder := w.kubectl("get", "lease", "lifeboat-descheduler", "-o", "jsonpath={.spec.holderIdentity}"); holder != "" {
+		t.Errorf("it kept the lease: %s", holder)
+	}
+}
+
+func TestALeaderThatLosesItsLeaseStopsAndExits1(t *testing.T) {
+	w := newWorld(t, 4)
+	pod, protected := w.pod("doomed"), w.statefulSet("db")
+	w.killVictim()
+	// The lease is lost while the removal is half done.
+	var cut atomic.Bool
+	proxy, viaProxy := w.proxy(func(r cluster.Request) cluster.Fault {
+		if r.Verb == "delete" {
+			cut.Store(true)
+			return cluster.Fault{Hang: true}
+		}
+		if cut.Load() && r.Resource == "leases" && r.Namespace == w.namespace {
+			return cluster.Fault{Status: http.StatusServiceUnavailable}
+		}
+		return cluster.Fault{}
+	})
+
+	w.contains("the log", w.expectExit(1, w.replica(viaProxy)), "lost the leader's lease")
+
+	if w.current(pod) == nil {
+		t.Fatalf("the removal was not cut short: %v", podWrites(proxy))
+	}
+	w.replica("--kubeconfig=" + w.Kubeconfig)
+	w.awaitGone(pod)
+	w.expectKept(protected)
+}

@@ -1,0 +1,58 @@
+// Package e2e runs the real programs against a real control plane.
+//
+// Most tests share one cluster. Each has a zone of nodes and a namespace to
+// itself, and gives the descheduler a policy that selects only that zone.
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"testing"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+const crdManifest = "manifests/crd/lifeboat.dev_schedulingquotas.yaml"
+
+var shared *cluster.Cluster
+
+func TestMain(m *testing.M) {
+	if err := runWithCluster(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runWithCluster(m *testing.M) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	if shared, err = cluster.Start(ctx, cluster.Options{}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, shared.Stop(ctx)) }()
+	// Kubernetes taints no node while every zone is down.
+	if _, err := shared.AddNode(ctx, "bystander", cluster.Zone("bystander"), nil); err != nil {
+		return err
+	}
+	if err := shared.Apply(ctx, crdManifest); err != nil {
+		return err
+	}
+	// With no config file, as a user would first try it.
+	if _, err := shared.Run("lifeboat-scheduler", "--kubeconfig", shared.Kubeconfig, "--secure-port=0"); err != nil {
+		return err
+	}
+	code := make(chan int, 1)
+	go func() { code <- m.Run() }()
+	select {
+	case <-ctx.Done():
+		return errors.New("interrupted")
+	case c := <-code:
+		if c != 0 {
+			return errors.New("tests failed")
+		}
+		return nil
+	}
+}
