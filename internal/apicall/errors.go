@@ -12,7 +12,7 @@ import (
 // Refusers are known by their words. Their status codes overlap with those of
 // real failures, and the descheduler's evictor keeps nothing but the text.
 var (
-	budgetRefusal    = regexp.MustCompile(`violate the pod's disruption budget|more than one PodDisruptionBudget|^poddisruptionbudget\.policy "[^"]*" is forbidden`)
+	budgetRefusal    = regexp.MustCompile(`violate the pod's disruption budget|more than one PodDisruptionBudget|poddisruptionbudget\.policy "[^"]*" is forbidden`)
 	admissionRefusal = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' .*denied request`)
 )
 

@@ -32,6 +32,7 @@ func toJSON(r io.Reader) ([]byte, error) {
 	if err := uniqueKeys(document); err != nil {
 		return nil, err
 	}
+	spellNulls(document)
 	if data, err = yamlv3.Marshal(document); err != nil {
 		return nil, err
 	}
@@ -92,4 +93,14 @@ func uniqueKeys(node *yamlv3.Node) error {
 		}
 	}
 	return nil
+}
+
+// spellNulls keeps the encoder from turning an omitted value into an empty string.
+func spellNulls(node *yamlv3.Node) {
+	if node.Tag == "!!null" {
+		node.Value = "null"
+	}
+	for _, child := range node.Content {
+		spellNulls(child)
+	}
 }

@@ -87,6 +87,9 @@ func cronJobHealth(job *batchv1.CronJob, now time.Time) (outcome, string) {
 		return warned, "has not finished a run yet"
 	case succeeded == nil:
 		return failed, "has never had a successful run; see its pods' logs and Events"
+	case succeeded.Before(started) && now.Sub(succeeded.Time) > patience && len(job.Status.Active) == 1 && now.Sub(started.Time) < 15*time.Second:
+		// On a slow schedule, the last success is old whenever a run has just begun.
+		return warned, fmt.Sprintf("is running, and last succeeded %s ago", age(succeeded.Time, now))
 	case succeeded.Before(started) && now.Sub(succeeded.Time) > patience:
 		return failed, fmt.Sprintf("has had no successful run for %s; see its pods' logs and Events", age(succeeded.Time, now))
 	}

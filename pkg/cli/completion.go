@@ -24,7 +24,7 @@ func (a *app) completeNodes(offer func(*corev1.Node) bool) cobra.CompletionFunc 
 				names = append(names, node.Name)
 			}
 		}
-		return names, cobra.ShellCompDirectiveNoFileComp
+		return slices.Sorted(slices.Values(names)), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 

@@ -69,6 +69,8 @@ func (r *status) next(p podStatus) string {
 	switch {
 	case p.Action != verdict.Leave:
 		return action + " now"
+	case p.Reason == verdict.WaitingForTaint && p.Due != nil:
+		return action + " in " + age(r.Time, *p.Due) + ", if tainted"
 	case p.Due != nil:
 		return action + " in " + age(r.Time, *p.Due)
 	case p.Reason == verdict.WaitingForTaint:

@@ -1,0 +1,315 @@
+package terminatingquota
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	clocktesting "k8s.io/utils/clock/testing"
+	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+)
+
+// model is a cluster in plain numbers. It recounts from nothing, with none of
+// the ledger's code, and feeds the books through the plugin's own handlers.
+type model struct {
+	*testing.T
+	r      *rand.Rand
+	clock  *clocktesting.FakeClock
+	serial int
+
+	nodes  map[string]bool // whether it is down
+	silent map[string]bool
+	pods   map[string]*modelPod
+	quotas map[string]modelQuota
+
+	books                  *books
+	onPod, onNode, onQuota cache.ResourceEventHandler
+	bindings, refusals     int
+}
+
+type modelPod struct {
+	namespace, name, uid string
+	node, assumedOn      string
+	cpu                  int64
+	bounded              bool
+	deadline             time.Time
+}
+
+type modelQuota struct {
+	namespace, name string
+	generation      int64
+	cpu, pods       int64
+	mode            v1alpha1.Discount
+	onlyBounded     bool
+}
+
+func (p *modelPod) object() *corev1.Pod {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.name, UID: types.UID(p.uid), Generation: p.cpu},
+		Spec: corev1.PodSpec{NodeName: p.node, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(p.cpu, resource.DecimalSI)},
+		}}}},
+	}
+	if p.bounded {
+		pod.Spec.ActiveDeadlineSeconds = ptr.To[int64](60)
+	}
+	if !p.deadline.IsZero() {
+		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: p.deadline}, ptr.To[int64](1)
+	}
+	return pod
+}
+
+func (q modelQuota) object() *v1alpha1.SchedulingQuota {
+	object := &v1alpha1.SchedulingQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: q.namespace, Name: q.name, Generation: q.generation},
+		Spec: v1alpha1.SchedulingQuotaSpec{Discount: q.mode, Hard: corev1.ResourceList{
+			corev1.ResourceRequestsCPU: *resource.NewMilliQuantity(q.cpu, resource.DecimalSI),
+			corev1.ResourcePods:        *resource.NewQuantity(q.pods, resource.DecimalSI),
+		}},
+	}
+	if q.onlyBounded {
+		object.Spec.Scopes = []corev1.ResourceQuotaScope{corev1.ResourceQuotaScopeTerminating}
+	}
+	return object
+}
+
+func nodeObject(name string, down bool) *corev1.Node {
+	status := map[bool]corev1.ConditionStatus{true: corev1.ConditionUnknown, false: corev1.ConditionTrue}[down]
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status}}}}
+}
+
+func (q modelQuota) covers(p *modelPod) bool {
+	return p.namespace == q.namespace && (p.bounded || !q.onlyBounded)
+}
+
+type sums struct{ cpu, pods, discountedCPU, discountedPods int64 }
+
+func (m *model) recount(q modelQuota) (s sums) {
+	for _, p := range m.pods {
+		if !q.covers(p) || p.node+p.assumedOn == "" {
+			continue
+		}
+		down, exists := m.nodes[p.node]
+		stranded := down || !exists || m.silent[p.node] || !m.clock.Now().Before(p.deadline)
+		if !p.deadline.IsZero() && (q.mode == v1alpha1.DiscountAllTerminating || q.mode == v1alpha1.DiscountStranded && stranded) {
+			s.discountedCPU, s.discountedPods = s.discountedCPU+p.cpu, s.discountedPods+1
+		} else {
+			s.cpu, s.pods = s.cpu+p.cpu, s.pods+1
+		}
+	}
+	return s
+}
+
+func (m *model) fits(p *modelPod) bool {
+	for _, q := range m.quotas {
+		if s := m.recount(q); q.covers(p) && (s.cpu+p.cpu > q.cpu || s.pods+1 > q.pods) {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *model) name(prefix string, n int) string { return fmt.Sprint(prefix, m.r.IntN(n)) }
+
+// restart starts new books, and lists the cluster into them in any order.
+func (m *model) restart() {
+	m.books, m.silent = newBooks(0, m.clock), map[string]bool{}
+	m.onPod = handlerFor(m.books.setPod, m.books.removePod)
+	m.onNode = handlerFor(m.books.setNode, m.books.removeNode)
+	m.onQuota = handlerFor(m.books.setQuota, m.books.removeQuota)
+	var events []func()
+	for _, key := range slices.Sorted(maps.Keys(m.pods)) {
+		m.pods[key].assumedOn = ""
+		events = append(events, func() { m.onPod.OnAdd(m.pods[key].object(), true) })
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.nodes)) {
+		events = append(events, func() { m.onNode.OnAdd(nodeObject(name, m.nodes[name]), true) })
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.quotas)) {
+		events = append(events, func() { m.onQuota.OnAdd(m.quotas[key].object(), true) })
+	}
+	for _, i := range m.r.Perm(len(events)) {
+		events[i]()
+	}
+}
+
+func (m *model) deliverDelete(handler cache.ResourceEventHandler, object metav1.Object) {
+	if m.r.IntN(2) == 0 {
+		handler.OnDelete(cache.DeletedFinalStateUnknown{Obj: object})
+	} else {
+		handler.OnDelete(object)
+	}
+}
+
+func (m *model) changeNode() {
+	switch name := m.name("node", 3); m.r.IntN(4) {
+	case 0:
+		delete(m.nodes, name)
+		m.deliverDelete(m.onNode, nodeObject(name, false))
+	case 1:
+		m.silent[name] = !m.silent[name]
+		m.books.ledger.SetSilent(name, m.silent[name])
+	default:
+		m.nodes[name] = m.r.IntN(3) == 0
+		m.onNode.OnAdd(nodeObject(name, m.nodes[name]), false)
+	}
+}
+
+func (m *model) changeQuota() {
+	m.serial++
+	q := modelQuota{
+		namespace: m.name("ns", 2), name: m.name("quota", 2), generation: int64(m.serial), cpu: 500 * m.r.Int64N(12), pods: m.r.Int64N(8), onlyBounded: m.r.IntN(3) == 0,
+		mode: []v1alpha1.Discount{v1alpha1.DiscountStranded, v1alpha1.DiscountStranded, v1alpha1.DiscountAllTerminating, v1alpha1.DiscountNone}[m.r.IntN(4)],
+	}
+	if key := q.namespace + q.name; m.r.IntN(5) == 0 {
+		delete(m.quotas, key)
+		m.deliverDelete(m.onQuota, q.object())
+	} else {
+		m.quotas[key] = q
+		m.onQuota.OnAdd(q.object(), false)
+	}
+}
+
+func (m *model) changePod() {
+	m.serial++
+	fresh := &modelPod{namespace: m.name("ns", 2), name: m.name("pod", 6), uid: fmt.Sprint(m.serial), cpu: 250 * (1 + m.r.Int64N(6))}
+	key := fresh.namespace + fresh.name
+	p := m.pods[key]
+	if p == nil {
+		m.pods[key] = fresh
+		m.onPod.OnAdd(fresh.object(), false)
+		return
+	}
+	old := p.object()
+	switch step := m.r.IntN(12); {
+	case step == 0:
+		delete(m.pods, key)
+		m.deliverDelete(m.onPod, old)
+		m.books.forget(old) // The Unreserve that follows a binding to a deleted pod.
+		return
+	case step == 1: // A relist shows another pod under the name.
+		m.pods[key] = fresh
+	case p.assumedOn != "" && step < 5:
+		p.assumedOn = ""
+		m.books.forget(old)
+	case p.assumedOn != "" && step < 10:
+		p.node, p.assumedOn = p.assumedOn, ""
+	case p.assumedOn != "": // An update that does not yet show the binding.
+	case p.node == "" && step == 2: // Another scheduler.
+		p.node = m.name("node", 3)
+	case p.node == "":
+		m.schedule(p)
+	case step < 5:
+		p.cpu = fresh.cpu
+	case step == 5:
+		p.bounded = true
+	case step == 6:
+		m.books.forget(old) // A late Unreserve must not release a bound pod.
+	default:
+		p.deadline = m.clock.Now().Add(time.Duration(m.r.IntN(20)) * time.Second)
+	}
+	m.onPod.OnUpdate(old, m.pods[key].object())
+}
+
+// schedule lets the cluster change between PreFilter and Reserve.
+func (m *model) schedule(p *modelPod) {
+	seen, refusals := m.books.check(p.object())
+	if len(refusals) == 0 != m.fits(p) {
+		m.Fatalf("PreFilter says %v of %+v", refusals, p)
+	}
+	if len(refusals) > 0 {
+		m.refusals++
+		return
+	}
+	[]func(){m.changeNode, m.changeQuota, func() {}}[m.r.IntN(3)]()
+	node, fits := m.name("node", 3), m.fits(p)
+	if refusals = m.books.reserve(seen.request, node); len(refusals) == 0 != fits {
+		m.Fatalf("Reserve says %v of %+v", refusals, p)
+	}
+	if fits {
+		p.assumedOn = node
+		m.bindings++
+	}
+}
+
+func (m *model) compare() {
+	accounts := 0
+	for _, namespace := range m.books.namespaces() {
+		for _, s := range m.books.statements(namespace) {
+			accounts++
+			cpu, discountedCPU := s.Used[corev1.ResourceRequestsCPU], s.Discounted[corev1.ResourceRequestsCPU]
+			got := sums{cpu.MilliValue(), s.Used.Pods().Value(), discountedCPU.MilliValue(), int64(len(s.DiscountedPods))}
+			if want := m.recount(m.quotas[namespace+s.Quota.Name]); got != want {
+				m.Fatalf("quota %s/%s has %+v, and a recount %+v", namespace, s.Quota.Name, got, want)
+			}
+		}
+	}
+	if accounts != len(m.quotas) {
+		m.Fatalf("%d accounts for %d quotas", accounts, len(m.quotas))
+	}
+}
+
+// wakeAll runs the requeuer until it is idle. After that no waiting pod may fit.
+func (m *model) wakeAll() {
+	for {
+		namespaces, fitting, _ := m.books.review()
+		if len(namespaces) == 0 {
+			break
+		}
+		for _, pod := range fitting {
+			if p := m.pods[pod.Namespace+pod.Name]; p.assumedOn == "" {
+				m.schedule(p)
+			}
+		}
+	}
+	for _, p := range m.pods {
+		if m.books.isWaiting(p.object()) && m.fits(p) {
+			m.Fatalf("%+v fits, and nothing will wake it", p)
+		}
+	}
+}
+
+func TestTheBooksEqualARecountAndNoBindingExceedsAQuota(t *testing.T) {
+	const histories, steps = 300, 200
+	var bindings, refusals int
+	for seed := range uint64(histories) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			m := &model{
+				T: t, r: rand.New(rand.NewPCG(seed, 2)), clock: clocktesting.NewFakeClock(time.Unix(2e9, 0)),
+				nodes: map[string]bool{}, pods: map[string]*modelPod{}, quotas: map[string]modelQuota{},
+			}
+			m.restart()
+			for range steps {
+				switch step := m.r.IntN(50); {
+				case step == 0:
+					m.restart()
+				case step < 5:
+					m.changeQuota()
+				case step < 10:
+					m.changeNode()
+				case step < 15:
+					m.clock.Step(time.Duration(m.r.IntN(8)) * time.Second)
+				case step < 20:
+					m.wakeAll()
+				default:
+					m.changePod()
+				}
+				m.compare()
+			}
+			bindings, refusals = bindings+m.bindings, refusals+m.refusals
+		})
+	}
+	if bindings < histories || refusals < histories {
+		t.Errorf("%d bindings and %d refusals are too few to show anything", bindings, refusals)
+	}
+}
