@@ -1,0 +1,28 @@
+# RemovePodsFromNotReadyNodes with its defaults spelt out. docs/reference.md explains each.
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+  - name: lost-nodes
+    pluginConfig:
+      - name: DefaultEvictor
+        args:
+          podProtections:
+            # Or no pod with an emptyDir, such as Flink's and Spark's, is evicted.
+            defaultDisabled: [PodsWithLocalStorage]
+      - name: RemovePodsFromNotReadyNodes
+        args:
+          evictAfter: 5m
+          forceRemoveAfter: 1m
+          forceRemove: Replaceable
+          replaceableOwners: [ReplicaSet.apps, Deployment.apps, DaemonSet.apps, Job.batch, ReplicationController, Pod]
+          maxNotReadyNodes: 50%
+          cooldown: 2m
+          fencedTaints:
+            - node.kubernetes.io/out-of-service
+            - node.cloudprovider.kubernetes.io/shutdown
+            - lifeboat.dev/fenced
+          taintOutOfService: false
+          removeFinalizers: []
+    plugins:
+      deschedule:
+        enabled: [RemovePodsFromNotReadyNodes]
