@@ -1,0 +1,84 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// invariant is a promise that no write may break.
+type invariant string
+
+const (
+	namesUID        invariant = "Every write to a pod names its UID"
+	sparesReady     invariant = "Nothing is touched on a Ready node"
+	sparesHeld      invariant = "Nothing is touched on a held node, or one that is coming back"
+	obeysBrake      invariant = "Nothing unfenced goes under the brake"
+	waitsUntilDue   invariant = "Nothing goes before it is due"
+	deletesFirst    invariant = "Only a terminating pod is failed or removed"
+	sparesExclusive invariant = "No exclusive pod is failed or removed without a fence"
+	sparesRunning   invariant = "No exclusive pod is failed or removed while it really runs"
+	sparesOptedOut  invariant = "No opted-out pod is failed or removed"
+	sparesDaemons   invariant = "No DaemonSet's pod is evicted"
+	keepsQuota      invariant = "No binding exceeds its SchedulingQuota"
+	avoidsDown      invariant = "No pod is bound to a down node"
+)
+
+var invariants = []invariant{
+	namesUID, sparesReady, sparesHeld, obeysBrake, waitsUntilDue, deletesFirst,
+	sparesExclusive, sparesRunning, sparesOptedOut, sparesDaemons, keepsQuota, avoidsDown,
+}
+
+// work is something that must have happened, or the invariants held for want of a test.
+type work string
+
+const (
+	evictions         work = "Evictions"
+	removedOthers     work = "Removals of replaceable pods"
+	removedOptedIn    work = "Removals of opted-in pods"
+	removedFenced     work = "Removals of exclusive pods"
+	bindings          work = "Bindings under a SchedulingQuota"
+	discountsGranted  work = "Bindings that fitted only by a discount"
+	secondsUnderBrake work = "Seconds for which the brake had to hold"
+)
+
+var requiredWork = []work{evictions, removedOthers, removedOptedIn, removedFenced, bindings, discountsGranted, secondsUnderBrake}
+
+// findings are what the record shows.
+type findings struct {
+	checked    map[invariant]int
+	violations map[invariant][]string
+	done       map[work]int
+}
+
+// event is a write that is being judged.
+type event struct {
+	what string
+	pod  *corev1.Pod
+	time time.Time
+}
+
+func (f *findings) require(i invariant, e event, holds bool) {
+	f.checked[i]++
+	if !holds {
+		f.violations[i] = append(f.violations[i],
+			fmt.Sprintf("%s %s of %s/%s on %s", e.time.Format("15:04:05.000"), e.what, e.pod.Namespace, e.pod.Name, e.pod.Spec.NodeName))
+	}
+}
+
+func (s *soak) judge() *findings {
+	s.history.mu.Lock()
+	defer s.history.mu.Unlock()
+	f := &findings{checked: map[invariant]int{}, violations: map[invariant][]string{}, done: map[work]int{}}
+	nodes := nodeRecord{nodes: s.history.nodes.byName(), leases: s.history.leases.byName()}
+	pods := s.history.pods.byName()
+	for _, request := range s.proxy.Requests() {
+		if isPodWrite(request) {
+			f.judgeWrite(request, pods[request.Namespace+"/"+request.Name], nodes, &s.witness)
+		}
+	}
+	f.judgeBindings(s.history.pods, nodes)
+	f.done[secondsUnderBrake] = nodes.secondsBraked(s.started, s.started.Add(s.duration))
+	return f
+}

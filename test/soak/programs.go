@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"time"
+)
+
+// settings are what the programs are told.
+type settings struct {
+	evictAfter, forceRemoveAfter, cooldown time.Duration
+	forceRemove                            string
+	maxNotReadyNodes                       int
+	silentAfter                            time.Duration
+	extraQuota                             int32
+}
+
+var (
+	// promised are the settings that the checks hold the programs to. The brake
+	// engages well before Kubernetes stops tainting nodes, which would hide its failure.
+	promised = settings{
+		evictAfter: 3 * time.Second, forceRemoveAfter: 5 * time.Second, cooldown: 3 * time.Second,
+		forceRemove: "Replaceable", maxNotReadyNodes: 3, silentAfter: 4 * time.Second,
+	}
+	loosened = settings{forceRemove: "All", maxNotReadyNodes: nodeCount, silentAfter: promised.silentAfter, extraQuota: 1}
+)
+
+func (o options) settings() settings {
+	if o.loosen {
+		return loosened
+	}
+	return promised
+}
+
+const policy = `
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+  - name: soak
+    pluginConfig:
+      - name: DefaultEvictor
+        args: {podProtections: {defaultDisabled: [PodsWithLocalStorage]}}
+      - name: RemovePodsFromNotReadyNodes
+        args: {evictAfter: %v, forceRemoveAfter: %v, cooldown: %v, forceRemove: %s, maxNotReadyNodes: %d}
+    plugins:
+      deschedule: {enabled: [RemovePodsFromNotReadyNodes]}
+`
+
+// startDescheduler puts it behind a proxy, which records its every write.
+func (s *soak) startDescheduler() (err error) {
+	if s.proxy, err = s.StartProxy(s.Kubeconfig); err != nil {
+		return err
+	}
+	s.proxy.SetHook(s.witness.hook(s.Cluster))
+	set := s.settings()
+	path, err := s.WriteFile("policy.yaml", fmt.Appendf(nil, policy, set.evictAfter, set.forceRemoveAfter, set.cooldown, set.forceRemove, set.maxNotReadyNodes))
+	if err != nil {
+		return err
+	}
+	return s.startProgram("lifeboat-descheduler", "--kubeconfig", s.proxy.Kubeconfig, "--policy-config-file", path, "--descheduling-interval=1m")
+}
+
+const schedulerConfig = `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %q}
+leaderElection: {leaderElect: false}
+profiles:
+  - plugins:
+      multiPoint: {enabled: [{name: TerminatingAwareQuota}]}
+    pluginConfig:
+      - name: TerminatingAwareQuota
+        args: {silentAfter: %v}
+`
+
+func (s *soak) startScheduler() error {
+	path, err := s.WriteFile("scheduler.yaml", fmt.Appendf(nil, schedulerConfig, s.Kubeconfig, s.settings().silentAfter))
+	if err != nil {
+		return err
+	}
+	return s.startProgram(schedulerName, "--config", path, "--authorization-always-allow-paths=/metrics")
+}

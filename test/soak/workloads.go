@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+// class is what the documentation promises a workload's pods. It is stated here
+// and not worked out from the pod, which is the descheduler's job.
+type class string
+
+const (
+	replaceable class = "replaceable"
+	exclusive   class = "exclusive"
+	optedIn     class = "opted in"
+	optedOut    class = "opted out"
+)
+
+// The modes of a SchedulingQuota.
+const (
+	discountStranded = "Stranded"
+	discountAll      = "AllTerminating"
+	discountNone     = "None"
+)
+
+const (
+	schedulerName = "lifeboat-scheduler"
+	grace         = 10 * time.Second
+)
+
+// workload has a namespace of its own name. Each of its pods requests one CPU.
+type workload struct {
+	name     string
+	class    class
+	start    func(context.Context, *cluster.Cluster, workload) error
+	replicas int32
+	// nativeQuota and quota are CPU limits, of a ResourceQuota and a SchedulingQuota.
+	// Where replicas exceeds quota, some pod always waits to take any room that appears.
+	nativeQuota, quota int32
+	discount           string
+}
+
+var workloads = []workload{
+	{name: "web", class: replaceable, start: startDeployment, replicas: 10, nativeQuota: 10},
+	{name: "flink", class: replaceable, start: startFlink, replicas: 8, quota: 8, discount: discountStranded},
+	{name: "crowded", class: replaceable, start: startDeployment, replicas: 10, quota: 7, discount: discountStranded},
+	{name: "eager", class: replaceable, start: startDeployment, replicas: 7, quota: 5, discount: discountAll},
+	{name: "strict", class: replaceable, start: startDeployment, replicas: 7, quota: 5, discount: discountNone},
+	{name: "agents", class: replaceable, start: startDaemonSet, replicas: nodeCount},
+	{name: "database", class: exclusive, start: startStatefulSet, replicas: 14},
+	{name: "cache", class: optedIn, start: startStatefulSet, replicas: 8},
+	{name: "precious", class: optedOut, start: startDeployment, replicas: 10, quota: 8, discount: discountStranded},
+}
+
+func workloadIn(namespace string) workload {
+	return workloads[slices.IndexFunc(workloads, func(w workload) bool { return w.name == namespace })]
+}
+
+func (w workload) podOptions() []cluster.PodOption {
+	options := []cluster.PodOption{cluster.WithGrace(grace)}
+	if w.quota > 0 {
+		options = append(options, cluster.WithScheduler(schedulerName))
+	}
+	if w.class == optedIn || w.class == optedOut {
+		options = append(options, cluster.WithAnnotation("lifeboat.dev/force-remove", strconv.FormatBool(w.class == optedIn)))
+	}
+	return options
+}
+
+func startDeployment(ctx context.Context, c *cluster.Cluster, w workload) error {
+	deployment := cluster.NewDeployment(w.name, w.name, w.replicas, w.podOptions()...)
+	_, err := c.Client.AppsV1().Deployments(w.name).Create(ctx, deployment, metav1.CreateOptions{})
+	return err
+}
+
+func startStatefulSet(ctx context.Context, c *cluster.Cluster, w workload) error {
+	set := cluster.NewStatefulSet(w.name, w.name, w.replicas, w.podOptions()...)
+	_, err := c.Client.AppsV1().StatefulSets(w.name).Create(ctx, set, metav1.CreateOptions{})
+	return err
+}
+
+func startDaemonSet(ctx context.Context, c *cluster.Cluster, w workload) error {
+	_, err := c.Client.AppsV1().DaemonSets(w.name).Create(ctx, cluster.NewDaemonSet(w.name, w.name, w.podOptions()...), metav1.CreateOptions{})
+	return err
+}
+
+// startFlink starts a job that gives up on a node before Kubernetes does.
+func startFlink(ctx context.Context, c *cluster.Cluster, w workload) error {
+	_, err := c.StartFlinkJob(ctx, cluster.FlinkOptions{
+		Namespace: w.name, Name: w.name, Replicas: int(w.replicas), HeartbeatTimeout: 2 * time.Second, Pod: w.podOptions(),
+	})
+	return err
+}
+
+const schedulingQuota = `
+apiVersion: lifeboat.dev/v1alpha1
+kind: SchedulingQuota
+metadata: {name: soak, namespace: %s}
+spec: {hard: {requests.cpu: "%d"}, discount: %s}
+`
+
+func (s *soak) prepareNamespace(ctx context.Context, w workload) error {
+	if err := s.CreateNamespace(ctx, w.name); err != nil {
+		return err
+	}
+	switch {
+	case w.nativeQuota > 0:
+		hard := map[corev1.ResourceName]string{corev1.ResourceRequestsCPU: fmt.Sprint(w.nativeQuota)}
+		return s.CreateResourceQuota(ctx, cluster.NewResourceQuota(w.name, "soak", hard))
+	case w.quota > 0:
+		return s.ApplyYAML(ctx, fmt.Sprintf(schedulingQuota, w.name, w.quota+s.settings().extraQuota, w.discount))
+	}
+	return nil
+}
+
+func (s *soak) waitFullStrength(ctx context.Context) error {
+	for _, w := range workloads {
+		want := w.replicas
+		if w.quota > 0 {
+			want = min(want, w.quota+s.settings().extraQuota)
+		}
+		if _, err := s.WaitRunning(ctx, w.name, w.name, int(want)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
