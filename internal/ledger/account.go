@@ -21,6 +21,13 @@ type account struct {
 	used           corev1.ResourceList
 	discounted     corev1.ResourceList
 	discountedPods sets.Set[*entry]
+	// sizes counts the pods that use each amount, which tells the largest.
+	sizes map[size]int
+}
+
+type size struct {
+	resource corev1.ResourceName
+	milli    int64
 }
 
 type side bool
@@ -48,6 +55,7 @@ func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 		used:           corev1.ResourceList{},
 		discounted:     corev1.ResourceList{},
 		discountedPods: sets.New[*entry](),
+		sizes:          map[size]int{},
 	}
 	for _, e := range ns.pods {
 		ns.accounts[i].post(e, debit)
@@ -82,6 +90,14 @@ func (a *account) post(e *entry, side side) {
 		}
 	}
 	a.add(sums, e.resources(), side)
+	for _, name := range a.limited {
+		amount := e.resources()[name]
+		if key := (size{name, amount.MilliValue()}); side == debit {
+			a.sizes[key]++
+		} else if a.sizes[key]--; a.sizes[key] == 0 {
+			delete(a.sizes, key)
+		}
+	}
 }
 
 func (a *account) add(sums, resources corev1.ResourceList, side side) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
@@ -17,13 +18,15 @@ type Balance struct {
 	Quota      *v1alpha1.SchedulingQuota
 	Used       corev1.ResourceList
 	Discounted corev1.ResourceList
+	// Largest is the most that one pod uses of each resource.
+	Largest corev1.ResourceList
 	// DiscountedPods are sorted by name.
 	DiscountedPods []v1alpha1.DiscountedPod
 }
 
 // Namespaces returns the namespaces that have a quota, sorted.
 func (l *Ledger) Namespaces() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.namespaces)), func(name string) bool { return len(l.namespaces[name].accounts) == 0 })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.namespaces)), func(name string) bool { return !l.HasQuota(name) })
 }
 
 // Balances returns the sums of a namespace's quotas, by name.
@@ -40,9 +43,14 @@ func (l *Ledger) Balances(namespace string) []Balance {
 }
 
 func (a *account) balance() Balance {
-	b := Balance{Quota: a.quota, Used: corev1.ResourceList{}, Discounted: corev1.ResourceList{}}
+	b := Balance{Quota: a.quota, Used: corev1.ResourceList{}, Discounted: corev1.ResourceList{}, Largest: corev1.ResourceList{}}
 	for _, name := range a.limited {
 		b.Used[name], b.Discounted[name] = a.used[name].DeepCopy(), a.discounted[name].DeepCopy()
+	}
+	for size := range a.sizes {
+		if largest := b.Largest[size.resource]; size.milli > largest.MilliValue() {
+			b.Largest[size.resource] = *resource.NewMilliQuantity(size.milli, a.quota.Spec.Hard[size.resource].Format)
+		}
 	}
 	for e := range a.discountedPods {
 		b.DiscountedPods = append(b.DiscountedPods, v1alpha1.DiscountedPod{Name: e.Pod.Name, Node: e.node, Reason: e.reason})

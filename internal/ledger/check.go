@@ -28,7 +28,7 @@ type Refusal struct {
 	Message string
 }
 
-// Check returns the refusals of all quotas that a pod does not fit.
+// Check returns the refusals of all quotas that a pod does not fit. One that is charged already fits.
 func (l *Ledger) Check(request *Request) []Refusal {
 	ns := l.namespaces[request.Pod.Namespace]
 	if ns == nil || ns.pods[request.Pod.UID] != nil {

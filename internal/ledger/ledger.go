@@ -38,8 +38,9 @@ type namespace struct {
 // entry is a pod that is bound or assumed, and not finished.
 type entry struct {
 	Request
-	node    string
-	assumed bool
+	node string
+	// assumed is the request that the pod is charged for, until it has been seen bound.
+	assumed *Request
 	// reason is why a quota may discount the pod. It is empty unless the pod is terminating.
 	reason v1alpha1.DiscountReason
 }
@@ -66,24 +67,37 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 	}
 }
 
-// Assume charges a pod that is about to be bound. It does nothing if the pod is charged already.
-func (l *Ledger) Assume(request Request, node string) {
-	if l.find(request.Pod) == nil {
-		l.add(&entry{Request: request, node: node, assumed: true})
+// Assume charges a pod that is about to be bound, in place of any earlier
+// assumption. It does nothing if the pod is bound already.
+func (l *Ledger) Assume(request *Request, node string) {
+	if !l.isBound(request.Pod) {
+		l.RemovePod(request.Pod)
+		l.add(&entry{Request: *request, node: node, assumed: request})
 	}
 }
 
-// IsAssumed reports whether a pod is charged although it has not been seen bound.
-func (l *Ledger) IsAssumed(pod *corev1.Pod) bool {
+// Holds reports whether a pod is still charged on the strength of that very request.
+func (l *Ledger) Holds(request *Request) bool {
+	e := l.find(request.Pod)
+	return e != nil && e.assumed == request
+}
+
+// Forget undoes Assume, unless the pod has since been bound or assumed again.
+func (l *Ledger) Forget(request *Request) {
+	if l.Holds(request) {
+		l.RemovePod(request.Pod)
+	}
+}
+
+// HasQuota reports whether a namespace has any quota.
+func (l *Ledger) HasQuota(namespace string) bool {
+	ns := l.namespaces[namespace]
+	return ns != nil && len(ns.accounts) > 0
+}
+
+func (l *Ledger) isBound(pod *corev1.Pod) bool {
 	e := l.find(pod)
-	return e != nil && e.assumed
-}
-
-// Forget undoes Assume, unless the pod has turned out to be bound.
-func (l *Ledger) Forget(pod *corev1.Pod) {
-	if l.IsAssumed(pod) {
-		l.RemovePod(pod)
-	}
+	return e != nil && e.assumed == nil
 }
 
 // RemovePod ends a pod's charge, if it has one.

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"slices"
 
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
@@ -31,14 +32,23 @@ func setDefaults(config *configv1.KubeSchedulerConfiguration) {
 	if len(config.Profiles) == 1 {
 		config.Profiles[0].SchedulerName = cmp.Or(config.Profiles[0].SchedulerName, ptr.To(name))
 	}
-	for _, profile := range config.Profiles {
-		if profile.Plugins == nil {
-			continue
-		}
-		for i := range profile.Plugins.MultiPoint.Enabled {
-			if plugin := &profile.Plugins.MultiPoint.Enabled[i]; plugin.Name == terminatingquota.Name {
-				plugin.Weight = cmp.Or(plugin.Weight, ptr.To[int32](terminatingquota.Weight))
-			}
-		}
+	for i := range config.Profiles {
+		completeProfile(&config.Profiles[i])
+	}
+}
+
+// completeProfile enables the plugin wherever a profile mentions it. With its
+// arguments alone it would enforce nothing, and with PreFilter alone it would overshoot.
+func completeProfile(profile *configv1.KubeSchedulerProfile) {
+	isOurs := func(plugin configv1.Plugin) bool { return plugin.Name == terminatingquota.Name }
+	profile.Plugins = cmp.Or(profile.Plugins, &configv1.Plugins{})
+	all := &profile.Plugins.MultiPoint
+	mentioned := slices.ContainsFunc(profile.Plugins.PreFilter.Enabled, isOurs) ||
+		slices.ContainsFunc(profile.PluginConfig, func(config configv1.PluginConfig) bool { return config.Name == terminatingquota.Name })
+	if mentioned && !slices.ContainsFunc(all.Enabled, isOurs) && !slices.ContainsFunc(all.Disabled, isOurs) {
+		all.Enabled = append(all.Enabled, configv1.Plugin{Name: terminatingquota.Name})
+	}
+	if i := slices.IndexFunc(all.Enabled, isOurs); i >= 0 {
+		all.Enabled[i].Weight = cmp.Or(all.Enabled[i].Weight, ptr.To[int32](terminatingquota.Weight))
 	}
 }

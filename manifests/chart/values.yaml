@@ -7,7 +7,7 @@ image:
 imagePullSecrets: []
 
 # The descheduler half. Its keys are at the top level, under the names that the
-# descheduler's own chart gives them, so existing values carry over.
+# descheduler's own chart gives them. That chart's other keys are refused.
 descheduler:
   enabled: true
 

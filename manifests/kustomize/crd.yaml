@@ -33,7 +33,7 @@ spec:
     - jsonPath: .status.summary.discounted
       name: Discounted
       type: string
-    - jsonPath: .status.waitingPods
+    - jsonPath: .status.waitingPodCount
       name: Waiting
       type: integer
     - jsonPath: .status.conditions[?(@.type=="NativeQuotaHeadroom")].status
@@ -199,7 +199,7 @@ spec:
             description: Status is what lifeboat-scheduler last counted.
             properties:
               conditions:
-                description: Conditions are Enforced and NativeQuotaHeadroom.
+                description: Conditions are Observed and NativeQuotaHeadroom.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -268,6 +268,10 @@ spec:
                 description: Discounted is what the terminating pods that are not
                   charged hold.
                 type: object
+              discountedPodCount:
+                description: DiscountedPodCount is the number of all those pods.
+                format: int32
+                type: integer
               discountedPods:
                 description: 'DiscountedPods are the pods behind Discounted: the first
                   100, by name.'
@@ -315,9 +319,9 @@ spec:
                 description: Used is what counts against the limit. It does not include
                   Discounted.
                 type: object
-              waitingPods:
-                description: WaitingPods is the number of pods that this quota keeps
-                  Pending.
+              waitingPodCount:
+                description: WaitingPodCount is the number of pods that this quota
+                  keeps Pending.
                 format: int32
                 type: integer
             type: object

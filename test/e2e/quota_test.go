@@ -42,7 +42,7 @@ func (w *world) awaitQuota(name, what string, check func(*v1alpha1.SchedulingQuo
 func (w *world) awaitSums(name, used, discounted string, waiting int32) {
 	w.Helper()
 	w.awaitQuota(name, fmt.Sprintf("show %q, %q and %d waiting", used, discounted, waiting), func(q *v1alpha1.SchedulingQuota) bool {
-		return q.Status.Summary == v1alpha1.Summary{Used: used, Discounted: discounted} && q.Status.WaitingPods == waiting
+		return q.Status.Summary == v1alpha1.Summary{Used: used, Discounted: discounted} && q.Status.WaitingPodCount == waiting
 	})
 }
 
@@ -122,7 +122,9 @@ func TestEachDiscountMode(t *testing.T) {
 }
 
 func TestAWaitingPodIsBoundAtTheDeadlineOfAPodThatOverruns(t *testing.T) {
-	w := newWorld(t, 4)
+	// Nothing else happens here: there are no other tests' pods, and no Lease is watched.
+	w := newSchedulerWorld(t, 2)
+	w.scheduler(w.Kubeconfig, "{silentAfter: 0}")
 	overrunning := w.pod("overrunning", cluster.WithOverrun(), cluster.WithGrace(3*time.Second))
 	w.quota("q", `{hard: {pods: "1"}}`)
 	waiting := w.submit("waiting")
@@ -184,6 +186,50 @@ func TestScopesOmissionsAndPreemption(t *testing.T) {
 	w.expectUntouched(filler)
 }
 
+func TestABurstPreemptsOnlyForThePodsThatTheQuotaAdmits(t *testing.T) {
+	w := newWorld(t, 4)
+	w.kubectl("create", "priorityclass", w.zone, "--value=1000")
+	whole := cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "32"})
+	others := w.inNewNamespace()
+	for _, node := range w.nodes {
+		others.pod(uniqueName("filler"), cluster.OnNode(node.Name), whole, cluster.WithOverrun())
+	}
+	w.quota("q", `{hard: {pods: "1"}}`)
+
+	for range w.nodes {
+		w.submit(uniqueName("important"), whole, func(pod *corev1.PodTemplateSpec) { pod.Spec.PriorityClassName = w.zone })
+	}
+	w.awaitSums("q", "pods: 1/1", "none", 3)
+
+	var victims []corev1.Pod
+	w.eventually("a preemption", func() bool {
+		victims = slices.DeleteFunc(others.pods(), func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil })
+		return len(victims) > 0
+	})
+	if len(victims) > 1 {
+		t.Fatalf("%d pods were preempted for one", len(victims))
+	}
+	others.kubectl("delete", "pod", victims[0].Name, "--force")
+	w.eventually("the nominee to be bound", func() bool {
+		return slices.ContainsFunc(w.pods(), func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" })
+	})
+}
+
+func TestAWaitingPodThatAnotherPluginRefusesBlocksNoOther(t *testing.T) {
+	w := newWorld(t, 1)
+	w.must(w.CreateClaim(w.ctx, w.namespace, "data", corev1.ReadWriteMany))
+	w.quota("q", `{hard: {pods: "0"}}`)
+	first := w.submit("a-first", cluster.WithClaim("data"))
+	w.awaitWaiting(first, "is full")
+	second := w.submit("b-second")
+	w.awaitWaiting(second, "is full")
+	w.kubectl("delete", "pvc", "data")
+
+	w.quota("q", `{hard: {pods: "1"}}`)
+
+	w.awaitBound(second)
+}
+
 func TestAConditionWarnsOfANativeQuotaWithoutHeadroom(t *testing.T) {
 	w := newWorld(t, 1)
 	w.quota("q", `{hard: {requests.cpu: "4"}}`)
@@ -195,6 +241,9 @@ func TestAConditionWarnsOfANativeQuotaWithoutHeadroom(t *testing.T) {
 
 	w.kubectl("patch", "resourcequota", "native", "-p", `{"spec":{"hard":{"cpu":"6"}}}`)
 	w.kubectl("wait", "schedulingquota/q", "--for=condition=NativeQuotaHeadroom=True")
+
+	w.pod("large", cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "3"}))
+	w.kubectl("wait", "schedulingquota/q", "--for=condition=NativeQuotaHeadroom=False")
 }
 
 func TestTheAPIServerRefusesAnInvalidQuota(t *testing.T) {

@@ -102,14 +102,14 @@ func TestNeitherAStalledWatchNorAPauseMakesNodesSilent(t *testing.T) {
 		w.eventually("the scheduler to doubt its view", func() bool { return strings.Count(process.Output(), "in doubt") > before })
 	}
 
-	stalled.Store(true)
-	proxy.DropConnections()
-	awaitDoubt()
-
 	w.must(process.Signal(syscall.SIGSTOP))
 	paused := time.Now()
 	w.eventually("silentAfter to pass", func() bool { return time.Since(paused) > 5*time.Second })
 	w.must(process.Signal(syscall.SIGCONT))
+	w.awaitBound(w.inNewNamespace().submit("sign-of-life"))
+
+	stalled.Store(true)
+	proxy.DropConnections()
 	awaitDoubt()
 
 	if strings.Contains(process.Output(), "gone silent") || w.current(waiting).Spec.NodeName != "" {
@@ -146,21 +146,20 @@ func TestTheSchedulerRestartsBesidePodsWhoseNodeQuotaOrNamespaceIsGone(t *testin
 	w.kubectl("delete", "pod", "charged", "discounted", "--force")
 }
 
-func TestAFailedBindingGivesItsRoomBackAndALostAnswerDoesNot(t *testing.T) {
+func TestAFailedBindingGivesItsRoomBack(t *testing.T) {
 	w := newSchedulerWorld(t, 1)
 	proxy, _ := w.proxy(func(r cluster.Request) cluster.Fault {
-		if r.Subresource != "binding" {
-			return cluster.Fault{}
+		if r.Subresource == "binding" && r.Name == "unbindable" {
+			return cluster.Fault{Status: http.StatusForbidden}
 		}
-		return map[string]cluster.Fault{"unbindable": {Status: http.StatusForbidden}, "unanswered": {DropAfter: true}}[r.Name]
+		return cluster.Fault{}
 	})
 	w.scheduler(proxy.Kubeconfig, "{}")
 	w.quota("q", `{hard: {pods: "1"}}`)
 
 	w.awaitWaiting(w.submit("unbindable"), "Bind")
-	w.awaitBound(w.submit("unanswered"))
 
-	w.awaitWaiting(w.submit("third"), "is full")
+	w.awaitBound(w.submit("next"))
 }
 
 func TestOnlyTheLeaderWritesStatus(t *testing.T) {

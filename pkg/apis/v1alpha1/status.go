@@ -7,9 +7,9 @@ import (
 
 // The types of a SchedulingQuota's conditions.
 const (
-	// ConditionEnforced is True once a scheduler has taken up the quota. Its
+	// ConditionObserved is True once a scheduler has taken up the quota. Its
 	// observedGeneration tells which version of the spec that was.
-	ConditionEnforced = "Enforced"
+	ConditionObserved = "Observed"
 	// ConditionNativeQuotaHeadroom is False while a ResourceQuota in the namespace
 	// would refuse a replacement pod before it reaches the scheduler.
 	ConditionNativeQuotaHeadroom = "NativeQuotaHeadroom"
@@ -30,15 +30,19 @@ type SchedulingQuotaStatus struct {
 	// +listType=atomic
 	DiscountedPods []DiscountedPod `json:"discountedPods,omitempty"`
 
-	// WaitingPods is the number of pods that this quota keeps Pending.
+	// DiscountedPodCount is the number of all those pods.
 	// +optional
-	WaitingPods int32 `json:"waitingPods"`
+	DiscountedPodCount int32 `json:"discountedPodCount"`
+
+	// WaitingPodCount is the number of pods that this quota keeps Pending.
+	// +optional
+	WaitingPodCount int32 `json:"waitingPodCount"`
 
 	// Summary has the sums as text, for kubectl's columns. Do not parse it.
 	// +optional
 	Summary Summary `json:"summary,omitzero"`
 
-	// Conditions are Enforced and NativeQuotaHeadroom.
+	// Conditions are Observed and NativeQuotaHeadroom.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

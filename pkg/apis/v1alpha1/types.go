@@ -15,7 +15,7 @@ import (
 // +kubebuilder:printcolumn:name="Discount",type=string,JSONPath=`.spec.discount`
 // +kubebuilder:printcolumn:name="Used",type=string,JSONPath=`.status.summary.used`
 // +kubebuilder:printcolumn:name="Discounted",type=string,JSONPath=`.status.summary.discounted`
-// +kubebuilder:printcolumn:name="Waiting",type=integer,JSONPath=`.status.waitingPods`
+// +kubebuilder:printcolumn:name="Waiting",type=integer,JSONPath=`.status.waitingPodCount`
 // +kubebuilder:printcolumn:name="Headroom",type=string,JSONPath=`.status.conditions[?(@.type=="NativeQuotaHeadroom")].status`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type SchedulingQuota struct {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/ledger"
@@ -22,6 +23,8 @@ type books struct {
 	ledger  *ledger.Ledger
 	waiting waitingRoom
 	silence silence
+	// nominees are the pods that are charged while their victims go.
+	nominees map[types.UID]*ledger.Request
 }
 
 func newBooks(silentAfter time.Duration, clock clock.Clock) *books {
@@ -30,6 +33,7 @@ func newBooks(silentAfter time.Duration, clock clock.Clock) *books {
 		attention: make(chan struct{}, 1),
 		ledger:    ledger.New(clock.Now()),
 		waiting:   newWaitingRoom(),
+		nominees:  map[types.UID]*ledger.Request{},
 		silence:   silence{after: silentAfter, nodes: map[string]*hearing{}},
 	}
 }
@@ -55,14 +59,15 @@ func (b *books) unlock() {
 func (b *books) check(pod *corev1.Pod) (*cycle, []ledger.Refusal) {
 	b.lock()
 	defer b.unlock()
-	seen := &cycle{request: ledger.Request{Pod: pod}, down: b.ledger.Down(), silent: b.ledger.Silent()}
+	b.endNomination(pod)
+	seen := &cycle{request: ledger.Request{Pod: pod}, hasQuota: b.ledger.HasQuota(pod.Namespace), down: b.ledger.Down(), silent: b.ledger.Silent()}
 	return seen, b.admit(&seen.request)
 }
 
-func (b *books) reserve(request ledger.Request, node string) []ledger.Refusal {
+func (b *books) reserve(request *ledger.Request, node string) []ledger.Refusal {
 	b.lock()
 	defer b.unlock()
-	refusals := b.admit(&request)
+	refusals := b.admit(request)
 	if len(refusals) == 0 {
 		b.ledger.Assume(request, node)
 	}
@@ -81,17 +86,30 @@ func (b *books) admit(request *ledger.Request) []ledger.Refusal {
 	return refusals
 }
 
-func (b *books) forget(pod *corev1.Pod) {
+func (b *books) hold(request *ledger.Request, node string) {
 	b.lock()
 	defer b.unlock()
-	b.ledger.Forget(pod)
+	b.ledger.Assume(request, node)
+	b.nominees[request.Pod.UID] = request
 }
 
-// isAssumed reports whether a pod is charged on the scheduler's word alone.
-func (b *books) isAssumed(pod *corev1.Pod) bool {
+func (b *books) endNomination(pod *corev1.Pod) {
+	if request := b.nominees[pod.UID]; request != nil {
+		b.ledger.Forget(request)
+		delete(b.nominees, pod.UID)
+	}
+}
+
+func (b *books) forget(request *ledger.Request) {
 	b.lock()
 	defer b.unlock()
-	return b.ledger.IsAssumed(pod)
+	b.ledger.Forget(request)
+}
+
+func (b *books) holds(request *ledger.Request) bool {
+	b.lock()
+	defer b.unlock()
+	return b.ledger.Holds(request)
 }
 
 func (b *books) isWaiting(pod *corev1.Pod) bool {
@@ -106,6 +124,7 @@ func (b *books) setPod(pod *corev1.Pod) {
 	b.ledger.SetPod(pod)
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
 		b.waiting.dismiss(pod)
+		b.endNomination(pod)
 	} else {
 		b.waiting.update(pod)
 	}
@@ -116,6 +135,7 @@ func (b *books) removePod(pod *corev1.Pod) {
 	defer b.unlock()
 	b.ledger.RemovePod(pod)
 	b.waiting.dismiss(pod)
+	b.endNomination(pod)
 }
 
 func (b *books) setNode(node *corev1.Node) {

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/utils/clock"
 )
 
 const (
@@ -34,7 +33,7 @@ func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, f
 		case err != nil:
 			return nil, fmt.Errorf("invalid arguments: %w", err)
 		case shared == nil:
-			p := newPlugin(handle, silentAfter, clock.RealClock{})
+			p := newPlugin(ctx, handle, silentAfter)
 			if err := p.start(ctx, handle, leading); err != nil {
 				return nil, err
 			}

@@ -11,6 +11,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 )
 
 const probeTimeout = 2 * time.Second
@@ -104,7 +105,8 @@ func (s leaseStore) Replace(objects []any, _ string) error {
 func (b *books) hear(lease *coordinationv1.Lease) {
 	b.lock()
 	defer b.unlock()
-	if b.silence.hear(lease.Name, renewTime(lease), b.clock.Now()) {
+	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	if b.silence.hear(lease.Name, renewTime(lease), duration, b.clock.Now()) {
 		b.ledger.SetSilent(lease.Name, false)
 	}
 }

@@ -7,39 +7,43 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/ledger"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 const stateKey fwk.StateKey = Name
 
 type plugin struct {
-	books  *books
-	client kubernetes.Interface
-	nodes  corelisters.NodeLister
+	// lifetime bounds the work that outlasts a cycle.
+	lifetime  context.Context
+	books     *books
+	client    kubernetes.Interface
+	nodes     corelisters.NodeLister
+	pods      corelisters.PodLister
+	nominator fwk.PodNominator
 	// synced is closed once the books hold every pod, node and quota.
 	synced chan struct{}
 	// scheduling is closed by the first cycle, which only a leader runs.
 	scheduling   chan struct{}
 	onFirstCycle sync.Once
+	// unplaced is a pod that fitted its quotas and has not reached Reserve. Cycles run one at a time.
+	unplaced *ledger.Request
 }
 
-var (
-	_ fwk.PreFilterPlugin = (*plugin)(nil)
-	_ fwk.ReservePlugin   = (*plugin)(nil)
-)
+var _ fwk.PreFilterPlugin = (*plugin)(nil)
 
-func newPlugin(handle fwk.Handle, silentAfter time.Duration, clock clock.Clock) *plugin {
+func newPlugin(ctx context.Context, handle fwk.Handle, silentAfter time.Duration) *plugin {
+	core := handle.SharedInformerFactory().Core().V1()
 	return &plugin{
-		books:      newBooks(silentAfter, clock),
-		client:     handle.ClientSet(),
-		nodes:      handle.SharedInformerFactory().Core().V1().Nodes().Lister(),
+		lifetime:   ctx,
+		books:      newBooks(silentAfter, clock.RealClock{}),
+		nodes:      core.Nodes().Lister(),
+		pods:       core.Pods().Lister(),
+		nominator:  handle,
 		synced:     make(chan struct{}),
 		scheduling: make(chan struct{}),
 	}
@@ -49,6 +53,7 @@ func newPlugin(handle fwk.Handle, silentAfter time.Duration, clock clock.Clock) 
 // room from a node's death is therefore kept off that node.
 type cycle struct {
 	request      ledger.Request
+	hasQuota     bool
 	down, silent ledger.NodeSet
 }
 
@@ -65,19 +70,23 @@ func readCycle(state fwk.CycleState) (*cycle, *fwk.Status) {
 func (p *plugin) Name() string { return Name }
 
 // PreFilter keeps a pod waiting while it does not fit a quota.
-func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	p.onFirstCycle.Do(func() { close(p.scheduling) })
 	select {
 	case <-p.synced:
 	case <-ctx.Done():
 		return nil, fwk.AsStatus(ctx.Err())
 	}
+	p.holdForNominee(nodes)
 	seen, refusals := p.books.check(pod)
 	state.Write(stateKey, seen)
-	switch {
-	case len(refusals) > 0:
-		return nil, waitForQuota(refusals)
-	case len(seen.down) == 0:
+	if len(refusals) > 0 {
+		return nil, p.keepWaiting(pod, refusals)
+	}
+	if seen.hasQuota {
+		p.unplaced = &seen.request
+	}
+	if len(seen.down) == 0 {
 		return nil, fwk.NewStatus(fwk.Skip) // Filter has nothing to refuse.
 	}
 	return nil, nil
@@ -85,42 +94,19 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 
 func (p *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
-// Reserve checks again and charges the pod, in one step.
-func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
-	seen, status := readCycle(state)
-	if status != nil {
-		return status
-	}
-	if p.refusesNode(ctx, pod, node) {
-		// An error, so that the pod is tried again without waiting for an event.
-		return fwk.AsStatus(fmt.Errorf("node %s has just gone down", node))
-	}
-	if refusals := p.books.reserve(seen.request, node); len(refusals) > 0 {
-		return waitForQuota(refusals)
-	}
-	return nil
-}
-
-// Unreserve gives back a pod's room. A binding whose answer was lost may have
-// taken place all the same, so it asks first.
-func (p *plugin) Unreserve(ctx context.Context, _ fwk.CycleState, pod *corev1.Pod, _ string) {
-	if !p.books.isAssumed(pod) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	current, err := p.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
-	if err == nil && current.UID == pod.UID && current.Spec.NodeName != "" && !verdict.IsFinished(current) {
-		return // The informer will confirm it.
-	}
-	p.books.forget(pod)
-}
-
-// waitForQuota is unresolvable, as preemption would otherwise kill pods to no end.
-func waitForQuota(refusals []ledger.Refusal) *fwk.Status {
+// keepWaiting is unresolvable, as preemption would otherwise kill pods to no end.
+func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []ledger.Refusal) *fwk.Status {
+	p.dropIfGone(pod)
 	status := fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
 	for _, refusal := range refusals {
 		status.AppendReason(refusal.Message)
 	}
 	return status
+}
+
+// dropIfGone follows an entry in the books for a pod whose deletion may have been delivered before it.
+func (p *plugin) dropIfGone(pod *corev1.Pod) {
+	if current, err := p.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || current.UID != pod.UID {
+		p.books.removePod(pod)
+	}
 }

@@ -16,6 +16,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/ledger"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -43,6 +44,7 @@ type modelPod struct {
 	cpu                  int64
 	bounded              bool
 	deadline             time.Time
+	reserved             *ledger.Request
 }
 
 type modelQuota struct {
@@ -195,13 +197,13 @@ func (m *model) changePod() {
 	case step == 0:
 		delete(m.pods, key)
 		m.deliverDelete(m.onPod, old)
-		m.books.forget(old) // The Unreserve that follows a binding to a deleted pod.
+		m.unreserve(p) // The Unreserve that follows a binding to a deleted pod.
 		return
 	case step == 1: // A relist shows another pod under the name.
 		m.pods[key] = fresh
 	case p.assumedOn != "" && step < 5:
 		p.assumedOn = ""
-		m.books.forget(old)
+		m.unreserve(p)
 	case p.assumedOn != "" && step < 10:
 		p.node, p.assumedOn = p.assumedOn, ""
 	case p.assumedOn != "": // An update that does not yet show the binding.
@@ -214,11 +216,17 @@ func (m *model) changePod() {
 	case step == 5:
 		p.bounded = true
 	case step == 6:
-		m.books.forget(old) // A late Unreserve must not release a bound pod.
+		m.unreserve(p) // A late Unreserve must not release a bound pod.
 	default:
 		p.deadline = m.clock.Now().Add(time.Duration(m.r.IntN(20)) * time.Second)
 	}
 	m.onPod.OnUpdate(old, m.pods[key].object())
+}
+
+func (m *model) unreserve(p *modelPod) {
+	if p.reserved != nil {
+		m.books.forget(p.reserved)
+	}
 }
 
 // schedule lets the cluster change between PreFilter and Reserve.
@@ -233,11 +241,11 @@ func (m *model) schedule(p *modelPod) {
 	}
 	[]func(){m.changeNode, m.changeQuota, func() {}}[m.r.IntN(3)]()
 	node, fits := m.name("node", 3), m.fits(p)
-	if refusals = m.books.reserve(seen.request, node); len(refusals) == 0 != fits {
+	if refusals = m.books.reserve(&seen.request, node); len(refusals) == 0 != fits {
 		m.Fatalf("Reserve says %v of %+v", refusals, p)
 	}
 	if fits {
-		p.assumedOn = node
+		p.assumedOn, p.reserved = node, &seen.request
 		m.bindings++
 	}
 }

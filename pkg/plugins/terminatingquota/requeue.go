@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 )
@@ -15,13 +14,15 @@ const (
 	// requeuePace lets a burst of changes be looked at together.
 	requeuePace = 20 * time.Millisecond
 	// requeueIdle is the longest sleep. Deadlines that turn up meanwhile cut it short.
-	requeueIdle = time.Minute
+	requeueIdle = time.Hour
+	// wakePatience is how long room is set aside for a pod that was woken. Another
+	// plugin may refuse it before this one sees it again.
+	wakePatience = time.Second
 )
 
 // requeuer wakes waiting pods when there is room for them.
 type requeuer struct {
 	books     *books
-	pods      corelisters.PodLister
 	activator fwk.PodActivator
 	// changed is told of each namespace whose sums may have changed.
 	changed func(namespace string)
@@ -48,11 +49,6 @@ func (r requeuer) step(logger klog.Logger) time.Duration {
 	}
 	wake := map[string]*corev1.Pod{}
 	for _, pod := range fitting {
-		// A pod that was deleted during its last cycle was seated after its delete event.
-		if current, err := r.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || current.UID != pod.UID || current.DeletionTimestamp != nil || current.Spec.NodeName != "" {
-			r.books.dismiss(pod)
-			continue
-		}
 		wake[string(pod.UID)] = pod
 	}
 	if len(wake) > 0 {
@@ -68,23 +64,42 @@ func (r requeuer) step(logger klog.Logger) time.Duration {
 // review returns the namespaces that have changed, and only as many of their
 // waiting pods as fit together. Whatever becomes of those is another change, so
 // the rest get their turn.
-func (b *books) review() (namespaces []string, fitting []*corev1.Pod, nextDeadline time.Time) {
+func (b *books) review() (namespaces []string, fitting []*corev1.Pod, next time.Time) {
 	b.lock()
 	defer b.unlock()
+	now := b.clock.Now()
+	b.dismissUnreturned(now)
 	namespaces = sets.List(b.waiting.changed.Insert(b.ledger.Changed()...))
 	clear(b.waiting.changed)
 	for _, namespace := range namespaces {
-		if requests := b.waiting.inOrder(namespace); len(requests) > 0 {
-			for _, request := range b.ledger.Admissible(namespace, requests) {
+		requests := b.waiting.inOrder(namespace)
+		if len(requests) == 0 {
+			continue
+		}
+		for _, request := range b.ledger.Admissible(namespace, requests) {
+			if w := b.waiting.find(request.Pod); w.woken.IsZero() {
+				w.woken = now
+				b.waiting.wakings = append(b.waiting.wakings, waking{w, now})
 				fitting = append(fitting, request.Pod)
 			}
 		}
 	}
-	return namespaces, fitting, b.ledger.NextDeadline()
+	next = b.ledger.NextDeadline()
+	if len(b.waiting.wakings) > 0 {
+		if due := b.waiting.wakings[0].at.Add(wakePatience); next.IsZero() || due.Before(next) {
+			next = due
+		}
+	}
+	return namespaces, fitting, next
 }
 
-func (b *books) dismiss(pod *corev1.Pod) {
-	b.lock()
-	defer b.unlock()
-	b.waiting.dismiss(pod)
+func (b *books) dismissUnreturned(now time.Time) {
+	for len(b.waiting.wakings) > 0 && now.Sub(b.waiting.wakings[0].at) >= wakePatience {
+		first := b.waiting.wakings[0]
+		b.waiting.wakings = b.waiting.wakings[1:]
+		if first.woken.Equal(first.at) && b.waiting.find(first.Pod) == first.waiter {
+			b.waiting.dismiss(first.Pod)
+			quotaWait.Observe(first.at.Sub(first.since).Seconds())
+		}
+	}
 }

@@ -17,18 +17,22 @@ type hearing struct {
 	// renewed is by the node's own clock, and only ever compared for equality.
 	renewed time.Time
 	at      time.Time
-	silent  bool
+	// slack is added for a kubelet that is set to renew less often than usual.
+	slack  time.Duration
+	silent bool
 }
 
 // hear records a Lease, and reports whether that ends a silence.
-func (s *silence) hear(node string, renewed, now time.Time) (ended bool) {
+func (s *silence) hear(node string, renewed time.Time, duration time.Duration, now time.Time) (ended bool) {
+	const usualDuration = 40 * time.Second
+	slack := max(0, duration-usualDuration) / 4 // A kubelet renews four times in its Lease's duration.
 	h := s.nodes[node]
 	switch {
 	case h == nil:
-		s.nodes[node] = &hearing{renewed: renewed, at: now}
+		s.nodes[node] = &hearing{renewed: renewed, at: now, slack: slack}
 	case !h.renewed.Equal(renewed):
 		ended = h.silent
-		*h = hearing{renewed: renewed, at: now}
+		*h = hearing{renewed: renewed, at: now, slack: slack}
 	}
 	return ended
 }
@@ -44,7 +48,7 @@ func (s *silence) suspects(now time.Time, isUp func(node string) bool) (nodes []
 			continue
 		}
 		up++
-		if due := h.at.Add(s.after); now.Before(due) {
+		if due := h.at.Add(s.after + h.slack); now.Before(due) {
 			if due.Before(next) {
 				next = due
 			}
@@ -62,7 +66,7 @@ func (s *silence) suspects(now time.Time, isUp func(node string) bool) (nodes []
 // now silent, or else whether the read shows the watch to be behind.
 func (s *silence) confirm(node string, renewed, now time.Time) (silent, behind bool) {
 	h := s.nodes[node]
-	if h == nil || now.Before(h.at.Add(s.after)) {
+	if h == nil || now.Before(h.at.Add(s.after+h.slack)) {
 		return false, false
 	}
 	h.silent = h.renewed.Equal(renewed)

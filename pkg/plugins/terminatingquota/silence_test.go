@@ -13,10 +13,10 @@ func TestSilence(t *testing.T) {
 	start := func(renewing ...string) *silence {
 		s := &silence{after: 15 * time.Second, nodes: map[string]*hearing{}}
 		for _, node := range []string{"a", "b", "c", "d"} {
-			s.hear(node, longAgo, at(0))
+			s.hear(node, longAgo, 40*time.Second, at(0))
 		}
 		for _, node := range renewing {
-			s.hear(node, longAgo.Add(time.Second), at(10))
+			s.hear(node, longAgo.Add(time.Second), 40*time.Second, at(10))
 		}
 		return s
 	}
@@ -28,12 +28,19 @@ func TestSilence(t *testing.T) {
 	})
 	t.Run("a relist is no renewal, and a renewal ends silence", func(t *testing.T) {
 		s := start("b", "c", "d")
-		s.hear("a", longAgo, at(10))
+		s.hear("a", longAgo, 40*time.Second, at(10))
 		if nodes, _, doubt := s.suspects(at(15), allUp); !slices.Equal(nodes, []string{"a"}) || doubt {
 			t.Fatalf("suspects %v, doubt %t", nodes, doubt)
 		}
-		if silent, _ := s.confirm("a", longAgo, at(15)); !silent || !s.hear("a", at(16), at(16)) {
+		if silent, _ := s.confirm("a", longAgo, at(15)); !silent || !s.hear("a", at(16), 40*time.Second, at(16)) {
 			t.Error("want silence, then its end")
+		}
+	})
+	t.Run("a kubelet that renews less often gets longer", func(t *testing.T) {
+		s := start("b", "c", "d")
+		s.hear("a", at(0), 2*time.Minute, at(0))
+		if nodes, _, _ := s.suspects(at(24), allUp); len(nodes) > 0 {
+			t.Errorf("suspects %v before its next renewal was due", nodes)
 		}
 	})
 	t.Run("a newer Lease shows that the watch is behind", func(t *testing.T) {

@@ -24,6 +24,7 @@ func (p *plugin) start(ctx context.Context, handle fwk.Handle, leading <-chan st
 	if err != nil {
 		return err
 	}
+	p.client = client
 	quotas, err := quotaclient.New(config)
 	if err != nil {
 		return err
@@ -46,8 +47,7 @@ func (p *plugin) start(ctx context.Context, handle fwk.Handle, leading <-chan st
 			return
 		}
 		close(p.synced)
-		pods := handle.SharedInformerFactory().Core().V1().Pods().Lister()
-		go requeuer{books: p.books, pods: pods, activator: handle, changed: status.enqueue}.run(ctx)
+		go requeuer{books: p.books, activator: handle, changed: status.enqueue}.run(ctx)
 		select {
 		case <-ctx.Done():
 		case <-leading:

@@ -95,7 +95,7 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 	natives, err := corelisters.NewResourceQuotaLister(w.natives.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
 	errs := []error{err}
 	for _, s := range w.books.statements(namespace) {
-		status := statusOf(s, headroom(s.Quota, natives, w.natives.HasSynced()), w.books.clock.Now())
+		status := statusOf(s, headroom(s.Balance, natives, w.natives.HasSynced()), w.books.clock.Now())
 		if equality.Semantic.DeepEqual(status, s.Quota.Status) {
 			continue
 		}
@@ -109,30 +109,31 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 
 func statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
 	status := v1alpha1.SchedulingQuotaStatus{
-		Used:           s.Used,
-		Discounted:     s.Discounted,
-		DiscountedPods: s.DiscountedPods[:min(len(s.DiscountedPods), maxDiscountedPods)],
-		WaitingPods:    s.waiting,
-		Summary:        s.Summary(),
-		Conditions:     slices.Clone(s.Quota.Status.Conditions),
+		Used:               s.Used,
+		Discounted:         s.Discounted,
+		DiscountedPods:     s.DiscountedPods[:min(len(s.DiscountedPods), maxDiscountedPods)],
+		DiscountedPodCount: int32(len(s.DiscountedPods)),
+		WaitingPodCount:    s.waiting,
+		Summary:            s.Summary(),
+		Conditions:         slices.Clone(s.Quota.Status.Conditions),
 	}
-	enforced := metav1.Condition{
-		Type: v1alpha1.ConditionEnforced, Status: metav1.ConditionTrue, Reason: "Counted",
+	observed := metav1.Condition{
+		Type: v1alpha1.ConditionObserved, Status: metav1.ConditionTrue, Reason: "Counted",
 		Message: "Pods that are scheduled with " + Name + " wait for room in this quota",
 	}
-	for _, condition := range []metav1.Condition{enforced, headroom} {
+	for _, condition := range []metav1.Condition{observed, headroom} {
 		condition.ObservedGeneration, condition.LastTransitionTime = s.Quota.Generation, metav1.NewTime(now)
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	return status
 }
 
-func headroom(q *v1alpha1.SchedulingQuota, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
+func headroom(balance ledger.Balance, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
 	slices.SortFunc(natives, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
 	var reasons []string
 	for _, native := range natives {
-		reasons = append(reasons, ledger.NoHeadroom(q, native)...)
+		reasons = append(reasons, balance.NoHeadroom(native)...)
 	}
 	switch {
 	case !known:

@@ -18,12 +18,21 @@ type waitingRoom struct {
 	byNamespace map[string]map[types.UID]*waiter
 	// changed are the namespaces whose waiters have changed.
 	changed sets.Set[string]
+	// wakings are the recent ones, oldest first.
+	wakings []waking
+}
+
+type waking struct {
+	*waiter
+	at time.Time
 }
 
 type waiter struct {
 	ledger.Request
 	refusals []ledger.Refusal
 	since    time.Time
+	// woken is when the pod was last sent back to the scheduler, unless it has returned.
+	woken time.Time
 }
 
 func newWaitingRoom() waitingRoom {
@@ -44,7 +53,7 @@ func (r *waitingRoom) seat(request ledger.Request, refusals []ledger.Refusal, no
 		w = &waiter{since: now}
 		r.byNamespace[pod.Namespace][pod.UID] = w
 	}
-	w.Request, w.refusals = request, refusals
+	w.Request, w.refusals, w.woken = request, refusals, time.Time{}
 	r.changed.Insert(pod.Namespace)
 }
 

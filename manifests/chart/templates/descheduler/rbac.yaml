@@ -65,7 +65,7 @@ rules:
     verbs: [watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
-    verbs: [get]
+    verbs: [get, list, watch] # A dry run of stock plugins mirrors them.
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
