@@ -95,6 +95,14 @@ func (p *Policy) Recovers() bool {
 	})
 }
 
+// HasStockPlugins reports whether any profile enables a plugin for upstream's loop.
+func (p *Policy) HasStockPlugins() bool {
+	return slices.ContainsFunc(p.versioned.Profiles, func(profile v1alpha2.DeschedulerProfile) bool {
+		return slices.ContainsFunc(slices.Concat(profile.Plugins.Deschedule.Enabled, profile.Plugins.Balance.Enabled),
+			func(name string) bool { return name != notreadynodes.PluginName })
+	})
+}
+
 // RemovesFinalizers reports whether any profile has removeFinalizers, which needs a permission of its own.
 func (p *Policy) RemovesFinalizers() bool {
 	return slices.ContainsFunc(p.versioned.Profiles, func(profile v1alpha2.DeschedulerProfile) bool {

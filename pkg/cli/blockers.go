@@ -112,8 +112,9 @@ func (o *obstacles) fullQuotas(pod *corev1.Pod) []blocker {
 	var blockers []blocker
 	for i := range o.quotas {
 		q := &o.quotas[i]
-		discounted := slices.ContainsFunc(q.Status.DiscountedPods, func(p v1alpha1.DiscountedPod) bool { return p.Name == pod.Name })
-		if q.Namespace != pod.Namespace || discounted || !usage.InScope(pod, ledger.Scopes(q)) {
+		// On a down node, every mode but None discounts a terminating pod.
+		discounted := pod.DeletionTimestamp != nil && q.Spec.Discount != v1alpha1.DiscountNone
+		if q.Namespace != pod.Namespace || discounted || pod.Spec.SchedulerName == corev1.DefaultSchedulerName || !usage.InScope(pod, ledger.Scopes(q)) {
 			continue
 		}
 		if full := noRoomFor(usage.Of(pod), q.Status.Used, q.Spec.Hard); full != "" {

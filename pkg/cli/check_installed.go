@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/robfig/cron/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -77,23 +78,23 @@ func (i installation) flag(name string) (value string) {
 	return value
 }
 
+// cronJobHealth fails when a run that was due has not succeeded, whether or not it ever started.
 func cronJobHealth(job *batchv1.CronJob, now time.Time) (outcome, string) {
 	const patience = 5 * time.Minute
-	started, succeeded := job.Status.LastScheduleTime, job.Status.LastSuccessfulTime
+	succeeded := job.Status.LastSuccessfulTime
+	since := ptr.Deref(succeeded, job.CreationTimestamp).Time
+	schedule, err := cron.ParseStandard("CRON_TZ=" + ptr.Deref(job.Spec.TimeZone, "UTC") + " " + job.Spec.Schedule)
 	switch {
 	case ptr.Deref(job.Spec.Suspend, false):
 		return failed, "is suspended"
-	case succeeded == nil && (started == nil || now.Sub(job.CreationTimestamp.Time) < patience):
-		return warned, "has not finished a run yet"
+	case err != nil:
+		return warned, "has a schedule that cannot be judged: " + err.Error()
+	case now.Sub(schedule.Next(since)) > patience:
+		return failed, fmt.Sprintf("has had no successful run for %s; see its Events and its pods' logs", age(since, now))
 	case succeeded == nil:
-		return failed, "has never had a successful run; see its pods' logs and Events"
-	case succeeded.Before(started) && now.Sub(succeeded.Time) > patience && len(job.Status.Active) == 1 && now.Sub(started.Time) < 15*time.Second:
-		// On a slow schedule, the last success is old whenever a run has just begun.
-		return warned, fmt.Sprintf("is running, and last succeeded %s ago", age(succeeded.Time, now))
-	case succeeded.Before(started) && now.Sub(succeeded.Time) > patience:
-		return failed, fmt.Sprintf("has had no successful run for %s; see its pods' logs and Events", age(succeeded.Time, now))
+		return warned, "has not finished a run yet"
 	}
-	return passed, fmt.Sprintf("last succeeded %s ago", age(succeeded.Time, now))
+	return passed, fmt.Sprintf("last succeeded %s ago", age(since, now))
 }
 
 func deploymentHealth(deployment *appsv1.Deployment) (outcome, string) {

@@ -57,6 +57,9 @@ func deschedulerNeeds(half installation) []permission {
 	if half.policy != nil && half.policy.RemovesFinalizers() {
 		needs = append(needs, need("", "pods", "patch")...)
 	}
+	if half.policy != nil && half.policy.HasStockPlugins() {
+		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"), need("", "persistentvolumeclaims", "list", "watch"))
+	}
 	if half.flag("descheduling-interval") != "" {
 		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"), need(corev1.NamespaceNodeLease, leases, "list", "watch"))
 	}
@@ -105,7 +108,7 @@ func (r *checks) addPermissions(ctx context.Context, c *cluster, half installati
 			r.add(name, unlessForbidden(err), "could not be checked: %v", err)
 			return
 		}
-		if !review.Status.Allowed {
+		if !review.Status.Allowed && !slices.Contains(missing, describePermission(wanted)) {
 			missing = append(missing, describePermission(wanted))
 		}
 	}

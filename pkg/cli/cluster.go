@@ -62,6 +62,16 @@ func connect(flags *genericclioptions.ConfigFlags) (*cluster, error) {
 	return c, nil
 }
 
+// completeness ends each answer, so that a script cannot take "unknown" for "none".
+type completeness struct {
+	Complete bool     `json:"complete"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+func (c *cluster) completeness() completeness {
+	return completeness{Complete: len(c.warnings) == 0, Warnings: c.warnings}
+}
+
 // warn notes that the answer is partial.
 func (c *cluster) warn(format string, args ...any) {
 	if warning := text.Clean(fmt.Sprintf(format, args...)); !slices.Contains(c.warnings, warning) {

@@ -34,7 +34,7 @@ func Run(args []string, streams genericiooptions.IOStreams) int {
 type app struct {
 	streams genericiooptions.IOStreams
 	flags   *genericclioptions.ConfigFlags
-	clock   clock.PassiveClock
+	clock   clock.Clock
 	connect func() (*cluster, error)
 
 	output        format

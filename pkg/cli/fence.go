@@ -2,11 +2,9 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -50,6 +48,9 @@ func (a *app) fence(ctx context.Context, name string, yes bool) error {
 	if err := a.previewFence(ctx, c, name); err != nil {
 		return err
 	}
+	if err := a.listenFor(ctx, shown); err != nil {
+		return err
+	}
 	if !yes && !a.confirm(ctx, fmt.Sprintf("Is node %s powered off? If it is running, these pods will run twice. [y/N] ", name)) {
 		return errors.New("not fenced; answer y, or pass --yes")
 	}
@@ -67,8 +68,24 @@ func (a *app) fence(ctx context.Context, name string, yes bool) error {
 		return err
 	}
 	a.say("node/%s fenced", name)
-	a.say("The descheduler takes the fence off when the node returns. To do so yourself: kubectl lifeboat unfence %s", name)
+	a.say("A descheduler that covers this node takes the fence off when it returns. If none does, run: kubectl lifeboat unfence %s", name)
 	return nil
+}
+
+// listenFor gives a kubelet that last said Ready=False time to renew its Lease.
+// Only the clocks have shown that Lease to be stale, and they may be wrong.
+func (a *app) listenFor(ctx context.Context, node *corev1.Node) error {
+	const renewal = 12 * time.Second
+	if ready, _ := verdict.Readiness(node); ready != corev1.ConditionFalse {
+		return nil
+	}
+	a.say("Kubernetes has not lost contact with the node yet. Listening for its kubelet for %s.", renewal)
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-a.clock.After(renewal):
+		return nil
+	}
 }
 
 func (a *app) fenceable(ctx context.Context, c *cluster, name string) (*corev1.Node, *coordinationv1.Lease, error) {
@@ -96,68 +113,6 @@ func (c *cluster) existingNode(ctx context.Context, name string) (*corev1.Node, 
 		return nil, fmt.Errorf("node %q was not found", name)
 	}
 	return node, err
-}
-
-// previewFence shows a dry run on the cluster as it would be with the fence.
-func (a *app) previewFence(ctx context.Context, c *cluster, name string) error {
-	p, source, err := a.findPolicy(ctx, c)
-	if err != nil {
-		return err
-	}
-	s, err := takeSnapshot(ctx, c, "")
-	if err != nil {
-		return err
-	}
-	node, now := s.find(name), a.clock.Now()
-	if node.Node == nil {
-		return fmt.Errorf("not fenced: node %s is no longer down", name)
-	}
-	if err := cmp.Or(node.leaseErr, node.podsErr); err != nil {
-		return fmt.Errorf("not fenced, as what would be removed is not known: %w", err)
-	}
-	node.Spec.Taints = verdict.Fence(node.Spec.Taints, now)
-	f := a.forecast(ctx, c, p, s)
-
-	a.say("Policy: %s", source)
-	a.say("")
-	if len(node.pods) == 0 {
-		a.say("Node %s has no pods.", name)
-	} else {
-		a.table(0, []string{"NAMESPACE", "POD", "STATE", "ONCE-FENCED"}, fenceRows(node, f, now))
-	}
-	a.section(partialHeading, c.warnings)
-	a.say("")
-	return nil
-}
-
-func fenceRows(node *downNode, f *forecast, now time.Time) [][]string {
-	state := verdict.Rules{}.Node(node.Node, node.lease, now)
-	var rows [][]string
-	for _, pod := range node.pods {
-		var v verdict.Verdict
-		var notes []string
-		if judged, found := f.pods[pod.UID]; found {
-			v = judged.Verdict
-			// Asked of the unfenced node, to show what the fence overrides.
-			if protection, why := judged.rules.Protection(judged.Facts, state); protection != "" && judged.Namespace != nil {
-				notes = append(notes, "although "+why)
-			}
-		}
-		fate := "removed once Kubernetes evicts it"
-		switch {
-		case pod.DeletionTimestamp != nil:
-			fate = "removed"
-		case v.Action == verdict.Evict:
-			fate = "evicted and removed"
-		case verdict.Stays(pod, state):
-			fate, notes = "stays", nil
-		}
-		if state.Held && fate != "stays" {
-			notes = append(notes, "although the node has "+verdict.HoldAnnotation)
-		}
-		rows = append(rows, []string{pod.Namespace, pod.Name, trueState(pod), strings.Join(slices.Insert(notes, 0, fate), ", ")})
-	}
-	return rows
 }
 
 // confirm takes anything but yes, also the end of input and Ctrl-C, for no.

@@ -120,6 +120,7 @@ func installed() []runtime.Object {
 		return meta
 	}
 	cronJob := &batchv1.CronJob{ObjectMeta: part("descheduler"), Status: batchv1.CronJobStatus{LastSuccessfulTime: ptr.To(ago(40 * time.Second))}}
+	cronJob.Spec.Schedule = "* * * * *"
 	cronJob.Spec.JobTemplate.Spec.Template.Spec.ServiceAccountName = cronJob.Name
 	deployment := &appsv1.Deployment{ObjectMeta: part("scheduler"), Spec: appsv1.DeploymentSpec{Replicas: ptr.To[int32](2)}, Status: appsv1.DeploymentStatus{AvailableReplicas: 1}}
 	deployment.Spec.Template.Spec.ServiceAccountName = deployment.Name
@@ -147,7 +148,7 @@ func fakeCluster(denied []string) (*cluster, *fake.Clientset) {
 			ObjectMeta: named("flink", "strict"),
 			Spec:       v1alpha1.SchedulingQuotaSpec{Hard: cpus("2"), Discount: v1alpha1.DiscountStranded},
 			Status: v1alpha1.SchedulingQuotaStatus{
-				Used: cpus("2"), Discounted: cpus("1"), Conditions: []metav1.Condition{{Type: v1alpha1.ConditionEnforced}},
+				Used: cpus("2"), Discounted: cpus("1"), Conditions: []metav1.Condition{{Type: v1alpha1.ConditionObserved}},
 				DiscountedPods: []v1alpha1.DiscountedPod{{Name: "taskmanager-1", Node: "recent", Reason: v1alpha1.ReasonNodeDown}},
 			},
 		}}}, nil

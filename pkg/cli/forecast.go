@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"lifeboat.dev/lifeboat/internal/policy"
@@ -35,8 +36,12 @@ type judgedPod struct {
 	rules   verdict.Rules
 }
 
+// forecast gives no verdicts if the policy is nil.
 func (a *app) forecast(ctx context.Context, c *cluster, p *policy.Policy, s *snapshot) *forecast {
 	f := &forecast{pods: map[types.UID]judgedPod{}, fencedBy: map[string]string{}}
+	if f.failed = p == nil; f.failed {
+		return f
+	}
 	ours, _, err := p.Load(c.Client)
 	var plugins *profiles.Profiles
 	if err == nil {
@@ -60,6 +65,13 @@ func (f *forecast) add(profile string, report *survey.Report) {
 				f.pods[pod.Pod.UID] = judgedPod{Pod: pod, profile: profile, rules: report.Rules}
 			}
 		}
+	}
+}
+
+// warnOf notes a pod's failed lookup.
+func (f *forecast) warnOf(c *cluster, pod *corev1.Pod) {
+	if judged, found := f.pods[pod.UID]; found && judged.Err != nil {
+		c.warn("%v", judged.Err)
 	}
 }
 

@@ -53,7 +53,7 @@ func TestGolden(t *testing.T) {
 			a := &app{
 				streams: genericiooptions.IOStreams{In: strings.NewReader(tc.stdin), Out: &out, ErrOut: &out},
 				flags:   genericclioptions.NewConfigFlags(false),
-				clock:   clocktesting.NewFakePassiveClock(now),
+				clock:   clocktesting.NewFakeClock(now),
 				connect: func() (*cluster, error) { return c, nil },
 			}
 

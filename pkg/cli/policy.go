@@ -19,19 +19,21 @@ const (
 
 // policySource says which policy an answer rests on.
 type policySource struct {
-	// Source is File, ConfigMap or Defaults.
+	// Source is File, ConfigMap, Defaults or Unknown.
 	Source string `json:"source"`
 	Name   string `json:"name,omitempty"`
 }
 
 func (s policySource) String() string {
-	if s.Name == "" {
+	if s.Source == "Defaults" {
 		return "the defaults (no installed policy was found)"
 	}
-	return s.Source + " " + s.Name
+	return strings.TrimSpace(s.Source + " " + s.Name)
 }
 
-// findPolicy takes the file that was named, or else the installed policy, or else the defaults.
+// findPolicy takes the file that was named, or else the installed policy, or else
+// the defaults. If the installed one is broken or ambiguous, it warns and returns
+// nil: that is no time for the rest of the answer to be withheld.
 func (a *app) findPolicy(ctx context.Context, c *cluster) (*policy.Policy, policySource, error) {
 	if a.policyFile != "" {
 		p, err := policy.ReadFile(a.policyFile)
@@ -41,15 +43,23 @@ func (a *app) findPolicy(ctx context.Context, c *cluster) (*policy.Policy, polic
 	if err != nil {
 		c.warn("the installed policy may differ from the defaults: %v", err)
 	}
-	if len(installed) == 0 {
+	switch len(installed) {
+	case 0:
 		p, err := policy.Read("the defaults", strings.NewReader(policy.Default))
 		return p, policySource{Source: "Defaults"}, err
+	case 1:
+		p, err := readPolicy(&installed[0])
+		if err != nil {
+			c.warn("no verdicts could be given: %v", err)
+		}
+		return p, policySource{Source: "ConfigMap", Name: qualified(&installed[0])}, nil
 	}
-	if len(installed) > 1 {
-		c.warn("%d policies are installed, and only the first is used; name another with --policy-config-file", len(installed))
+	names := make([]string, len(installed))
+	for i := range installed {
+		names[i] = qualified(&installed[i])
 	}
-	p, err := readPolicy(&installed[0])
-	return p, policySource{Source: "ConfigMap", Name: qualified(&installed[0])}, err
+	c.warn("no verdicts could be given: the ConfigMaps %s each claim to hold the policy; choose with --policy-config-file", strings.Join(names, ", "))
+	return nil, policySource{Source: "Unknown"}, nil
 }
 
 func (c *cluster) policyConfigMaps(ctx context.Context) ([]corev1.ConfigMap, error) {

@@ -20,25 +20,29 @@ type quotas struct {
 	Quotas []quotaStatus `json:"quotas"`
 	// NoHeadroom are the native quotas that refuse replacements before any scheduler sees them.
 	NoHeadroom []nativeQuota `json:"nativeQuotasWithoutHeadroom"`
-	Warnings   []string      `json:"warnings,omitempty"`
+	completeness
 }
 
 type quotaStatus struct {
 	Namespace string            `json:"namespace"`
 	Name      string            `json:"name"`
 	Discount  v1alpha1.Discount `json:"discount"`
-	// Enforced is whether a scheduler has taken up this version of the quota.
-	Enforced       bool                     `json:"enforced"`
+	// Observed is whether a scheduler has taken up this version of the quota.
+	Observed       bool                     `json:"observed"`
 	Limit          corev1.ResourceList      `json:"limit"`
 	Used           corev1.ResourceList      `json:"used"`
 	Discounted     corev1.ResourceList      `json:"discounted"`
 	DiscountedPods []v1alpha1.DiscountedPod `json:"discountedPods"`
-	WaitingPods    []waitingPod             `json:"waitingPods"`
+	// WaitingPodCount is known even where the pods cannot be listed.
+	WaitingPodCount int          `json:"waitingPodCount"`
+	WaitingPods     []waitingPod `json:"waitingPods"`
+
+	balance ledger.Balance
 }
 
 type waitingPod struct {
 	Name    string    `json:"name"`
-	Since   time.Time `json:"since"`
+	Created time.Time `json:"created"`
 	Message string    `json:"message"`
 }
 
@@ -91,21 +95,23 @@ func (a *app) quotas(ctx context.Context) (*quotas, error) {
 	for _, name := range slices.Sorted(maps.Keys(byNamespace)) {
 		result.Quotas = append(result.Quotas, recount(ctx, c, byNamespace[name], nodes, result.Time)...)
 	}
-	result.NoHeadroom = withoutHeadroom(c.nativeQuotas(ctx, namespace), byNamespace)
-	result.Warnings = c.warnings
+	result.NoHeadroom = withoutHeadroom(c.nativeQuotas(ctx, namespace), result.Quotas)
+	result.completeness = c.completeness()
 	return result, nil
 }
 
-func withoutHeadroom(natives []corev1.ResourceQuota, quotas map[string][]*v1alpha1.SchedulingQuota) []nativeQuota {
+func withoutHeadroom(natives []corev1.ResourceQuota, quotas []quotaStatus) []nativeQuota {
 	tight := []nativeQuota{}
 	for i := range natives {
 		native := &natives[i]
 		var reasons []string
-		for _, q := range quotas[native.Namespace] {
-			reasons = append(reasons, ledger.NoHeadroom(q, native)...)
+		for _, q := range quotas {
+			if q.Namespace == native.Namespace {
+				reasons = append(reasons, q.balance.NoHeadroom(native)...)
+			}
 		}
-		if len(quotas[native.Namespace]) == 0 {
-			reasons = ledger.NoHeadroom(nil, native)
+		if len(reasons) == 0 {
+			reasons = ledger.Balance{}.NoHeadroom(native)
 		}
 		if slices.Sort(reasons); len(reasons) > 0 {
 			tight = append(tight, nativeQuota{Namespace: native.Namespace, Name: native.Name, Reasons: slices.Compact(reasons)})

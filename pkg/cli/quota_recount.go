@@ -26,7 +26,9 @@ func recount(ctx context.Context, c *cluster, quotas []*v1alpha1.SchedulingQuota
 		c.warn("the sums of namespace %s are those that the scheduler last wrote: %v", namespace, err)
 		var described []quotaStatus
 		for _, q := range quotas {
-			described = append(described, describeQuota(ledger.Balance{Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods}, nil))
+			reported := describeQuota(ledger.Balance{Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods}, nil)
+			reported.WaitingPodCount = int(q.Status.WaitingPodCount)
+			described = append(described, reported)
 		}
 		return described
 	}
@@ -83,12 +85,12 @@ func enterNode(books *ledger.Ledger, name string, reading nodeReading, reported 
 func waitingPods(books *ledger.Ledger, pods []*corev1.Pod) map[string][]waitingPod {
 	waiting := map[string][]waitingPod{}
 	for _, pod := range pods {
-		bypasses := pod.Spec.SchedulerName == corev1.DefaultSchedulerName && !refusedByQuota(pod)
-		if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || verdict.IsFinished(pod) || bypasses {
+		ours := refusedByQuota(pod) || pod.Spec.SchedulerName == "lifeboat-scheduler" && len(pod.Spec.SchedulingGates) == 0
+		if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || verdict.IsFinished(pod) || !ours {
 			continue
 		}
 		for _, refusal := range books.Check(&ledger.Request{Pod: pod}) {
-			waiting[refusal.Quota] = append(waiting[refusal.Quota], waitingPod{Name: pod.Name, Since: pod.CreationTimestamp.UTC(), Message: refusal.Message})
+			waiting[refusal.Quota] = append(waiting[refusal.Quota], waitingPod{Name: pod.Name, Created: pod.CreationTimestamp.UTC(), Message: refusal.Message})
 		}
 	}
 	return waiting
@@ -102,13 +104,15 @@ func refusedByQuota(pod *corev1.Pod) bool {
 
 func describeQuota(b ledger.Balance, waiting []waitingPod) quotaStatus {
 	q := b.Quota
-	enforced := meta.FindStatusCondition(q.Status.Conditions, v1alpha1.ConditionEnforced)
+	observed := meta.FindStatusCondition(q.Status.Conditions, v1alpha1.ConditionObserved)
 	slices.SortFunc(waiting, func(a, b waitingPod) int { return cmp.Compare(a.Name, b.Name) })
 	return quotaStatus{
 		Namespace: q.Namespace, Name: q.Name, Discount: q.Spec.Discount,
-		Enforced: enforced != nil && enforced.ObservedGeneration == q.Generation,
+		Observed: observed != nil && observed.ObservedGeneration == q.Generation,
 		Limit:    q.Spec.Hard, Used: b.Used, Discounted: b.Discounted,
-		DiscountedPods: append([]v1alpha1.DiscountedPod{}, b.DiscountedPods...),
-		WaitingPods:    append([]waitingPod{}, waiting...),
+		DiscountedPods:  append([]v1alpha1.DiscountedPod{}, b.DiscountedPods...),
+		WaitingPods:     append([]waitingPod{}, waiting...),
+		WaitingPodCount: len(waiting),
+		balance:         b,
 	}
 }

@@ -33,6 +33,8 @@ type downNode struct {
 	leaseErr error
 	pods     []*corev1.Pod
 	podsErr  error
+	// narrowed is why only one namespace's pods could be listed.
+	narrowed error
 }
 
 // takeSnapshot settles for one namespace's pods if it may not list all. That namespace may be "".
@@ -55,10 +57,14 @@ func takeSnapshot(ctx context.Context, c *cluster, fallback string) (*snapshot, 
 			return
 		}
 		if node.pods, node.podsErr = c.Pods(ctx, node.Name); apierrors.IsForbidden(node.podsErr) && fallback != "" {
+			node.narrowed = node.podsErr
 			node.pods, node.podsErr = c.podsIn(ctx, fallback, survey.OnNode(node.Name))
 		}
 		slices.SortFunc(node.pods, func(a, b *corev1.Pod) int { return cmp.Compare(qualified(a), qualified(b)) })
 	})
+	if i := slices.IndexFunc(s.down, func(node *downNode) bool { return node.narrowed != nil }); i >= 0 {
+		c.warn("only the pods of namespace %s are counted: %v", fallback, s.down[i].narrowed)
+	}
 	return s, ctx.Err()
 }
 

@@ -23,8 +23,8 @@ type status struct {
 	Nodes  []nodeStatus  `json:"nodes"`
 	Pods   []podStatus   `json:"pods"`
 	// PodsElsewhere counts the stranded pods of the namespaces that are not shown.
-	PodsElsewhere int      `json:"podsInOtherNamespaces"`
-	Warnings      []string `json:"warnings,omitempty"`
+	PodsElsewhere int `json:"podsInOtherNamespaces"`
+	completeness
 
 	nodesUnknown bool
 }
@@ -105,7 +105,7 @@ func (a *app) status(ctx context.Context) (*status, error) {
 		f := a.forecast(ctx, c, p, s)
 		result.add(c, s, f, gatherObstacles(ctx, c, s, namespace), namespace)
 	}
-	result.Warnings = c.warnings
+	result.completeness = c.completeness()
 	return result, nil
 }
 
@@ -129,9 +129,7 @@ func (r *status) add(c *cluster, s *snapshot, f *forecast, o *obstacles, namespa
 				r.PodsElsewhere++
 				continue
 			}
-			if judged, found := f.pods[pod.UID]; found && judged.Err != nil {
-				c.warn("%v", judged.Err)
-			}
+			f.warnOf(c, pod)
 			r.Pods = append(r.Pods, describePod(pod, node.Node, f, o, r.Time))
 		}
 	}
@@ -163,7 +161,7 @@ func describeNode(node *downNode, fencedBy string, o *obstacles, now time.Time) 
 		described.Lease = "Fresh"
 	}
 	if state.Held {
-		reason := text.Shorten(text.Clean(state.HoldReason), 120)
+		reason := text.Clean(state.HoldReason)
 		described.Hold = &reason
 	}
 	return described

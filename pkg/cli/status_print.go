@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -41,7 +42,7 @@ func (r *status) nodeRows() [][]string {
 	for _, n := range r.Nodes {
 		var hold string
 		if n.Hold != nil {
-			hold = `"` + *n.Hold + `"`
+			hold = `"` + text.Shorten(*n.Hold, 60) + `"`
 		}
 		rows = append(rows, []string{n.Name, string(n.Ready), age(n.Since, r.Time), n.Lease, n.FencedBy, hold, strconv.Itoa(n.Pods)})
 	}
