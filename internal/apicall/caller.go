@@ -29,8 +29,8 @@ type Caller struct {
 	// Limiter, if set, is waited for before an attempt's time-out starts. A
 	// client's own limiter would spend that time-out in its queue.
 	Limiter flowcontrol.RateLimiter
-	// Succeeded, if set, is called after each call that succeeds.
-	Succeeded func()
+	// Succeeded, if set, is called after each attempt that succeeds.
+	Succeeded func(took time.Duration)
 	// ReadTimeout, if set, replaces the time-out of each attempt to read.
 	ReadTimeout time.Duration
 }
@@ -88,9 +88,10 @@ func (c Caller) attempt(ctx context.Context, timeout time.Duration, call func(co
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	start := time.Now()
 	err := call(ctx)
 	if err == nil && c.Succeeded != nil {
-		c.Succeeded()
+		c.Succeeded(time.Since(start))
 	}
 	return err
 }

@@ -13,7 +13,7 @@ func Get[T any](ctx context.Context, c Caller, get func(context.Context, string,
 	return Read(ctx, c, func(ctx context.Context) (*T, error) {
 		object, err := get(ctx, name, metav1.GetOptions{})
 		switch {
-		case apierrors.IsNotFound(err):
+		case apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err): // Not a gateway's 404.
 			return nil, nil
 		case err != nil:
 			return nil, err

@@ -35,7 +35,7 @@ const (
 	remember = 10 * time.Minute
 	retry    = 10 * time.Second
 	// lastWords is how long Flush goes on after its context has ended.
-	lastWords = 2 * time.Second
+	lastWords = time.Second
 )
 
 // Event is something to tell about an object.
@@ -48,6 +48,8 @@ type Event struct {
 	// State tells apart Events of one subject and reason. While it stays the same, they are one Event.
 	State   string
 	Message string
+
+	added time.Time
 }
 
 // Writer collects Events and writes them on demand.
@@ -75,6 +77,7 @@ func (w *Writer) Add(event Event) bool {
 		return false
 	}
 	w.quietUntil[name] = now.Add(remember)
+	event.added = now
 	w.pending = append(w.pending, event)
 	return true
 }
@@ -94,7 +97,7 @@ func (w *Writer) Flush(ctx context.Context) error {
 	var first error
 	for i, err := range errs {
 		if err != nil {
-			w.retryLater(pending[i])
+			w.retryLater(pending[i], err)
 			if first == nil {
 				first = fmt.Errorf("writing the Event %s: %w", pending[i].Reason, err)
 			}
@@ -112,10 +115,16 @@ func (w *Writer) take() []Event {
 	return pending
 }
 
-func (w *Writer) retryLater(event Event) {
+// retryLater keeps an Event through a transient failure, as its pod may be gone
+// and so never give rise to it again.
+func (w *Writer) retryLater(event Event, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.quietUntil[event.name()] = w.clock.Now().Add(retry)
+	if apicall.Transient(err) && w.clock.Since(event.added) < remember {
+		w.pending = append(w.pending, event)
+	} else {
+		w.quietUntil[event.name()] = w.clock.Now().Add(retry)
+	}
 }
 
 func (w *Writer) write(ctx context.Context, event Event) error {

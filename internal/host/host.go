@@ -35,6 +35,8 @@ type Handle struct {
 	Preview func(*survey.Report)
 	// Loop, if set, makes a pass return as soon as its work has been started.
 	Loop Loop
+	// AfterOutage says that the loop starts just after the API server was away.
+	AfterOutage bool
 }
 
 // Loop is a long-running caller of the plugin.

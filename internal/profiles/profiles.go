@@ -38,6 +38,8 @@ type Options struct {
 	Source survey.Source
 	// Loop, if set, is the long-running loop that calls Run.
 	Loop host.Loop
+	// AfterOutage says that the loop starts just after the API server was away.
+	AfterOutage bool
 	// Preview, if set, makes each pass a dry run and receives each profile's report.
 	Preview func(profile string, report *survey.Report)
 	// Metrics turns on the evictor's metrics.
@@ -126,6 +128,7 @@ func (p *Profiles) handle(upstream frameworktypes.Handle, profile string, scope 
 		PodEvictor:    profileEvictor{Evictor: upstream.Evictor(), profile: profile, pool: p.evictor},
 		EvictionSlots: p.slots,
 		Loop:          p.options.Loop,
+		AfterOutage:   p.options.AfterOutage,
 	}
 	if p.options.Preview != nil {
 		h.Preview = func(report *survey.Report) { p.options.Preview(profile, report) }

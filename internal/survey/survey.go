@@ -25,6 +25,8 @@ type Surveyor struct {
 	// Evictable tells whether the descheduler's evictor accepts a pod.
 	Evictable func(*corev1.Pod) bool
 	Clock     clock.PassiveClock
+	// Thorough also looks up what matters only once a pod has been evicted.
+	Thorough bool
 }
 
 // Survey returns the verdict on every pod of every down node. It fails only if
@@ -139,8 +141,10 @@ func (s *Surveyor) surveyPod(ctx context.Context, report *Report, node *Node, ob
 		}
 	}
 	if needsFacts && err == nil {
-		err = lookups.complete(ctx, s.Rules, &pod.Facts)
 		pod.Evictable = object.DeletionTimestamp == nil && s.Evictable(object)
+		if s.Thorough || !staysUnevicted(s.Rules.Pod(pod.Facts, node.State, report.Brake, report.Time)) {
+			err = lookups.complete(ctx, s.Rules, &pod.Facts)
+		}
 	}
 	switch {
 	case err != nil:
@@ -153,7 +157,18 @@ func (s *Surveyor) surveyPod(ctx context.Context, report *Report, node *Node, ob
 	return pod
 }
 
+// staysUnevicted tells the verdicts that no Job or claim can change.
+func staysUnevicted(v verdict.Verdict) bool {
+	switch v.Reason {
+	case verdict.WaitingToEvict, verdict.WaitingForTaint, verdict.WaitingForToleration,
+		verdict.NodeLost, verdict.ToleratesTaint, verdict.CreatedAfterDown, verdict.EvictorProtected:
+		return true
+	default:
+		return false
+	}
+}
+
 // Covers reports whether a pod that has been read again is still in scope.
-func (s *Surveyor) Covers(pod *corev1.Pod) bool {
-	return s.Scope.mayCover(pod)
+func (s *Surveyor) Covers(facts verdict.Facts) bool {
+	return s.Scope.mayCover(facts.Pod) && s.Scope.coversNamespace(facts.Namespace)
 }

@@ -5,27 +5,40 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
+	"sync/atomic"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
-	componentbaseconfig "k8s.io/component-base/config"
 	"k8s.io/klog/v2"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
 )
 
 var errLostLease = errors.New("lost the leader's lease")
 
-// lead runs work while this process holds the lease. The work's context ends the
+// lead runs the loops while this process holds the lease. The work's context ends the
 // moment that the lease cannot be renewed, and the lease is given up only after
 // the work has stopped.
-func lead(ctx context.Context, client kubernetes.Interface, config componentbaseconfig.LeaderElectionConfiguration, work func(context.Context) error) error {
+func (r *runner) lead(ctx context.Context) error {
+	client, config := r.clients.brief, r.server.LeaderElection
 	hostname, _ := os.Hostname() // The UUID makes the identity unique without it.
 	lock, err := resourcelock.New(config.ResourceLock, config.ResourceNamespace, config.ResourceName, client.CoreV1(), client.CoordinationV1(),
 		resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())})
 	if err != nil {
 		return fmt.Errorf("--leader-elect-resource-lock: %w", err)
 	}
+	var failedAt atomic.Pointer[time.Time]
+	var announce sync.Once
+	lock = observedLock{Interface: lock, failed: func(err error) {
+		failedAt.Store(new(time.Now()))
+		if apicall.Persistent(err) {
+			announce.Do(func() { _ = r.announce(ctx, fmt.Errorf("electing a leader: %w", err)) }) // The elector logs it.
+		}
+	}}
 	leading := make(chan context.Context, 1)
 	// ReleaseOnCancel is left off: it would keep the leader's context alive while it tries to release.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
@@ -53,7 +66,9 @@ func lead(ctx context.Context, client kubernetes.Interface, config componentbase
 	select {
 	case <-ctx.Done():
 	case term := <-leading:
-		err = work(term)
+		last := failedAt.Load()
+		r.afterOutage = last != nil && time.Since(*last) < 2*config.LeaseDuration.Duration
+		err = r.forever(term)
 		lost = term.Err() != nil && ctx.Err() == nil
 	}
 	stop()
@@ -62,6 +77,28 @@ func lead(ctx context.Context, client kubernetes.Interface, config componentbase
 		return errLostLease
 	}
 	release(context.WithoutCancel(ctx), lock)
+	return err
+}
+
+// observedLock shows the failures that the elector only logs.
+type observedLock struct {
+	resourcelock.Interface
+	failed func(error)
+}
+
+func (l observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	if err != nil && !apierrors.IsNotFound(err) {
+		l.failed(err)
+	}
+	return record, raw, err
+}
+
+func (l observedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	err := l.Interface.Create(ctx, record)
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		l.failed(err)
+	}
 	return err
 }
 

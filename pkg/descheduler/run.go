@@ -27,6 +27,8 @@ type runner struct {
 	clients *clients
 	// ours and stock are the two parts of the policy.
 	ours, stock *api.DeschedulerPolicy
+	// afterOutage is set if this process became leader just after it could not reach the API server.
+	afterOutage bool
 }
 
 func run(ctx context.Context, server *options.DeschedulerServer) error {
@@ -54,7 +56,7 @@ func run(ctx context.Context, server *options.DeschedulerServer) error {
 	case server.DeschedulingInterval == 0:
 		return r.once(ctx)
 	case server.LeaderElection.LeaderElect && !server.DryRun:
-		return lead(ctx, r.clients.brief, server.LeaderElection, r.forever)
+		return r.lead(ctx)
 	}
 	return r.forever(ctx)
 }
@@ -97,7 +99,7 @@ func (r *runner) recoverForever(ctx context.Context) error {
 	caller := apicall.Caller{Limiter: r.clients.limiter}
 	l := newLoop(r.server.DeschedulingInterval, r.server.DryRun)
 	source := survey.NewWatched(survey.Live{Client: r.clients.plugin, Caller: caller}, l)
-	plugins, err := r.build(ctx, profiles.Options{Caller: caller, Source: source, Loop: l}, newDryRun(klog.FromContext(ctx)))
+	plugins, err := r.build(ctx, profiles.Options{Caller: caller, Source: source, Loop: l, AfterOutage: r.afterOutage}, newDryRun(klog.FromContext(ctx)))
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,14 +67,17 @@ func needsMetricsAPI(policy *api.DeschedulerPolicy) bool {
 		slices.ContainsFunc(policy.MetricsProviders, func(p api.MetricsProvider) bool { return p.Source == api.KubernetesMetrics })
 }
 
-// abortOnFailedReads calls abort when a read is denied, or when one kind of read keeps failing.
+// abortOnFailedReads calls abort when a request goes unanswered, a read is denied,
+// or one kind of read keeps failing.
 func abortOnFailedReads(abort context.CancelCauseFunc) func(http.RoundTripper) http.RoundTripper {
 	const tolerated = 4
 	var mu sync.Mutex
 	failures := map[string]int{}
 	return func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			unanswered := time.AfterFunc(patience, func() { abort(errStalled) })
 			response, err := next.RoundTrip(request)
+			unanswered.Stop()
 			if request.Method != http.MethodGet || request.Context().Err() != nil {
 				return response, err
 			}

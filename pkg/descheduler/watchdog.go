@@ -3,48 +3,54 @@ package descheduler
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"sync"
 	"time"
 )
 
 const (
-	// patience, with the moment that Events are given after it, is within 15 s.
-	patience = 10 * time.Second
-	// stall is how long a run that has outlasted patience may go without progress.
+	// patience outlasts a webhook's default 10 s and, with the moment that Events
+	// are given after it, is within 15 s.
+	patience = 12 * time.Second
+	// stall is how much longer than its slowest call a run may then go without progress.
 	stall = 3 * time.Second
 )
 
-var errStalled = errors.New("the pass could not finish: the API server has stopped answering in time")
+var errStalled = errors.New("the pass could not finish: the API server, or an admission webhook behind it, has stopped answering in time")
 
 // watchdog ends a single run that is stuck, but not one that has much to do.
 type watchdog struct {
-	start time.Time
-	// fed is when a call last succeeded, as the time since start.
-	fed atomic.Int64
+	mu       sync.Mutex
+	deadline time.Time
+	slowest  time.Duration
 }
 
-func newWatchdog() *watchdog { return &watchdog{start: time.Now()} }
+func newWatchdog() *watchdog { return &watchdog{deadline: time.Now().Add(patience)} }
 
-func (w *watchdog) feed() { w.fed.Store(int64(time.Since(w.start))) }
+// feed records a call that has succeeded.
+func (w *watchdog) feed(took time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.slowest = max(w.slowest, took)
+	if extended := time.Now().Add(w.slowest + stall); extended.After(w.deadline) {
+		w.deadline = extended
+	}
+}
+
+func (w *watchdog) left() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Until(w.deadline)
+}
 
 // watch returns a context that ends when the run has stalled.
 func (w *watchdog) watch(ctx context.Context) (context.Context, context.CancelFunc) {
-	if time.Since(w.start) > patience-stall {
-		w.feed() // Filling DefaultEvictor's caches took that long.
-	}
+	w.feed(0) // Filling DefaultEvictor's caches may have taken long.
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		for {
-			left := max(patience, time.Duration(w.fed.Load())+stall) - time.Since(w.start)
-			if left <= 0 {
-				cancel(errStalled)
-			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(left):
-			}
+		for left := w.left(); left > 0 && ctx.Err() == nil; left = w.left() {
+			sleep(ctx, left)
 		}
+		cancel(errStalled)
 	}()
 	return ctx, func() { cancel(nil) }
 }

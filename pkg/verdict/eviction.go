@@ -31,14 +31,14 @@ func (r Rules) eviction(facts Facts, node Node, now time.Time) Verdict {
 			return wait
 		}
 	}
-	if evictionRemoves(facts.Pod) {
+	if EvictionRemoves(facts.Pod) {
 		v := r.removal(facts, node, now)
 		if v.Action != Remove {
 			v.Detail += "; it has no grace period left, so evicting it would remove it"
 			return v
 		}
 	}
-	return Verdict{Action: Evict, Reason: EvictionDue, Detail: downFor(node, now), At: due}
+	return Verdict{Action: Evict, Reason: EvictionDue, Detail: downFor(node, now), At: later(due, node.fencedAt)}
 }
 
 // evictionDue returns when a pod of an unfenced node may be evicted, and the
@@ -76,8 +76,13 @@ func neverEvicted(facts Facts, node Node) (Reason, string) {
 
 // Stays reports whether neither Lifeboat nor Kubernetes will ever start to
 // delete a pod because its node is down.
+// Kubernetes goes by the first toleration that matches each NoExecute taint.
 func Stays(pod *corev1.Pod, node Node) bool {
-	return pod.DeletionTimestamp == nil && tolerated(pod, node) >= endlessToleration
+	evicts := func(taint corev1.Taint) bool {
+		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) })
+		return taint.Effect == corev1.TaintEffectNoExecute && (i < 0 || pod.Spec.Tolerations[i].TolerationSeconds != nil)
+	}
+	return pod.DeletionTimestamp == nil && !evicts(DownTaint(node.Ready, corev1.TaintEffectNoExecute)) && !slices.ContainsFunc(node.taints, evicts)
 }
 
 func belongsToNode(pod *corev1.Pod) bool {
@@ -106,8 +111,8 @@ func tolerated(pod *corev1.Pod, node Node) int64 {
 	return longest
 }
 
-// evictionRemoves reports whether the API server would drop an evicted pod at
+// EvictionRemoves reports whether the API server would drop an evicted pod at
 // once, without waiting for its kubelet.
-func evictionRemoves(pod *corev1.Pod) bool {
+func EvictionRemoves(pod *corev1.Pod) bool {
 	return IsFinished(pod) || ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds) == 0
 }

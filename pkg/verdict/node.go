@@ -28,6 +28,7 @@ type Node struct {
 
 	created  time.Time
 	fencedAt time.Time
+	taints   []corev1.Taint
 	// evictionTaint is Kubernetes' own NoExecute taint, once it has arrived.
 	evictionTaint *corev1.Taint
 }
@@ -44,7 +45,7 @@ func (n Node) LeaseFresh() bool { return !n.FreshUntil.IsZero() }
 // Node reads a node's state. The lease is nil only if the node has none, or if
 // the node is Ready and its Lease does not matter to the caller.
 func (r Rules) Node(node *corev1.Node, lease *coordinationv1.Lease, now time.Time) Node {
-	n := Node{Name: node.Name, created: node.CreationTimestamp.Time}
+	n := Node{Name: node.Name, created: node.CreationTimestamp.Time, taints: node.Spec.Taints}
 	n.Ready, n.Since = Readiness(node)
 	n.HoldReason, n.Held = node.Annotations[HoldAnnotation]
 	if expiry := leaseExpiry(lease); expiry.After(now) {

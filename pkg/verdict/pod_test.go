@@ -88,3 +88,23 @@ func TestWhichPodsAreExclusive(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodStaysOnlyIfKubernetesTooWouldNeverEvictIt(t *testing.T) {
+	forEver := corev1.Toleration{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists}
+	usual := forEver
+	usual.TolerationSeconds = ptr.To[int64](300)
+	for name, tc := range map[string]struct {
+		tolerations []corev1.Toleration
+		taints      []corev1.Taint
+		want        bool
+	}{
+		"for ever":                   {[]corev1.Toleration{forEver, usual}, nil, true},
+		"for ever, but listed later": {[]corev1.Toleration{usual, forEver}, nil, false},
+		"another NoExecute taint":    {[]corev1.Toleration{forEver}, []corev1.Taint{{Key: "drain", Effect: corev1.TaintEffectNoExecute}}, false},
+	} {
+		pod := oldPod(func(pod *corev1.Pod) { pod.Spec.Tolerations = tc.tolerations })
+		if got := Stays(pod, usualRules().Node(nodeThatIs(corev1.ConditionUnknown, time.Hour, tc.taints...), nil, now)); got != tc.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

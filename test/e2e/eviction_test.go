@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/descheduler/cmd/descheduler/app/options"
@@ -57,7 +58,7 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 	w.expectEvent(denied.UID, corev1.EventTypeWarning, "EvictionBlocked", w.namespace, "ask the owner first")
 	w.contains("status", w.status(nil), "EvictionBlocked", "last-one")
 
-	w.descheduler(w.policy(nil), longRunning)
+	w.must(w.descheduler(w.policy(nil), longRunning).WaitOutput(w.ctx, "PodDisruptionBudget last-one"))
 	w.kubectl("delete", "pdb", "last-one")
 	w.awaitGone(guarded)
 }
@@ -73,6 +74,23 @@ func TestASlowEvictionHoldsUpNoOtherPod(t *testing.T) {
 	w.pass(nil, viaProxy)
 
 	w.expectGone(slow)
+}
+
+func TestASingleRunThatIsSlowButMakesProgressGoesOn(t *testing.T) {
+	w := newWorld(t, 4)
+	pod := w.pod("slow")
+	w.killVictim()
+	w.terminate(pod)
+	_, viaProxy := w.proxy(func(r cluster.Request) cluster.Fault {
+		if r.IsWrite() && r.Resource == "pods" {
+			return cluster.Fault{Before: func() { time.Sleep(7 * time.Second) }}
+		}
+		return cluster.Fault{}
+	})
+
+	w.pass(nil, viaProxy)
+
+	w.expectGone(pod)
 }
 
 func TestEvictionLimitsHoldUntilTheIntervalResetsThem(t *testing.T) {

@@ -43,6 +43,13 @@ var callsOfARemoval = []call{
 	{"create event", is("create", "events", ""), 0},
 }
 
+func (c call) comesBefore(other string) bool {
+	position := func(name string) int {
+		return slices.IndexFunc(callsOfARemoval, func(c call) bool { return c.name == name })
+	}
+	return position(c.name) < position(other)
+}
+
 // trial is a namespace with a pod whose removal takes every call, beside two that must stay.
 type trial struct {
 	*world
@@ -146,6 +153,9 @@ func TestAFaultAtAnyCallLeavesTheWorkForTheNextPass(t *testing.T) {
 			})
 			if want := s.kind == "403" && s.name != "create event"; warned != want {
 				w.Errorf("RecoveryCheckFailed: %t, want %t", warned, want)
+			}
+			if writes := podWrites(proxy); len(writes) > 0 && s.comesBefore("evict") {
+				w.Errorf("after a failed lookup it sent %v", writes)
 			}
 			trial.finish(w, proxy)
 		})

@@ -141,8 +141,10 @@ func TestANodeThatReturnsDuringAPassIsTouchedNoMore(t *testing.T) {
 				w.report(w.victim.WaitReady(w.ctx, corev1.ConditionTrue))
 			}))
 
-			w.pass(nil, viaProxy)
+			// The hook may outlast a call's time-out, so the exit code says nothing here.
+			w.exitCode(w.descheduler(w.policy(nil), viaProxy))
 
+			w.must(w.victim.WaitReady(w.ctx, corev1.ConditionTrue))
 			if writes := podWrites(proxy); len(writes) != step.writes {
 				t.Errorf("want %d writes to pods, got %v", step.writes, writes)
 			}
@@ -174,7 +176,7 @@ func TestANewPodOfTheSameNameIsNotTouched(t *testing.T) {
 
 			w.pass(w.only(args{"removeFinalizers": "[example.com/ours]"}), viaProxy)
 
-			twin := <-twins
+			twin := received(w, twins)
 			w.expectUntouched(twin)
 			if now := w.current(twin); now != nil && len(now.Finalizers) != 1 {
 				w.Error("the new pod lost its finalizer")
@@ -183,15 +185,18 @@ func TestANewPodOfTheSameNameIsNotTouched(t *testing.T) {
 	}
 }
 
-func TestAPodThatOptsOutDuringAPassIsKept(t *testing.T) {
+func TestOptingOutDuringAPassIsHonoured(t *testing.T) {
 	w := newWorld(t, 4)
-	pod := w.pod("late")
+	other := w.inNewNamespace()
+	pods := []*corev1.Pod{w.pod("late"), other.pod("late")}
 	w.killVictim()
-	_, viaProxy := w.proxy(interject(is("patch", "pods", "status"), func() { w.kubectl("annotate", "pod", pod.Name, forceRemove+"=false") }))
+	_, podOptsOut := w.proxy(interject(is("patch", "pods", "status"), func() { w.kubectl("annotate", "pod", "late", forceRemove+"=false") }))
+	_, namespaceOptsOut := w.proxy(interject(is("create", "pods", "eviction"), func() { w.kubectl("annotate", "namespace", other.namespace, forceRemove+"=false") }))
 
-	w.pass(nil, viaProxy)
+	w.pass(w.only(nil), podOptsOut)
+	w.pass(other.only(nil), namespaceOptsOut)
 
-	w.expectKept(pod)
+	w.expectKept(pods...)
 }
 
 func TestADaemonSetsPodIsLeftAndShownAsNodeLost(t *testing.T) {
@@ -233,7 +238,10 @@ func TestNothingIsRemovedWhenNodesReportBackAfterAnOutage(t *testing.T) {
 	for _, node := range w.nodes {
 		node.CutOff()
 	}
+	// This one knows of the outage only from its election.
+	candidate := w.descheduler(w.policy(timers), viaProxy, longRunning, "--leader-elect")
 	w.must(process.WaitOutput(w.ctx, "Leaving work for a later pass"))
+	w.must(candidate.WaitOutput(w.ctx, "retrieving lease lock"))
 	w.must(w.StartAPIServer(w.ctx))
 	for _, node := range w.nodes {
 		w.must(node.WaitReady(w.ctx, corev1.ConditionUnknown))
@@ -252,5 +260,6 @@ func TestNothingIsRemovedWhenNodesReportBackAfterAnOutage(t *testing.T) {
 	}
 	w.expectKept(pods...)
 	// The process that saw the API server restart still works: the last node is dead after all.
+	candidate.Kill()
 	w.awaitGone(pods[0])
 }

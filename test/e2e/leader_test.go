@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
@@ -65,4 +67,18 @@ func TestALeaderThatLosesItsLeaseStopsAndExits1(t *testing.T) {
 	w.replica("--kubeconfig=" + w.Kubeconfig)
 	w.awaitGone(pod)
 	w.expectKept(protected)
+}
+
+func TestACandidateThatMayNotReadTheLeaseSaysSo(t *testing.T) {
+	w := newWorld(t, 0)
+	_, viaProxy := w.proxy(func(r cluster.Request) cluster.Fault {
+		if r.Resource == "leases" {
+			return cluster.Fault{Status: http.StatusForbidden}
+		}
+		return cluster.Fault{}
+	})
+
+	w.replica(viaProxy)
+
+	w.eventually("an Event on its own pod", func() bool { return len(w.events(types.UID(w.namespace), "RecoveryCheckFailed")) == 1 })
 }

@@ -62,7 +62,7 @@ func TestAQuotaShowsItsReleaseBeforeALongTerminatingPodIsDeleted(t *testing.T) {
 	w.pass(nil, viaProxy)
 
 	w.expectGone(pod)
-	if !<-released {
+	if !received(w, released) {
 		t.Error("the pod was deleted while the quota still charged it")
 	}
 	w.running("web", 1)
@@ -96,7 +96,7 @@ func TestRemovalTakesItsStepsInOrder(t *testing.T) {
 	const recheck = "get nodes, get leases"
 	w.contains("the steps", strings.Join(steps, ", "), recheck+", create pods eviction", recheck+", patch pods status, "+recheck+", delete pods")
 
-	failed := <-last
+	failed := received(w, last)
 	if failed.DeletionTimestamp == nil || failed.Status.Phase != corev1.PodFailed || failed.Status.Reason == "" {
 		t.Errorf("before its deletion the pod was %s (%q), terminating since %v", failed.Status.Phase, failed.Status.Reason, failed.DeletionTimestamp)
 	}
@@ -128,9 +128,11 @@ func TestALongRunningDeschedulerActsWhenDueAndNotOnItsInterval(t *testing.T) {
 	w.awaitGone(pod)
 
 	w.running("web", 1)
+	// With nothing to wake it, the loop would make its next pass only after this long.
+	const heartbeat = 30 * time.Second
 	since := w.downSince(w.victim)
 	for _, r := range podWrites(proxy) {
-		if due := map[bool]time.Duration{true: 2 * time.Second, false: 4 * time.Second}[r.Subresource == "eviction"]; r.Time.Before(since.Add(due)) {
+		if due := map[bool]time.Duration{true: 2 * time.Second, false: 4 * time.Second}[r.Subresource == "eviction"]; r.Time.Before(since.Add(due)) || r.Time.After(since.Add(due+heartbeat/2)) {
 			t.Errorf("%s came %s after the node went down", r, r.Time.Sub(since))
 		}
 	}

@@ -117,6 +117,15 @@ func (w *world) contains(what, text string, parts ...string) {
 	}
 }
 
+// received returns what a proxy's hook has sent by now.
+func received[T any](w *world, sent <-chan T) T {
+	w.Helper()
+	if len(sent) == 0 {
+		w.Fatal("the request was never made")
+	}
+	return <-sent
+}
+
 // down cuts off or kills nodes, and waits until Kubernetes has marked and tainted them.
 func (w *world) down(how func(*cluster.Kubelet), nodes ...*cluster.Kubelet) {
 	w.Helper()

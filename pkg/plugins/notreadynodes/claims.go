@@ -15,6 +15,8 @@ import (
 type claims struct {
 	mu   sync.Mutex
 	held map[task]claim
+	// failing is until when some task waits to be tried again after a failure.
+	failing time.Time
 }
 
 // task is one action on one object.
@@ -55,6 +57,21 @@ func (p *plugin) release(t task, until time.Time, blocked *verdict.Verdict) {
 	defer p.claims.mu.Unlock()
 	p.claims.held[t] = claim{until: until, blocked: blocked}
 	p.wakeAt(p.clock.Now())
+}
+
+// noteFailure keeps the passes that skip a failed task from counting as finished.
+func (c *claims) noteFailure(until time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if until.After(c.failing) {
+		c.failing = until
+	}
+}
+
+func (c *claims) failingAt(t time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return t.Before(c.failing)
 }
 
 func (c *claims) expire(now time.Time) {

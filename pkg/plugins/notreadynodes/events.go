@@ -68,7 +68,7 @@ func outage(node *survey.Node) string {
 func forceRemoved(pod *survey.Pod, node *survey.Node) events.Event {
 	event := aboutPod(pod.Pod, node)
 	event.Type, event.Reason, event.State = corev1.EventTypeNormal, "ForceRemoved", ""
-	event.Message = fmt.Sprintf("Force-removed: %s. Its owner can replace it now. Repair or delete the node: kubectl describe node %s",
+	event.Message = fmt.Sprintf("Force-removed: %s. Repair or delete the node: kubectl describe node %s",
 		pod.Verdict.Detail, node.State.Name)
 	return event
 }
@@ -91,7 +91,7 @@ func forceRemovalHeld(pod *survey.Pod, node *survey.Node) events.Event {
 }
 
 func evictionBlocked(pod *corev1.Pod, node *survey.Node, v verdict.Verdict) events.Event {
-	advice := "Change that admission rule, or delete the pod yourself"
+	advice := "Ask the owner of that admission rule to let the pod go"
 	switch {
 	case v.Reason == verdict.EvictionLimit:
 		advice = "It is tried again in the next cycle; raise the limit to recover faster"

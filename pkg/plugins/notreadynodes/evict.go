@@ -60,7 +60,10 @@ func (w *nodeWork) evict(ctx context.Context, pod *survey.Pod, start time.Time) 
 		if err == nil {
 			w.metrics.count(actionEvict, resultDone)
 			klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod.Pod), "why", pod.Verdict.Detail)
-			err = w.refresh(ctx, pod, start)
+			// With no grace period, the eviction was the removal.
+			if err = w.refresh(ctx, pod, start); errors.Is(err, errOvertaken) && verdict.EvictionRemoves(pod.Pod) {
+				w.removed(ctx, pod)
+			}
 		}
 	}
 	switch {

@@ -82,6 +82,7 @@ func (p *pass) startNode(ctx context.Context, report *survey.Report, node *surve
 		}
 	}
 
+	p.explainTaint(ctx, node, report.Time)
 	w := newNodeWork(p, node)
 	if _, differ := p.rules.Taints(node.Object, node.Lease, node.AllRemovable, report.Time); differ {
 		if ok, _ := p.claim(task{actionTaint, node.Object.UID}); ok {
@@ -122,7 +123,9 @@ func (p *pass) finish(ctx context.Context) error {
 	case len(p.failures) > 1:
 		return fmt.Errorf("the pass could not finish: %s (and %d more failures)", p.failures[0], len(p.failures)-1)
 	}
-	p.metrics.finished(p.clock.Now())
+	if now := p.clock.Now(); !p.claims.failingAt(now) {
+		p.metrics.finished(now)
+	}
 	return nil
 }
 
@@ -139,6 +142,7 @@ func (p *pass) record(ctx context.Context, err error) {
 		return // The run is ending, and says why.
 	}
 	p.wakeAt(p.retryTime(err))
+	p.claims.noteFailure(p.retryTime(err).Add(retryLater))
 	message := text.Clean(err.Error())
 	p.mu.Lock()
 	defer p.mu.Unlock()

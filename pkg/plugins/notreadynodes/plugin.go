@@ -7,6 +7,8 @@
 // Ready, and sends evictions without a UID precondition. It also hides the
 // policy's nodeSelector and DefaultEvictor's selectors from plugins, so give the
 // scope in Args, and do not set the policy's gracePeriodSeconds to 0.
+// Give it a --client-connection-qps of 100 or more: at upstream's 5, calls time
+// out while they queue.
 package notreadynodes
 
 import (
@@ -91,10 +93,11 @@ func New(_ context.Context, object runtime.Object, handle frameworktypes.Handle)
 		evicting: semaphore.NewWeighted(nodesAtOnce),
 		removing: semaphore.NewWeighted(nodesAtOnce),
 		claims:   claims{held: map[task]claim{}},
+		blind:    h.AfterOutage,
 		metrics:  profileMetrics{profile: h.Profile},
 	}
 	p.surveyor = &survey.Surveyor{
-		Source: h.Source, Live: p.live, Rules: p.rules, Scope: scope, Clock: p.clock,
+		Source: h.Source, Live: p.live, Rules: p.rules, Scope: scope, Clock: p.clock, Thorough: h.Preview != nil,
 		Evictable: func(pod *corev1.Pod) bool { return h.PodEvictor.Filter(pod) && h.PodEvictor.PreEvictionFilter(pod) },
 	}
 	registerMetrics()

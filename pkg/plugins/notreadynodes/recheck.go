@@ -44,7 +44,7 @@ func (r *recheck) verdict(ctx context.Context, facts verdict.Facts, notBefore ti
 	if err != nil {
 		return verdict.Verdict{}, err
 	}
-	if !r.surveyor.Covers(facts.Pod) {
+	if !r.surveyor.Covers(facts) {
 		return verdict.Verdict{}, errOvertaken
 	}
 	return r.rules.Pod(facts, state, brake, r.clock.Now()), nil

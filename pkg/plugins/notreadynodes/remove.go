@@ -3,6 +3,7 @@ package notreadynodes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -42,7 +43,11 @@ func (w *nodeWork) removeAll(ctx context.Context, pods []survey.Pod) {
 // its pod, and then backs off for minutes. Failing the pod frees the quota, so
 // that the try which the deletion sets off finds room.
 func (w *nodeWork) removeBatch(ctx context.Context, namespace string, pods []survey.Pod, start time.Time) {
-	quotas, err := w.listQuotas(ctx, namespace)
+	var quotas *corev1.ResourceQuotaList
+	err := w.refreshNamespace(ctx, namespace, pods)
+	if err == nil {
+		quotas, err = w.listQuotas(ctx, namespace)
+	}
 	if err != nil {
 		for _, pod := range pods {
 			w.giveUp(ctx, actionRemove, pod.Pod, err)
@@ -74,6 +79,18 @@ func (w *nodeWork) removeBatch(ctx context.Context, namespace string, pods []sur
 		}
 		w.release(task{actionRemove, pod.Pod.UID}, w.clock.Now().Add(settle), nil)
 	})
+}
+
+// refreshNamespace lets a namespace opt out while its pods are queued.
+func (w *nodeWork) refreshNamespace(ctx context.Context, name string, pods []survey.Pod) error {
+	namespace, err := apicall.Get(ctx, w.live.Caller, w.live.Client.CoreV1().Namespaces().Get, name)
+	if err != nil {
+		return fmt.Errorf("reading namespace %q: %w", name, err)
+	}
+	for i := range pods {
+		pods[i].Namespace = namespace
+	}
+	return nil
 }
 
 // markFailed patches the very version of the pod that the verdict was given on.
@@ -118,13 +135,17 @@ func (w *nodeWork) finishRemoval(ctx context.Context, pod *survey.Pod, start tim
 	if err := w.deleteNow(ctx, pod.Pod); err != nil {
 		return err
 	}
-	if w.tell(ctx, forceRemoved(pod, w.node)) {
-		w.metrics.removed(w.clock.Since(pod.Verdict.At))
-	}
+	w.removed(ctx, pod)
 	if err := w.dropFinalizers(ctx, pod); !errors.Is(err, errOvertaken) {
 		return err
 	}
 	return nil
+}
+
+func (w *nodeWork) removed(ctx context.Context, pod *survey.Pod) {
+	if w.tell(ctx, forceRemoved(pod, w.node)) {
+		w.metrics.removed(w.clock.Since(pod.Verdict.At))
+	}
 }
 
 func (w *nodeWork) deleteNow(ctx context.Context, pod *corev1.Pod) error {

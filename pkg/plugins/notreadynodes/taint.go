@@ -3,13 +3,28 @@ package notreadynodes
 import (
 	"context"
 	"errors"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 
+	"lifeboat.dev/lifeboat/internal/survey"
 	"lifeboat.dev/lifeboat/internal/taints"
 )
+
+// explainTaint says, now and then, why a fenced node does not get the out-of-service taint.
+func (p *plugin) explainTaint(ctx context.Context, node *survey.Node, now time.Time) {
+	_, withheld := p.rules.Taints(node.Object, node.Lease, true, now)
+	if node.AllRemovable || !withheld || !node.State.Fenced() {
+		return
+	}
+	explanation := task{"explain", node.Object.UID}
+	if ok, _ := p.claim(explanation); ok {
+		klog.FromContext(ctx).Info("Withholding the out-of-service taint: with it, Kubernetes would remove a pod that is protected or out of scope", "node", node.State.Name)
+		p.release(explanation, now.Add(10*time.Minute), nil)
+	}
+}
 
 // updateTaints adds the out-of-service taint or takes Lifeboat's taints off,
 // whichever a live read of the node calls for.
