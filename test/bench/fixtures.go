@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+const workers = 16
+
+// apiServerOnly leaves the CPU to the program under test and its API server.
+// Nothing in it would take the taint off a new node, so none is put on.
+var apiServerOnly = cluster.Options{
+	NoControllerManager: true,
+	NoScheduler:         true,
+	APIServerFlags:      []string{"--disable-admission-plugins=TaintNodesByCondition", "--enable-priority-and-fairness=false", "--delete-collection-workers=8"},
+}
+
+// inParallel calls do for 0 to n-1 on a few workers, and stops at the first error.
+func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for i := 0; i < n && running.Err() == nil; i++ {
+		group.Go(func() error { return do(running, i) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func waitUntil(ctx context.Context, t time.Time) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(time.Until(t)):
+		return nil
+	}
+}
+
+func nodeName(i int) string { return fmt.Sprint("node-", i) }
+
+// createNodes makes Ready nodes with no kubelets, whose work would compete for the CPU.
+func createNodes(ctx context.Context, c *cluster.Cluster, count int) error {
+	capacity := cluster.Resources(map[corev1.ResourceName]string{corev1.ResourceCPU: "64", corev1.ResourceMemory: "256Gi", corev1.ResourcePods: "110"})
+	return inParallel(ctx, count, func(ctx context.Context, i int) error {
+		_, err := c.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{corev1.LabelHostname: nodeName(i)}},
+			Status: corev1.NodeStatus{
+				Capacity:   capacity,
+				Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}},
+			},
+		}, metav1.CreateOptions{})
+		return err
+	})
+}
+
+// asApplication gives a pod the bulk of a real one, on which the cost of reading it depends.
+func asApplication(template *corev1.PodTemplateSpec) {
+	cluster.WithEmptyDir()(template)
+	cluster.WithLabels(map[string]string{"type": "flink-native-kubernetes", "component": "taskmanager"})(template)
+	container := &template.Spec.Containers[0]
+	container.Resources.Requests = cluster.Resources(map[corev1.ResourceName]string{corev1.ResourceCPU: "1", corev1.ResourceMemory: "2Gi"})
+	container.Resources.Limits = container.Resources.Requests
+	for i := range 20 {
+		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprint("APPLICATION_SETTING_", i), Value: "a value of about the usual length"})
+	}
+}
+
+// createRunningPod also writes the status that the node's kubelet would have.
+func createRunningPod(ctx context.Context, c *cluster.Cluster, name, node string) error {
+	pods := c.Client.CoreV1().Pods(metav1.NamespaceDefault)
+	pod, err := pods.Create(ctx, cluster.NewPod(metav1.NamespaceDefault, name, asApplication, cluster.OnNode(node)), metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	pod.ResourceVersion, pod.Status.Phase = "", corev1.PodRunning
+	for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.PodReadyToStartContainers, corev1.ContainersReady, corev1.PodReady} {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
+	}
+	container := pod.Spec.Containers[0]
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
+		Name: container.Name, Image: container.Image, Ready: true, Resources: &container.Resources,
+		State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
+	}}
+	_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
+}
+
+// watchPods returns once the handler will see every later change.
+func watchPods(ctx context.Context, c *cluster.Cluster, namespace string, handler cache.ResourceEventHandler) error {
+	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithNamespace(namespace))
+	if _, err := factory.Core().V1().Pods().Informer().AddEventHandler(handler); err != nil {
+		return err
+	}
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+	return ctx.Err()
+}
+
+// onBinding calls bound once for each pod that is given a node.
+func onBinding(bound func()) cache.ResourceEventHandler {
+	return cache.FilteringResourceEventHandler{
+		FilterFunc: func(object any) bool {
+			pod, ok := object.(*corev1.Pod)
+			return ok && pod.Spec.NodeName != ""
+		},
+		Handler: cache.ResourceEventHandlerDetailedFuncs{AddFunc: func(_ any, alreadyThere bool) {
+			if !alreadyThere {
+				bound()
+			}
+		}},
+	}
+}

@@ -1,0 +1,116 @@
+// Command bench measures Lifeboat against its peers, taking turns with them on
+// the same cluster. Run it through hack/bench.sh, which builds the peers.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+// row is one kind of work. Rows share nothing, so each can be run alone.
+type row struct {
+	name    string
+	measure func(ctx context.Context, rounds int) ([]figure, error)
+}
+
+var rows = []row{
+	{"due", onCluster(cluster.Options{}, measureDue)},
+	{"sweep", onCluster(cluster.Options{NoScheduler: true}, measureSweep)},
+	{"idle", onCluster(apiServerOnly, measureIdle)},
+	{"one-quota", onCluster(apiServerOnly, burst{quotas: 1}.measure)},
+	{"many-quotas", onCluster(apiServerOnly, burst{quotas: 500}.measure)},
+	{"leases", onCluster(apiServerOnly, measureLeases)},
+	{"quota-check", measureQuotaCheck},
+	{"verdicts", measureVerdicts},
+}
+
+func rowNames() (names []string) {
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	return names
+}
+
+func main() {
+	chosen := flag.String("rows", strings.Join(rowNames(), ","), "the `rows` to measure; the others keep their saved results, and an empty list only redraws")
+	rounds := flag.Int("rounds", 5, "how often Lifeboat and each peer take their turn")
+	output := flag.String("output", filepath.Join("docs", "results"), "`directory` of bench.json, performance.svg and, if it is to be drawn too, engines.json")
+	flag.Parse()
+	log.SetFlags(log.Ltime)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, strings.FieldsFunc(*chosen, func(r rune) bool { return r == ',' }), *rounds, *output)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, chosen []string, rounds int, output string) error {
+	if rounds < 1 {
+		return errors.New("--rounds must be positive")
+	}
+	for _, name := range chosen {
+		if !slices.Contains(rowNames(), name) {
+			return fmt.Errorf("--rows: %q is none of %s", name, strings.Join(rowNames(), ", "))
+		}
+	}
+	for _, r := range rows {
+		if !slices.Contains(chosen, r.name) {
+			continue
+		}
+		log.Printf("Measuring %s", r.name)
+		figures, err := r.measure(ctx, rounds)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		if err := saveResult(output, newResult(r.name, figures)); err != nil {
+			return err
+		}
+	}
+	results, err := loadResults(output)
+	if err != nil {
+		return err
+	}
+	return errors.Join(printResults(os.Stdout, results), saveChart(output, results))
+}
+
+// onCluster gives a row a cluster of its own. The cluster is closed and not
+// stopped, as deleting thousands of pods first would only take time.
+func onCluster(options cluster.Options, measure func(context.Context, *cluster.Cluster, int) ([]figure, error)) func(context.Context, int) ([]figure, error) {
+	return func(ctx context.Context, rounds int) ([]figure, error) {
+		c, err := cluster.Start(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		figures, err := measure(ctx, c, rounds)
+		cancel()
+		return figures, errors.Join(err, c.Close())
+	}
+}
+
+// takeTurns gives each contender a turn in each round. Who goes first rotates, so
+// that neither a warm-up nor a drift of the machine favours one of them.
+func takeTurns(rounds, contenders int, turn func(contender int) error) error {
+	for round := range rounds {
+		for i := range contenders {
+			if err := turn((round + i) % contenders); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

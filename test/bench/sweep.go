@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+const (
+	strandedPods = 250
+	deadNode     = "dead"
+)
+
+// measureSweep times one pass from before its process starts, against a client
+// that is already connected and checks nothing.
+func measureSweep(ctx context.Context, c *cluster.Cluster, rounds int) ([]figure, error) {
+	if err := killOneOfTwo(ctx, c); err != nil {
+		return nil, err
+	}
+	all := []series{{Name: "Lifeboat", Ours: true}, {Name: fmt.Sprint(workers, " bare workers")}}
+	sweeps := []func(context.Context, *cluster.Cluster) error{sweepByPass, sweepByHand}
+	err := takeTurns(rounds, len(all), func(i int) error {
+		took, err := timeSweep(ctx, c, sweeps[i])
+		all[i].add(took.Seconds())
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return []figure{{
+		Title: fmt.Sprintf("Removing %d stranded pods", strandedPods), Unit: "s", Series: all,
+		Targets: []target{ratio(all[0], all[1], 1.5)},
+	}}, nil
+}
+
+func killOneOfTwo(ctx context.Context, c *cluster.Cluster) error {
+	if _, err := c.AddNode(ctx, "survivor", nil, nil); err != nil {
+		return err
+	}
+	node, err := c.AddNode(ctx, deadNode, nil, nil)
+	if err != nil {
+		return err
+	}
+	node.Kill()
+	return node.WaitTaint(ctx, corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute)
+}
+
+// timeSweep strands the pods, and returns the time until a watch sees the last one go.
+func timeSweep(ctx context.Context, c *cluster.Cluster, sweep func(context.Context, *cluster.Cluster) error) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	if err := strandPods(ctx, c); err != nil {
+		return 0, err
+	}
+	var gone atomic.Int32
+	last := make(chan time.Time, 1)
+	err := watchPods(ctx, c, metav1.NamespaceDefault, cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) {
+		if gone.Add(1) == strandedPods {
+			last <- time.Now()
+		}
+	}})
+	if err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	if err := sweep(ctx, c); err != nil {
+		return 0, err
+	}
+	select {
+	case <-ctx.Done():
+		return 0, fmt.Errorf("only %d pods were removed: %w", gone.Load(), ctx.Err())
+	case end := <-last:
+		return end.Sub(start), nil
+	}
+}
+
+func strandPods(ctx context.Context, c *cluster.Cluster) error {
+	return inParallel(ctx, strandedPods, func(ctx context.Context, i int) error {
+		name := fmt.Sprint("pod-", i)
+		if err := createRunningPod(ctx, c, name, deadNode); err != nil {
+			return err
+		}
+		return c.Client.CoreV1().Pods(metav1.NamespaceDefault).Delete(ctx, name, metav1.DeleteOptions{})
+	})
+}
+
+func sweepByPass(ctx context.Context, c *cluster.Cluster) error {
+	_, err := runPass(ctx, c, ourDescheduler, ourPolicy("forceRemoveAfter: 0s"), c.Kubeconfig)
+	return err
+}
+
+func sweepByHand(ctx context.Context, c *cluster.Cluster) error {
+	pods := c.Client.CoreV1().Pods(metav1.NamespaceDefault)
+	list, err := pods.List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + deadNode})
+	if err != nil {
+		return err
+	}
+	return inParallel(ctx, len(list.Items), func(ctx context.Context, i int) error {
+		pod := &list.Items[i]
+		patch, err := failedPatch(pod)
+		if err != nil {
+			return err
+		}
+		if _, err := pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+			return err
+		}
+		options := metav1.NewDeleteOptions(0)
+		options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
+		return pods.Delete(ctx, pod.Name, *options)
+	})
+}
+
+// failedPatch sets the same fields as the descheduler's.
+func failedPatch(pod *corev1.Pod) ([]byte, error) {
+	const reason, message = "DeletionByHand", "The benchmark removed this pod: its node is down"
+	pod.Status.ContainerStatuses[0].Resources = nil
+	status, err := json.Marshal(corev1.PodStatus{
+		Phase: corev1.PodFailed, Reason: reason, Message: message, ContainerStatuses: pod.Status.ContainerStatuses,
+		Conditions: []corev1.PodCondition{{
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.Now(),
+		}},
+	})
+	return fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, pod.UID, status), err
+}
