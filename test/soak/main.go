@@ -56,6 +56,9 @@ func run(ctx context.Context, o options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Stop(ctx)) }()
+	// The record ends before the cluster does, so that its watches do not complain.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 
 	s := &soak{Cluster: c, options: o}
 	if err := s.setUp(ctx); err != nil {
