@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -68,7 +67,7 @@ func (a *app) checkCommand() *cobra.Command {
 				return err
 			}
 			if i := slices.IndexFunc(result.Checks, func(c check) bool { return c.Result == failed }); i >= 0 {
-				return errors.New("a check failed: " + result.Checks[i].Name)
+				return fmt.Errorf("the %s check failed: %s", result.Checks[i].Name, result.Checks[i].Message)
 			}
 			return nil
 		},
