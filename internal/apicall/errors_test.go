@@ -27,7 +27,7 @@ func TestFailuresAreToldApart(t *testing.T) {
 		{status(429, `admission webhook "guard.example.com" denied the request: later`), "refused"},
 		{status(403, `admission webhook "guard.example.com" denied the request: no`), "refused"},
 		{status(403, `poddisruptionbudget.policy "db" is forbidden: too many evictions`), "refused"},
-		{errors.New(`error when evicting pod (ignoring) "a": Cannot evict pod as it would violate the pod's disruption budget.`), "refused"},
+		{errors.New(`error when evicting pod (ignoring) "a": Cannot evict pod as it would violate the pod's disruption budget`), "refused"},
 	} {
 		for kind, is := range map[string]bool{"transient": Transient(tc.err), "persistent": Persistent(tc.err), "refused": Refused(tc.err)} {
 			if is != (kind == tc.want) {

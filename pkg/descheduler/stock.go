@@ -63,7 +63,7 @@ func (r *runner) runStock(ctx context.Context) error {
 }
 
 func needsMetricsAPI(policy *api.DeschedulerPolicy) bool {
-	return policy.MetricsCollector != nil && policy.MetricsCollector.Enabled || //nolint:staticcheck // Policies still use it.
+	return policy.MetricsCollector != nil && policy.MetricsCollector.Enabled ||
 		slices.ContainsFunc(policy.MetricsProviders, func(p api.MetricsProvider) bool { return p.Source == api.KubernetesMetrics })
 }
 

@@ -71,3 +71,11 @@ func TestTaints(t *testing.T) {
 		})
 	}
 }
+
+func TestAHeldNodeIsNotPutOutOfService(t *testing.T) {
+	rules, node := usualRules(), nodeThatIs(corev1.ConditionUnknown, time.Hour, corev1.Taint{Key: shutdownTaint})
+	rules.TaintOutOfService, node.Annotations = true, map[string]string{HoldAnnotation: ""}
+	if taints, differ := rules.Taints(node, nil, true, now); differ {
+		t.Errorf("got %v", taints)
+	}
+}

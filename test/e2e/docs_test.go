@@ -46,6 +46,9 @@ func (w *world) load(example string) {
 	w.Helper()
 	var header metav1.TypeMeta
 	w.must(yaml.Unmarshal([]byte(example), &header))
+	if header.APIVersion == "" {
+		header.Kind = "" // Chart values, which have a key of that name too.
+	}
 	switch path := w.file("example.yaml", example); header.Kind {
 	case "DeschedulerPolicy":
 		w.expectExit(0, w.cli("", "check", "--policy-config-file", path))

@@ -10,6 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/ledger"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -39,17 +40,24 @@ func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, pod *corev1.
 	if status != nil {
 		return
 	}
-	settle := func(ctx context.Context) (done bool, _ error) {
-		if !p.books.holds(&seen.request) {
-			return true, nil
-		}
-		current, err := apicall.Get(ctx, apicall.Caller{}, p.client.CoreV1().Pods(pod.Namespace).Get, pod.Name)
-		if err == nil && (current == nil || current.UID != pod.UID || current.Spec.NodeName == "" || verdict.IsFinished(current)) {
-			p.books.forget(&seen.request)
-		}
-		return err == nil, nil
+	go func() {
+		_ = wait.PollUntilContextCancel(p.lifetime, time.Second, true, func(ctx context.Context) (bool, error) {
+			return p.settle(ctx, &seen.request), nil
+		})
+	}()
+}
+
+// settle reports whether it is known what became of a binding.
+func (p *plugin) settle(ctx context.Context, request *ledger.Request) bool {
+	if !p.books.holds(request) {
+		return true
 	}
-	go func() { _ = wait.PollUntilContextCancel(p.lifetime, time.Second, true, settle) }()
+	pod := request.Pod
+	current, err := apicall.Get(ctx, apicall.Caller{}, p.client.CoreV1().Pods(pod.Namespace).Get, pod.Name)
+	if err == nil && (current == nil || current.UID != pod.UID || current.Spec.NodeName == "" || verdict.IsFinished(current)) {
+		p.books.forget(request)
+	}
+	return err == nil
 }
 
 // holdForNominee charges the pod of the last cycle if it has preempted others and
