@@ -21,7 +21,12 @@ const workers = 16
 var apiServerOnly = cluster.Options{
 	NoControllerManager: true,
 	NoScheduler:         true,
-	APIServerFlags:      []string{"--disable-admission-plugins=TaintNodesByCondition", "--enable-priority-and-fairness=false", "--delete-collection-workers=8"},
+	APIServerFlags: []string{
+		"--disable-admission-plugins=TaintNodesByCondition", "--enable-priority-and-fairness=false", "--delete-collection-workers=8",
+		// A burst of bindings would otherwise overflow its connection, and each scheduler
+		// would spend a random share of its time on hundreds of TLS handshakes.
+		"--http2-max-streams-per-connection=10000",
+	},
 }
 
 // inParallel calls do for 0 to n-1 on a few workers, and stops at the first error.
