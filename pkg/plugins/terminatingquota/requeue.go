@@ -13,6 +13,8 @@ import (
 const (
 	// requeuePace lets a burst of changes be looked at together.
 	requeuePace = 20 * time.Millisecond
+	// relaxedPace is for when no pod is waiting, and changes matter only to status.
+	relaxedPace = 200 * time.Millisecond
 	// requeueIdle is the longest sleep. Deadlines that turn up meanwhile cut it short.
 	requeueIdle = time.Hour
 	// wakePatience is how long room is set aside for a pod that was woken. Another
@@ -54,11 +56,20 @@ func (r requeuer) step(logger klog.Logger) time.Duration {
 	if len(wake) > 0 {
 		r.activator.Activate(logger, wake)
 	}
-	r.books.clock.Sleep(requeuePace)
+	r.books.clock.Sleep(r.books.pace())
 	if deadline.IsZero() {
 		return requeueIdle
 	}
 	return deadline.Sub(r.books.clock.Now())
+}
+
+func (b *books) pace() time.Duration {
+	b.lock()
+	defer b.unlock()
+	if len(b.waiting.byNamespace) == 0 {
+		return relaxedPace
+	}
+	return requeuePace
 }
 
 // review returns the namespaces that have changed, and only as many of their
