@@ -35,7 +35,7 @@ func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 
 // Unreserve gives back a pod's room once the API server has said that the pod is
 // not bound: a binding whose answer was lost may have taken place all the same.
-func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ string) {
+func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ string) {
 	seen, status := readCycle(state)
 	if status != nil {
 		return
