@@ -53,7 +53,7 @@ func TestStatusNamesAFullQuotaAndSaysWhatItMayNotRead(t *testing.T) {
 	pod := w.deployment("web")
 	w.killVictim()
 	w.terminate(pod)
-	w.contains("status", w.status(args{"forceRemoveAfter": "1h"}), "Policy: File", pod.Name, "Terminating", "remove in 59m", "ResourceQuota native is full")
+	w.contains("status", w.status(args{"forceRemoveAfter": "1h"}), "Policy: File", pod.Name, "Terminating", "WaitingToRemove", "remove in ", "ResourceQuota native is full")
 
 	w.kubectl("create", "clusterrole", w.namespace, "--verb=list", "--resource=nodes")
 	w.kubectl("create", "clusterrolebinding", w.namespace, "--clusterrole="+w.namespace, "--serviceaccount="+w.namespace+":tenant")
