@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/component-base/cli"
 
-	"lifeboat.dev/lifeboat/internal/scheduler"
+	"lifeboat.dev/lifeboat/internal/cmd/scheduler"
 )
 
 func main() {

@@ -10,8 +10,8 @@ import (
 	frameworktypes "sigs.k8s.io/descheduler/pkg/framework/types"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/events"
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 )
 
 // Handle is upstream's Handle and more.
@@ -22,17 +22,17 @@ type Handle struct {
 	Profile string
 	Clock   clock.PassiveClock
 	Caller  apicall.Caller
-	Source  survey.Source
+	Source  plan.Source
 	Events  *events.Writer
 	// Scope holds the selectors from the rest of the policy, which Handle does not show.
-	Scope survey.Scope
+	Scope plan.Scope
 	// PodEvictor takes the place of the Handle's Evictor.
 	PodEvictor frameworktypes.Evictor
 	// EvictionSlots admits as many evictions as PodEvictor can make at once.
 	EvictionSlots *semaphore.Weighted
 
 	// Preview, if set, makes a pass a dry run and receives its report.
-	Preview func(*survey.Report)
+	Preview func(*plan.Report)
 	// Loop, if set, makes a pass return as soon as its work has been started.
 	Loop Loop
 	// AfterOutage says that the loop starts just after the API server was away.

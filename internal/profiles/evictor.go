@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/descheduler/pkg/features"
 	frameworktypes "sigs.k8s.io/descheduler/pkg/framework/types"
 
-	"lifeboat.dev/lifeboat/internal/events"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
 )
 
 // evictorPool holds upstream's evictors, each of which evicts one pod at a time.

@@ -23,10 +23,10 @@ import (
 	frameworktypes "sigs.k8s.io/descheduler/pkg/framework/types"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/events"
 	"lifeboat.dev/lifeboat/internal/host"
 	"lifeboat.dev/lifeboat/internal/policy"
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
 
@@ -35,13 +35,13 @@ type Options struct {
 	Client kubernetes.Interface
 	Caller apicall.Caller
 	Clock  clock.PassiveClock
-	Source survey.Source
+	Source plan.Source
 	// Loop, if set, is the long-running loop that calls Run.
 	Loop host.Loop
 	// AfterOutage says that the loop starts just after the API server was away.
 	AfterOutage bool
 	// Preview, if set, makes each pass a dry run and receives each profile's report.
-	Preview func(profile string, report *survey.Report)
+	Preview func(profile string, report *plan.Report)
 	// Metrics turns on the evictor's metrics.
 	Metrics bool
 }
@@ -83,7 +83,7 @@ func New(ctx context.Context, ours *api.DeschedulerPolicy, options Options) (*Pr
 func (p *Profiles) add(ctx context.Context, profile api.DeschedulerProfile, nodeSelector, id string) error {
 	config, index := descheduler.GetPluginConfig(defaultevictor.PluginName, profile.PluginConfigs)
 	args := config.Args.(*defaultevictor.DefaultEvictorArgs).DeepCopy()
-	scope, err := survey.Scope{}.Narrow(nodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
+	scope, err := plan.Scope{}.Narrow(nodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (p *Profiles) add(ctx context.Context, profile api.DeschedulerProfile, node
 	return err
 }
 
-func (p *Profiles) handle(upstream frameworktypes.Handle, profile string, scope survey.Scope) *host.Handle {
+func (p *Profiles) handle(upstream frameworktypes.Handle, profile string, scope plan.Scope) *host.Handle {
 	h := &host.Handle{
 		Handle:        upstream,
 		Profile:       profile,
@@ -131,7 +131,7 @@ func (p *Profiles) handle(upstream frameworktypes.Handle, profile string, scope 
 		AfterOutage:   p.options.AfterOutage,
 	}
 	if p.options.Preview != nil {
-		h.Preview = func(report *survey.Report) { p.options.Preview(profile, report) }
+		h.Preview = func(report *plan.Report) { p.options.Preview(profile, report) }
 	}
 	return h
 }

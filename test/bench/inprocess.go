@@ -20,7 +20,7 @@ type goBenchmark struct {
 }
 
 func measureQuotaCheck(ctx context.Context, rounds int) ([]figure, error) {
-	b := goBenchmark{pkg: "internal/ledger", name: "QuotaCheck", cases: [2]string{"pods=100", "pods=100000"}, timeUnit: 1e3}
+	b := goBenchmark{pkg: "internal/quota", name: "QuotaCheck", cases: [2]string{"pods=100", "pods=100000"}, timeUnit: 1e3}
 	times, _, err := b.run(ctx, rounds)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func measureQuotaCheck(ctx context.Context, rounds int) ([]figure, error) {
 }
 
 func measureVerdicts(ctx context.Context, rounds int) ([]figure, error) {
-	b := goBenchmark{pkg: "internal/survey", name: "Verdicts", cases: [2]string{"nodes=500", "nodes=5000"}, timeUnit: 1e6}
+	b := goBenchmark{pkg: "internal/recovery/plan", name: "Verdicts", cases: [2]string{"nodes=500", "nodes=5000"}, timeUnit: 1e6}
 	times, memory, err := b.run(ctx, rounds)
 	if err != nil {
 		return nil, err

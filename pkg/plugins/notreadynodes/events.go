@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"lifeboat.dev/lifeboat/internal/events"
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -29,7 +29,7 @@ func (p *plugin) tell(ctx context.Context, event events.Event) bool {
 }
 
 // explain tells why a pod is left, from the time at which it would otherwise have gone.
-func (p *plugin) explain(ctx context.Context, node *survey.Node, pod *survey.Pod, now time.Time) {
+func (p *plugin) explain(ctx context.Context, node *plan.Node, pod *plan.Pod, now time.Time) {
 	if pod.Verdict.At.After(now) {
 		p.wakeAt(pod.Verdict.At)
 		return
@@ -50,22 +50,22 @@ func (p *plugin) explain(ctx context.Context, node *survey.Node, pod *survey.Pod
 	}
 }
 
-func aboutNode(node *survey.Node) events.Event {
+func aboutNode(node *plan.Node) events.Event {
 	return events.Event{Subject: events.Node(node.Object.Name, node.Object.UID), State: outage(node)}
 }
 
-func aboutPod(pod *corev1.Pod, node *survey.Node) events.Event {
+func aboutPod(pod *corev1.Pod, node *plan.Node) events.Event {
 	event := events.AboutPod(pod, events.Node(node.Object.Name, node.Object.UID))
 	event.State = outage(node)
 	return event
 }
 
 // outage tells one time that a node is down from the next.
-func outage(node *survey.Node) string {
+func outage(node *plan.Node) string {
 	return node.State.Since.UTC().Format(time.RFC3339)
 }
 
-func forceRemoved(pod *survey.Pod, node *survey.Node) events.Event {
+func forceRemoved(pod *plan.Pod, node *plan.Node) events.Event {
 	event := aboutPod(pod.Pod, node)
 	event.Type, event.Reason, event.State = corev1.EventTypeNormal, "ForceRemoved", ""
 	event.Message = fmt.Sprintf("Force-removed: %s. Repair or delete the node: kubectl describe node %s",
@@ -73,7 +73,7 @@ func forceRemoved(pod *survey.Pod, node *survey.Node) events.Event {
 	return event
 }
 
-func forceRemovalHeld(pod *survey.Pod, node *survey.Node) events.Event {
+func forceRemovalHeld(pod *plan.Pod, node *plan.Node) events.Event {
 	namespace, name, v := pod.Pod.Namespace, pod.Pod.Name, pod.Verdict
 	fence := "kubectl lifeboat fence " + node.State.Name
 	annotate := fmt.Sprintf("kubectl annotate --overwrite pod -n %s %s %s=true", namespace, name, verdict.ForceRemoveAnnotation)
@@ -90,7 +90,7 @@ func forceRemovalHeld(pod *survey.Pod, node *survey.Node) events.Event {
 		fmt.Sprintf("Not removed from down node %s: %s. %s", node.State.Name, v.Detail, advice))
 }
 
-func evictionBlocked(pod *corev1.Pod, node *survey.Node, v verdict.Verdict) events.Event {
+func evictionBlocked(pod *corev1.Pod, node *plan.Node, v verdict.Verdict) events.Event {
 	advice := "Ask the owner of that admission rule to let the pod go"
 	switch {
 	case v.Reason == verdict.EvictionLimit:
@@ -102,12 +102,12 @@ func evictionBlocked(pod *corev1.Pod, node *survey.Node, v verdict.Verdict) even
 		fmt.Sprintf("Cannot leave down node %s: %s. %s.", node.State.Name, v.Detail, advice))
 }
 
-func finalizerBlocked(pod *survey.Pod, node *survey.Node) events.Event {
+func finalizerBlocked(pod *plan.Pod, node *plan.Node) events.Event {
 	return aboutPod(pod.Pod, node).Warn("FinalizerBlocked", "",
 		fmt.Sprintf("Its compute quota is free, but %s. Check the controller that owns the finalizer, or add it to removeFinalizers in the policy.", pod.Verdict.Detail))
 }
 
-func nodeLost(pod *survey.Pod, node *survey.Node) events.Event {
+func nodeLost(pod *plan.Pod, node *plan.Node) events.Event {
 	advice := "If it should move, delete it"
 	if pod.Verdict.Reason == verdict.NodeLost {
 		advice = "Repair the node, or delete the node if it is gone for good"
@@ -116,7 +116,7 @@ func nodeLost(pod *survey.Pod, node *survey.Node) events.Event {
 		fmt.Sprintf("Shows Running, but node %s is down. It is left there: %s. %s.", node.State.Name, pod.Verdict.Detail, advice))
 }
 
-func brakeEngaged(node *survey.Node, v verdict.Verdict) events.Event {
+func brakeEngaged(node *plan.Node, v verdict.Verdict) events.Event {
 	return aboutNode(node).Warn("BrakeEngaged", "",
 		fmt.Sprintf("No pod is touched here: %s. Check the network and the control plane. If this node is powered off, run: kubectl lifeboat fence %s", v.Detail, node.State.Name))
 }

@@ -13,15 +13,15 @@ import (
 	"sigs.k8s.io/descheduler/pkg/descheduler/evictions"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // evictAll evicts pods, and removes those whose removal is due too. It removes
 // them as they come, so that none waits for another's eviction.
-func (w *nodeWork) evictAll(ctx context.Context, pods []survey.Pod) {
-	due := make(chan survey.Pod, len(pods))
+func (w *nodeWork) evictAll(ctx context.Context, pods []plan.Pod) {
+	due := make(chan plan.Pod, len(pods))
 	go func() {
 		defer close(due)
 		if w.evicting.Acquire(ctx, 1) != nil {
@@ -36,7 +36,7 @@ func (w *nodeWork) evictAll(ctx context.Context, pods []survey.Pod) {
 		})
 	}()
 	for first := range due {
-		batch := []survey.Pod{first}
+		batch := []plan.Pod{first}
 		for len(due) > 0 {
 			batch = append(batch, <-due)
 		}
@@ -49,7 +49,7 @@ func (w *nodeWork) evictAll(ctx context.Context, pods []survey.Pod) {
 const batchWindow = 50 * time.Millisecond
 
 // evict reports whether the pod, which it brings up to date, is now to be removed.
-func (w *nodeWork) evict(ctx context.Context, pod *survey.Pod, start time.Time) bool {
+func (w *nodeWork) evict(ctx context.Context, pod *plan.Pod, start time.Time) bool {
 	err := w.refresh(ctx, pod, start)
 	if err == nil && pod.Verdict.Action == verdict.Evict {
 		var limit *verdict.Verdict
@@ -83,7 +83,7 @@ func (w *nodeWork) evict(ctx context.Context, pod *survey.Pod, start time.Time) 
 
 // refresh reads a pod again and renews its verdict. In a foreign descheduler this
 // is also all that keeps an eviction from a new pod of the same name.
-func (w *nodeWork) refresh(ctx context.Context, pod *survey.Pod, start time.Time) error {
+func (w *nodeWork) refresh(ctx context.Context, pod *plan.Pod, start time.Time) error {
 	current, err := w.reread(ctx, pod.Pod)
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -55,7 +55,7 @@ type profileMetrics struct {
 	stranded map[verdict.Reason]int
 }
 
-func (m *profileMetrics) observe(report *survey.Report) {
+func (m *profileMetrics) observe(report *plan.Report) {
 	if m.stranded == nil {
 		m.stranded = map[verdict.Reason]int{}
 		m.startCounters()

@@ -11,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -21,13 +21,13 @@ const settle = 500 * time.Millisecond
 // nodeWork is what one pass does on one node.
 type nodeWork struct {
 	*pass
-	node    *survey.Node
+	node    *plan.Node
 	recheck *recheck
 	// removals bounds the removal calls under way, over all namespaces.
 	removals *semaphore.Weighted
 }
 
-func newNodeWork(p *pass, node *survey.Node) *nodeWork {
+func newNodeWork(p *pass, node *plan.Node) *nodeWork {
 	return &nodeWork{
 		pass:     p,
 		node:     node,

@@ -10,8 +10,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/events"
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -57,7 +57,7 @@ func (p *pass) start(ctx context.Context) {
 	p.wakeAt(report.NextChange())
 }
 
-func (p *pass) startNode(ctx context.Context, report *survey.Report, node *survey.Node) {
+func (p *pass) startNode(ctx context.Context, report *plan.Report, node *plan.Node) {
 	if node.Err != nil {
 		p.fail(ctx, aboutNode(node), node.Err)
 		return
@@ -66,7 +66,7 @@ func (p *pass) startNode(ctx context.Context, report *survey.Report, node *surve
 		p.tell(ctx, brakeEngaged(node, v))
 	}
 
-	var evict, remove []survey.Pod
+	var evict, remove []plan.Pod
 	for _, pod := range node.Pods {
 		switch {
 		case pod.Err != nil:
@@ -98,7 +98,7 @@ func (p *pass) startNode(ctx context.Context, report *survey.Report, node *surve
 }
 
 // appendClaimed adds a copy of a pod to the work, unless another pass has it.
-func (p *pass) appendClaimed(work []survey.Pod, action string, pod *survey.Pod) []survey.Pod {
+func (p *pass) appendClaimed(work []plan.Pod, action string, pod *plan.Pod) []plan.Pod {
 	ok, blocked := p.claim(task{action, pod.Pod.UID})
 	if ok {
 		return append(work, *pod)

@@ -24,9 +24,9 @@ import (
 	frameworktypes "sigs.k8s.io/descheduler/pkg/framework/types"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/events"
 	"lifeboat.dev/lifeboat/internal/host"
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -43,8 +43,8 @@ const (
 
 type plugin struct {
 	host     *host.Handle
-	live     survey.Live
-	surveyor *survey.Surveyor
+	live     plan.Live
+	surveyor *plan.Surveyor
 	rules    verdict.Rules
 	clock    clock.PassiveClock
 
@@ -87,7 +87,7 @@ func New(_ context.Context, object runtime.Object, handle frameworktypes.Handle)
 
 	p := &plugin{
 		host:     h,
-		live:     survey.Live{Client: h.ClientSet(), Caller: h.Caller},
+		live:     plan.Live{Client: h.ClientSet(), Caller: h.Caller},
 		rules:    args.rules(),
 		clock:    h.Clock,
 		evicting: semaphore.NewWeighted(nodesAtOnce),
@@ -96,7 +96,7 @@ func New(_ context.Context, object runtime.Object, handle frameworktypes.Handle)
 		blind:    h.AfterOutage,
 		metrics:  profileMetrics{profile: h.Profile},
 	}
-	p.surveyor = &survey.Surveyor{
+	p.surveyor = &plan.Surveyor{
 		Source: h.Source, Live: p.live, Rules: p.rules, Scope: scope, Clock: p.clock, Thorough: h.Preview != nil,
 		Evictable: func(pod *corev1.Pod) bool { return h.PodEvictor.Filter(pod) && h.PodEvictor.PreEvictionFilter(pod) },
 	}
@@ -110,7 +110,7 @@ func foreignHost(handle frameworktypes.Handle) *host.Handle {
 		Handle:        handle,
 		Profile:       handle.PluginInstanceID(),
 		Clock:         clock.RealClock{},
-		Source:        survey.Live{Client: handle.ClientSet()},
+		Source:        plan.Live{Client: handle.ClientSet()},
 		Events:        events.NewWriter(handle.ClientSet(), apicall.Caller{}, clock.RealClock{}),
 		PodEvictor:    handle.Evictor(),
 		EvictionSlots: semaphore.NewWeighted(1),

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -49,7 +49,7 @@ type namespaceBudgets struct {
 	err error
 }
 
-func (p *plugin) previewEviction(ctx context.Context, pod *survey.Pod, known map[string]namespaceBudgets) {
+func (p *plugin) previewEviction(ctx context.Context, pod *plan.Pod, known map[string]namespaceBudgets) {
 	namespace, found := known[pod.Pod.Namespace]
 	if !found {
 		namespace.all, namespace.err = p.listBudgets(ctx, pod.Pod.Namespace)
@@ -76,7 +76,7 @@ func (p *plugin) previewEviction(ctx context.Context, pod *survey.Pod, known map
 }
 
 // afterEviction is the verdict on a pod at the moment it has been evicted.
-func (p *plugin) afterEviction(pod *survey.Pod, node verdict.Node, report *survey.Report) verdict.Verdict {
+func (p *plugin) afterEviction(pod *plan.Pod, node verdict.Node, report *plan.Report) verdict.Verdict {
 	at := report.Time
 	if pod.Verdict.At.After(at) {
 		at = pod.Verdict.At

@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/usage"
+	"lifeboat.dev/lifeboat/internal/quota/usage"
 )
 
 // quotaPatience bounds the wait for the quota controller.

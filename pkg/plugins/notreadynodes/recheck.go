@@ -9,7 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -26,7 +26,7 @@ var errOvertaken = errors.New("overtaken by events")
 // recheck reads a node and its Lease again, live, for all who work on that node.
 type recheck struct {
 	*plugin
-	surveyed *survey.Node
+	surveyed *plan.Node
 
 	mu     sync.Mutex
 	readAt time.Time
@@ -106,7 +106,7 @@ func (b *recentBrake) set(brake verdict.Brake, readAt time.Time) {
 	}
 }
 
-func (b *recentBrake) get(ctx context.Context, surveyor *survey.Surveyor) (verdict.Brake, error) {
+func (b *recentBrake) get(ctx context.Context, surveyor *plan.Surveyor) (verdict.Brake, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if surveyor.Clock.Since(b.readAt) > brakeMaxAge {

@@ -13,19 +13,19 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // removeAll force-removes terminating pods. Each namespace goes at its own pace,
 // as each has its own quota to wait for.
-func (w *nodeWork) removeAll(ctx context.Context, pods []survey.Pod) {
+func (w *nodeWork) removeAll(ctx context.Context, pods []plan.Pod) {
 	if w.removing.Acquire(ctx, 1) != nil {
 		return
 	}
 	defer w.removing.Release(1)
 
-	byNamespace := map[string][]survey.Pod{}
+	byNamespace := map[string][]plan.Pod{}
 	for _, pod := range pods {
 		byNamespace[pod.Pod.Namespace] = append(byNamespace[pod.Pod.Namespace], pod)
 	}
@@ -42,7 +42,7 @@ func (w *nodeWork) removeAll(ctx context.Context, pods []survey.Pod) {
 // An owner whose creates are being refused tries again once for each change to
 // its pod, and then backs off for minutes. Failing the pod frees the quota, so
 // that the try which the deletion sets off finds room.
-func (w *nodeWork) removeBatch(ctx context.Context, namespace string, pods []survey.Pod, start time.Time) {
+func (w *nodeWork) removeBatch(ctx context.Context, namespace string, pods []plan.Pod, start time.Time) {
 	var quotas *corev1.ResourceQuotaList
 	err := w.refreshNamespace(ctx, namespace, pods)
 	if err == nil {
@@ -56,7 +56,7 @@ func (w *nodeWork) removeBatch(ctx context.Context, namespace string, pods []sur
 	}
 
 	var mu sync.Mutex
-	var marked []*survey.Pod
+	var marked []*plan.Pod
 	var released []*corev1.Pod
 	forEach(ctx, w.removals, len(pods), func(i int) {
 		pod, before := &pods[i], pods[i].Pod
@@ -82,7 +82,7 @@ func (w *nodeWork) removeBatch(ctx context.Context, namespace string, pods []sur
 }
 
 // refreshNamespace lets a namespace opt out while its pods are queued.
-func (w *nodeWork) refreshNamespace(ctx context.Context, name string, pods []survey.Pod) error {
+func (w *nodeWork) refreshNamespace(ctx context.Context, name string, pods []plan.Pod) error {
 	namespace, err := apicall.Get(ctx, w.live.Caller, w.live.Client.CoreV1().Namespaces().Get, name)
 	if err != nil {
 		return fmt.Errorf("reading namespace %q: %w", name, err)
@@ -95,7 +95,7 @@ func (w *nodeWork) refreshNamespace(ctx context.Context, name string, pods []sur
 
 // markFailed patches the very version of the pod that the verdict was given on.
 // If the pod has changed since, perhaps to opt out, it decides again.
-func (w *nodeWork) markFailed(ctx context.Context, pod *survey.Pod, start time.Time) error {
+func (w *nodeWork) markFailed(ctx context.Context, pod *plan.Pod, start time.Time) error {
 	const attempts = 5
 	for attempt := 1; ; attempt++ {
 		v, err := w.recheck.confirm(ctx, verdict.Remove, pod.Facts, start)
@@ -123,7 +123,7 @@ func (w *nodeWork) markFailed(ctx context.Context, pod *survey.Pod, start time.T
 	}
 }
 
-func (w *nodeWork) finishRemoval(ctx context.Context, pod *survey.Pod, start time.Time) error {
+func (w *nodeWork) finishRemoval(ctx context.Context, pod *plan.Pod, start time.Time) error {
 	v, err := w.recheck.verdict(ctx, pod.Facts, start)
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func (w *nodeWork) finishRemoval(ctx context.Context, pod *survey.Pod, start tim
 	return nil
 }
 
-func (w *nodeWork) removed(ctx context.Context, pod *survey.Pod) {
+func (w *nodeWork) removed(ctx context.Context, pod *plan.Pod) {
 	if w.tell(ctx, forceRemoved(pod, w.node)) {
 		w.metrics.removed(w.clock.Since(pod.Verdict.At))
 	}
@@ -161,7 +161,7 @@ func (w *nodeWork) deleteNow(ctx context.Context, pod *corev1.Pod) error {
 }
 
 // dropFinalizers takes off the finalizers that the policy names, and reports a pod that stays.
-func (w *nodeWork) dropFinalizers(ctx context.Context, pod *survey.Pod) error {
+func (w *nodeWork) dropFinalizers(ctx context.Context, pod *plan.Pod) error {
 	removable, others := w.rules.Finalizers(pod.Pod)
 	if len(removable) > 0 {
 		if _, err := w.patchPod(ctx, pod.Pod, finalizerPatch(pod.Pod, removable)); err != nil && !isGone(err) {

@@ -9,12 +9,12 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 
-	"lifeboat.dev/lifeboat/internal/survey"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/taints"
 )
 
 // explainTaint says, now and then, why a fenced node does not get the out-of-service taint.
-func (p *plugin) explainTaint(ctx context.Context, node *survey.Node, now time.Time) {
+func (p *plugin) explainTaint(ctx context.Context, node *plan.Node, now time.Time) {
 	_, withheld := p.rules.Taints(node.Object, node.Lease, true, now)
 	if node.AllRemovable || !withheld || !node.State.Fenced() {
 		return

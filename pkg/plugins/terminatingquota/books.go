@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
-	"lifeboat.dev/lifeboat/internal/ledger"
+	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -20,20 +20,20 @@ type books struct {
 	attention chan struct{}
 
 	mu      sync.Mutex
-	ledger  *ledger.Ledger
+	ledger  *quota.Ledger
 	waiting waitingRoom
 	silence silence
 	// nominees are the pods that are charged while their victims go.
-	nominees map[types.UID]*ledger.Request
+	nominees map[types.UID]*quota.Request
 }
 
 func newBooks(silentAfter time.Duration, clock clock.Clock) *books {
 	return &books{
 		clock:     clock,
 		attention: make(chan struct{}, 1),
-		ledger:    ledger.New(clock.Now()),
+		ledger:    quota.New(clock.Now()),
 		waiting:   newWaitingRoom(),
-		nominees:  map[types.UID]*ledger.Request{},
+		nominees:  map[types.UID]*quota.Request{},
 		silence:   silence{after: silentAfter, nodes: map[string]*hearing{}},
 	}
 }
@@ -56,15 +56,15 @@ func (b *books) unlock() {
 	}
 }
 
-func (b *books) check(pod *corev1.Pod) (*cycle, []ledger.Refusal) {
+func (b *books) check(pod *corev1.Pod) (*cycle, []quota.Refusal) {
 	b.lock()
 	defer b.unlock()
 	b.endNomination(pod)
-	seen := &cycle{request: ledger.Request{Pod: pod}, hasQuota: b.ledger.HasQuota(pod.Namespace), down: b.ledger.Down(), silent: b.ledger.Silent()}
+	seen := &cycle{request: quota.Request{Pod: pod}, hasQuota: b.ledger.HasQuota(pod.Namespace), down: b.ledger.Down(), silent: b.ledger.Silent()}
 	return seen, b.admit(&seen.request)
 }
 
-func (b *books) reserve(request *ledger.Request, node string) []ledger.Refusal {
+func (b *books) reserve(request *quota.Request, node string) []quota.Refusal {
 	b.lock()
 	defer b.unlock()
 	refusals := b.admit(request)
@@ -76,7 +76,7 @@ func (b *books) reserve(request *ledger.Request, node string) []ledger.Refusal {
 
 // admit seats a refused pod in the waiting room under the same lock as the
 // refusal, so that no room can appear unseen in between.
-func (b *books) admit(request *ledger.Request) []ledger.Refusal {
+func (b *books) admit(request *quota.Request) []quota.Refusal {
 	refusals := b.ledger.Check(request)
 	if len(refusals) > 0 {
 		b.waiting.seat(*request, refusals, b.clock.Now())
@@ -86,7 +86,7 @@ func (b *books) admit(request *ledger.Request) []ledger.Refusal {
 	return refusals
 }
 
-func (b *books) hold(request *ledger.Request, node string) {
+func (b *books) hold(request *quota.Request, node string) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.Assume(request, node)
@@ -100,13 +100,13 @@ func (b *books) endNomination(pod *corev1.Pod) {
 	}
 }
 
-func (b *books) forget(request *ledger.Request) {
+func (b *books) forget(request *quota.Request) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.Forget(request)
 }
 
-func (b *books) holds(request *ledger.Request) bool {
+func (b *books) holds(request *quota.Request) bool {
 	b.lock()
 	defer b.unlock()
 	return b.ledger.Holds(request)
@@ -164,7 +164,7 @@ func (b *books) removeQuota(q *v1alpha1.SchedulingQuota) {
 
 // statement is one quota's sums, with the number of pods it keeps waiting.
 type statement struct {
-	ledger.Balance
+	quota.Balance
 	waiting int32
 }
 

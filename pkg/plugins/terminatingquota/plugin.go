@@ -12,7 +12,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
-	"lifeboat.dev/lifeboat/internal/ledger"
+	"lifeboat.dev/lifeboat/internal/quota"
 )
 
 const stateKey fwk.StateKey = Name
@@ -31,7 +31,7 @@ type plugin struct {
 	scheduling   chan struct{}
 	onFirstCycle sync.Once
 	// unplaced is a pod that fitted its quotas and has not reached Reserve. Cycles run one at a time.
-	unplaced *ledger.Request
+	unplaced *quota.Request
 }
 
 var _ fwk.PreFilterPlugin = (*plugin)(nil)
@@ -52,9 +52,9 @@ func newPlugin(ctx context.Context, handle fwk.Handle, silentAfter time.Duration
 // cycle is what PreFilter saw, in the same moment as the sums. A pod that got its
 // room from a node's death is therefore kept off that node.
 type cycle struct {
-	request      ledger.Request
+	request      quota.Request
 	hasQuota     bool
-	down, silent ledger.NodeSet
+	down, silent quota.NodeSet
 }
 
 func (c *cycle) Clone() fwk.StateData { return c }
@@ -95,7 +95,7 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 func (p *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
 // keepWaiting is unresolvable, as preemption would otherwise kill pods to no end.
-func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []ledger.Refusal) *fwk.Status {
+func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Status {
 	p.dropIfGone(pod)
 	status := fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
 	for _, refusal := range refusals {

@@ -16,7 +16,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"k8s.io/utils/ptr"
 
-	"lifeboat.dev/lifeboat/internal/ledger"
+	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -44,7 +44,7 @@ type modelPod struct {
 	cpu                  int64
 	bounded              bool
 	deadline             time.Time
-	reserved             *ledger.Request
+	reserved             *quota.Request
 }
 
 type modelQuota struct {

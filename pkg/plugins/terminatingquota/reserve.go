@@ -10,7 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/ledger"
+	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -48,7 +48,7 @@ func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Po
 }
 
 // settle reports whether it is known what became of a binding.
-func (p *plugin) settle(ctx context.Context, request *ledger.Request) bool {
+func (p *plugin) settle(ctx context.Context, request *quota.Request) bool {
 	if !p.books.holds(request) {
 		return true
 	}

@@ -12,7 +12,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/quotaclient"
+	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 

@@ -23,8 +23,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/ledger"
-	"lifeboat.dev/lifeboat/internal/quotaclient"
+	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
@@ -128,7 +128,7 @@ func statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.Sc
 	return status
 }
 
-func headroom(balance ledger.Balance, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
+func headroom(balance quota.Balance, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
 	slices.SortFunc(natives, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
 	var reasons []string

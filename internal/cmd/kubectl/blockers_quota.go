@@ -1,0 +1,61 @@
+package kubectl
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/usage"
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+)
+
+func (o *obstacles) fullNativeQuotas(pod *corev1.Pod) []blocker {
+	var blockers []blocker
+	for i := range o.natives {
+		q := &o.natives[i]
+		if q.Namespace != pod.Namespace || !usage.InScope(pod, usage.Scopes(q.Spec.Scopes, q.Spec.ScopeSelector)) {
+			continue
+		}
+		needed := usage.Of(pod)
+		needed[usage.ObjectCount] = *resource.NewQuantity(1, resource.DecimalSI)
+		if full := noRoomFor(needed, q.Status.Used, q.Status.Hard); full != "" {
+			blockers = append(blockers, blocker{Kind: "ResourceQuota", Message: fmt.Sprintf("ResourceQuota %s is full (%s), so no replacement can be created until this pod is removed", q.Name, full)})
+		}
+	}
+	return blockers
+}
+
+func (o *obstacles) fullQuotas(pod *corev1.Pod) []blocker {
+	var blockers []blocker
+	for i := range o.quotas {
+		q := &o.quotas[i]
+		// On a down node, every mode but None discounts a terminating pod.
+		discounted := pod.DeletionTimestamp != nil && q.Spec.Discount != v1alpha1.DiscountNone
+		if q.Namespace != pod.Namespace || discounted || pod.Spec.SchedulerName == corev1.DefaultSchedulerName || !usage.InScope(pod, quota.Scopes(q)) {
+			continue
+		}
+		if full := noRoomFor(usage.Of(pod), q.Status.Used, q.Spec.Hard); full != "" {
+			blockers = append(blockers, blocker{Kind: "SchedulingQuota", Message: fmt.Sprintf("SchedulingQuota %s is full (%s), so a replacement waits while this pod is charged", q.Name, full)})
+		}
+	}
+	return blockers
+}
+
+func noRoomFor(needed, used, hard corev1.ResourceList) string {
+	var full []string
+	for _, name := range slices.Sorted(maps.Keys(hard)) {
+		total, have, limit := needed[name].DeepCopy(), used[name], hard[name]
+		if total.IsZero() {
+			continue
+		}
+		if total.Add(have); total.Cmp(limit) > 0 {
+			full = append(full, fmt.Sprintf("%s: %s of %s", name, have.String(), limit.String()))
+		}
+	}
+	return strings.Join(full, ", ")
+}

@@ -1,0 +1,128 @@
+package kubectl
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+)
+
+type permission = authorizationv1.ResourceAttributes
+
+const leases = "leases.coordination.k8s.io"
+
+// need returns a permission for each verb. The resource is written resource[.group][/subresource].
+func need(namespace, resource string, verbs ...string) []permission {
+	resource, subresource, _ := strings.Cut(resource, "/")
+	parsed := schema.ParseGroupResource(resource)
+	permissions := make([]permission, len(verbs))
+	for i, verb := range verbs {
+		permissions[i] = permission{Namespace: namespace, Verb: verb, Group: parsed.Group, Resource: parsed.Resource, Subresource: subresource}
+	}
+	return permissions
+}
+
+func needOwnLease(namespace, name string) []permission {
+	permissions := need(namespace, leases, "get", "update")
+	for i := range permissions {
+		permissions[i].Name = name
+	}
+	return append(permissions, need(namespace, leases, "create")...)
+}
+
+func deschedulerNeeds(half installation) []permission {
+	needs := slices.Concat(
+		need("", "nodes", "get", "list", "patch"),
+		need("", "pods", "get", "list", "delete"),
+		need("", "pods/status", "patch"),
+		need("", "pods/eviction", "create"),
+		need("", "events", "create"),
+		need("", "namespaces", "get"),
+		need("", "persistentvolumeclaims", "get"),
+		need("", "jobs.batch", "get"),
+		need("", "resourcequotas", "list", "watch"),
+		need("", "poddisruptionbudgets.policy", "list"),
+		need(corev1.NamespaceNodeLease, leases, "get"),
+	)
+	if half.policy != nil && half.policy.RemovesFinalizers() {
+		needs = append(needs, need("", "pods", "patch")...)
+	}
+	if half.policy != nil && half.policy.HasStockPlugins() {
+		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"), need("", "persistentvolumeclaims", "list", "watch"))
+	}
+	if half.flag("descheduling-interval") != "" {
+		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"), need(corev1.NamespaceNodeLease, leases, "list", "watch"))
+	}
+	if half.flag("leader-elect") == "true" {
+		needs = append(needs, needOwnLease(
+			cmp.Or(half.flag("leader-elect-resource-namespace"), metav1.NamespaceSystem),
+			cmp.Or(half.flag("leader-elect-resource-name"), "lifeboat-descheduler"))...)
+	}
+	return needs
+}
+
+// schedulerNeeds samples the stock roles, and lists in full what the plugin adds.
+func schedulerNeeds(half installation) []permission {
+	return slices.Concat(
+		need("", "nodes", "list", "watch"),
+		need("", "pods", "get", "list", "watch"),
+		need("", "pods/binding", "create"),
+		need("", "pods/status", "patch"),
+		need("", "storageclasses.storage.k8s.io", "list", "watch"),
+		need("", "schedulingquotas.lifeboat.dev", "list", "watch"),
+		need("", "schedulingquotas.lifeboat.dev/status", "patch"),
+		need("", "resourcequotas", "list", "watch"),
+		need(corev1.NamespaceNodeLease, leases, "get", "list", "watch"),
+		needOwnLease(half.meta.Namespace, half.meta.Name),
+	)
+}
+
+func (r *checks) addPermissions(ctx context.Context, c *cluster, half installation) {
+	name, needs := half.component+" RBAC", schedulerNeeds
+	if half.component == "descheduler" {
+		needs = deschedulerNeeds
+	}
+	namespace, account := half.meta.Namespace, cmp.Or(half.pod.ServiceAccountName, "default")
+	var missing []string
+	for _, wanted := range needs(half) {
+		review, err := apicall.Read(ctx, c.Caller, func(ctx context.Context) (*authorizationv1.SubjectAccessReview, error) {
+			return c.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
+				Spec: authorizationv1.SubjectAccessReviewSpec{
+					User:               serviceaccount.MakeUsername(namespace, account),
+					Groups:             append(serviceaccount.MakeGroupNames(namespace), user.AllAuthenticated),
+					ResourceAttributes: &wanted,
+				},
+			}, metav1.CreateOptions{})
+		})
+		if err != nil {
+			r.add(name, unlessForbidden(err), "could not be checked: %v", err)
+			return
+		}
+		if !review.Status.Allowed && !slices.Contains(missing, describePermission(wanted)) {
+			missing = append(missing, describePermission(wanted))
+		}
+	}
+	if len(missing) > 0 {
+		r.add(name, failed, "service account %s/%s may not %s", namespace, account, strings.Join(missing, ", "))
+	} else {
+		r.add(name, passed, "service account %s/%s has what it needs", namespace, account)
+	}
+}
+
+func describePermission(p permission) string {
+	described := p.Verb + " " + path.Join(schema.GroupResource{Group: p.Group, Resource: p.Resource}.String(), p.Subresource)
+	if p.Namespace != "" {
+		described += " in " + p.Namespace
+	}
+	return described
+}

@@ -1,0 +1,89 @@
+package kubectl
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	clienttesting "k8s.io/client-go/testing"
+	clocktesting "k8s.io/utils/clock/testing"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+// Each golden file holds the output, the exit code, and every change that was sent.
+func TestGolden(t *testing.T) {
+	for name, tc := range map[string]struct {
+		args, stdin string
+		denied      []string
+	}{
+		"status":               {args: "status"},
+		"status-all":           {args: "status -A"},
+		"status-wide":          {args: "status -A -o wide"},
+		"status-json":          {args: "status -A -o json"},
+		"status-yaml":          {args: "status -o yaml"},
+		"status-brake":         {args: "status --policy-config-file testdata/cautious.yaml"},
+		"status-partial":       {args: "status", denied: []string{"configmaps", "namespaces", "volumeattachments", "resourcequotas"}},
+		"status-without-nodes": {args: "status", denied: []string{"nodes"}},
+		"status-bad-format":    {args: "status -o xml"},
+		"quota":                {args: "quota -o wide"},
+		"quota-json":           {args: "quota -o json"},
+		"quota-partial":        {args: "quota", denied: []string{"nodes"}},
+		"fence":                {args: "fence dead", stdin: "y\n"},
+		"fence-declined":       {args: "fence held", stdin: "\n"},
+		"fence-ready":          {args: "fence up1 --yes"},
+		"fence-fresh-lease":    {args: "fence sick --yes"},
+		"fence-unknown-lease":  {args: "fence dead --yes", denied: []string{"leases"}},
+		"unfence":              {args: "unfence back"},
+		"check":                {args: "check"},
+		"check-json":           {args: "check -o json", denied: []string{"pods/status"}},
+		"check-file":           {args: "check --policy-config-file testdata/cautious.yaml"},
+		"complete-fence":       {args: "__complete fence "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var out bytes.Buffer
+			c, client := fakeCluster(tc.denied)
+			a := &app{
+				streams: genericiooptions.IOStreams{In: strings.NewReader(tc.stdin), Out: &out, ErrOut: &out},
+				flags:   genericclioptions.NewConfigFlags(false),
+				clock:   clocktesting.NewFakeClock(now),
+				connect: func() (*cluster, error) { return c, nil },
+			}
+
+			code := a.run(t.Context(), strings.Split(tc.args, " "))
+
+			fmt.Fprintf(&out, "-- exit code %d\n", code)
+			for _, action := range client.Actions() {
+				if patch, ok := action.(clienttesting.PatchActionImpl); ok {
+					fmt.Fprintf(&out, "-- patch %s/%s %s\n", patch.Resource.Resource, patch.Name, patch.Patch)
+				} else if verb := action.GetVerb(); verb != "get" && verb != "list" && action.GetResource().Resource != "subjectaccessreviews" {
+					fmt.Fprintf(&out, "-- %s %s\n", verb, action.GetResource().Resource)
+				}
+			}
+			compareWithGolden(t, filepath.Join("testdata", name+".golden"), out.Bytes())
+		})
+	}
+}
+
+func compareWithGolden(t *testing.T, path string, got []byte) {
+	t.Helper()
+	if *update {
+		if err := os.WriteFile(path, got, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), string(got)); diff != "" {
+		t.Errorf("-want +got (-update rewrites %s):\n%s", path, diff)
+	}
+}

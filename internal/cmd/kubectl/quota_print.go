@@ -1,0 +1,47 @@
+package kubectl
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+func (r *quotas) print(a *app) {
+	var rows [][]string
+	var discounted, waiting, unobserved, tight []string
+	for _, q := range r.Quotas {
+		for _, name := range slices.Sorted(maps.Keys(q.Limit)) {
+			limit, used, discount := q.Limit[name], q.Used[name], q.Discounted[name]
+			rows = append(rows, []string{
+				q.Namespace, q.Name, string(name), limit.String(), used.String(), discount.String(),
+				strconv.Itoa(q.WaitingPodCount), string(q.Discount), strconv.FormatBool(q.Observed),
+			})
+		}
+		for _, pod := range q.DiscountedPods {
+			discounted = append(discounted, fmt.Sprintf("%s/%s on node %s, by %s: %s", q.Namespace, pod.Name, pod.Node, q.Name, pod.Reason))
+		}
+		for _, pod := range q.WaitingPods {
+			waiting = append(waiting, fmt.Sprintf("%s/%s, for %s: %s", q.Namespace, pod.Name, age(pod.Created, r.Time), pod.Message))
+		}
+		if !q.Observed {
+			unobserved = append(unobserved, q.Namespace+"/"+q.Name)
+		}
+	}
+	for _, native := range r.NoHeadroom {
+		for _, reason := range native.Reasons {
+			tight = append(tight, native.Namespace+": "+reason)
+		}
+	}
+
+	if len(rows) == 0 {
+		a.say("No SchedulingQuota was found.")
+	} else {
+		a.table(2, []string{"NAMESPACE", "QUOTA", "RESOURCE", "LIMIT", "USED", "DISCOUNTED", "WAITING", "DISCOUNT", "OBSERVED"}, rows)
+	}
+	a.section("Discounted pods:", discounted)
+	a.section("Waiting pods:", waiting)
+	a.section("No headroom, so replacements are refused before any scheduler sees them:", tight)
+	a.section("Not yet taken up by lifeboat-scheduler (see kubectl lifeboat check):", unobserved)
+	a.section(partialHeading, r.Warnings)
+}

@@ -1,0 +1,118 @@
+package kubectl
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// recount fills the scheduler's own kind of ledger with one namespace, so that
+// the answer does not depend on a scheduler's being up.
+func recount(ctx context.Context, c *cluster, quotas []*v1alpha1.SchedulingQuota, nodes map[string]nodeReading, now time.Time) []quotaStatus {
+	namespace := quotas[0].Namespace
+	pods, err := c.podsIn(ctx, namespace, metav1.ListOptions{})
+	if err != nil {
+		c.warn("the sums of namespace %s are those that the scheduler last wrote: %v", namespace, err)
+		var described []quotaStatus
+		for _, q := range quotas {
+			reported := describeQuota(quota.Balance{Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods}, nil)
+			reported.WaitingPodCount = int(q.Status.WaitingPodCount)
+			described = append(described, reported)
+		}
+		return described
+	}
+
+	books := quota.New(now)
+	reported := map[string]v1alpha1.DiscountReason{}
+	for _, q := range quotas {
+		books.SetQuota(q)
+		for _, pod := range q.Status.DiscountedPods {
+			reported[pod.Node] = pod.Reason
+		}
+	}
+	for _, pod := range pods {
+		if name := pod.Spec.NodeName; pod.DeletionTimestamp != nil && name != "" {
+			enterNode(books, name, c.readNode(ctx, name, nodes), reported[name])
+		}
+		books.SetPod(pod)
+	}
+	waiting := waitingPods(books, pods)
+	var described []quotaStatus
+	for _, balance := range books.Balances(namespace) {
+		described = append(described, describeQuota(balance, waiting[balance.Quota.Name]))
+	}
+	return described
+}
+
+type nodeReading struct {
+	node *corev1.Node
+	err  error
+}
+
+func (c *cluster) readNode(ctx context.Context, name string, known map[string]nodeReading) nodeReading {
+	reading, found := known[name]
+	if !found {
+		if reading.node, reading.err = apicall.Get(ctx, c.Caller, c.Client.CoreV1().Nodes().Get, name); reading.err != nil {
+			c.warn("the state of node %s is the one that the scheduler last wrote: %v", name, reading.err)
+		}
+		known[name] = reading
+	}
+	return reading
+}
+
+// enterNode takes the scheduler's word for silence, which only it can tell, and for a node that cannot be read.
+func enterNode(books *quota.Ledger, name string, reading nodeReading, reported v1alpha1.DiscountReason) {
+	books.SetSilent(name, reported == v1alpha1.ReasonNodeSilent)
+	if reading.node != nil {
+		books.SetNode(name, verdict.IsDown(reading.node))
+	} else if reading.err != nil && reported != v1alpha1.ReasonNodeGone {
+		books.SetNode(name, reported == v1alpha1.ReasonNodeDown)
+	}
+}
+
+// waitingPods returns, by quota, the unbound pods that do not fit.
+func waitingPods(books *quota.Ledger, pods []*corev1.Pod) map[string][]waitingPod {
+	waiting := map[string][]waitingPod{}
+	for _, pod := range pods {
+		ours := refusedByQuota(pod) || pod.Spec.SchedulerName == "lifeboat-scheduler" && len(pod.Spec.SchedulingGates) == 0
+		if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || verdict.IsFinished(pod) || !ours {
+			continue
+		}
+		for _, refusal := range books.Check(&quota.Request{Pod: pod}) {
+			waiting[refusal.Quota] = append(waiting[refusal.Quota], waitingPod{Name: pod.Name, Created: pod.CreationTimestamp.UTC(), Message: refusal.Message})
+		}
+	}
+	return waiting
+}
+
+func refusedByQuota(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && strings.Contains(c.Message, "SchedulingQuota")
+	})
+}
+
+func describeQuota(b quota.Balance, waiting []waitingPod) quotaStatus {
+	q := b.Quota
+	observed := meta.FindStatusCondition(q.Status.Conditions, v1alpha1.ConditionObserved)
+	slices.SortFunc(waiting, func(a, b waitingPod) int { return cmp.Compare(a.Name, b.Name) })
+	return quotaStatus{
+		Namespace: q.Namespace, Name: q.Name, Discount: q.Spec.Discount,
+		Observed: observed != nil && observed.ObservedGeneration == q.Generation,
+		Limit:    q.Spec.Hard, Used: b.Used, Discounted: b.Discounted,
+		DiscountedPods:  append([]v1alpha1.DiscountedPod{}, b.DiscountedPods...),
+		WaitingPods:     append([]waitingPod{}, waiting...),
+		WaitingPodCount: len(waiting),
+		balance:         b,
+	}
+}

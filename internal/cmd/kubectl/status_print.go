@@ -1,0 +1,101 @@
+package kubectl
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+func (r *status) print(a *app) {
+	a.say("Policy: %s", r.Policy)
+	for _, b := range r.Brakes {
+		state := "off"
+		if b.Engaged {
+			state = "ENGAGED, so only fenced nodes are touched"
+		}
+		a.say("Brake (%s): %s. %d of %d nodes are down and unfenced or only just back; %d may be.", b.Profile, state, b.Down, b.Nodes, b.Allowed)
+	}
+	if len(r.Nodes) > 0 {
+		a.say("")
+		a.table(0, []string{"NODE", "READY", "FOR", "LEASE", "FENCED-BY", "HOLD", "PODS"}, r.nodeRows())
+	} else if !r.nodesUnknown {
+		a.say("No node is down.")
+	}
+	if len(r.Pods) > 0 {
+		a.say("")
+		a.table(2, []string{"NAMESPACE", "POD", "NODE", "STATE", "VERDICT", "NEXT", "BLOCKED-BY", "PROFILE", "DETAIL"}, r.podRows())
+	}
+	if r.PodsElsewhere > 0 {
+		a.say("")
+		a.say("Other namespaces have %d pod(s) on these nodes. Show them with -A.", r.PodsElsewhere)
+	}
+	a.section("What blocks:", r.blockerLines())
+	a.section(partialHeading, r.Warnings)
+}
+
+func (r *status) nodeRows() [][]string {
+	var rows [][]string
+	for _, n := range r.Nodes {
+		var hold string
+		if n.Hold != nil {
+			hold = `"` + text.Shorten(*n.Hold, 60) + `"`
+		}
+		rows = append(rows, []string{n.Name, string(n.Ready), age(n.Since, r.Time), n.Lease, n.FencedBy, hold, strconv.Itoa(n.Pods)})
+	}
+	return rows
+}
+
+func (r *status) podRows() [][]string {
+	var rows [][]string
+	for _, p := range r.Pods {
+		var kinds []string
+		for _, b := range p.Blockers {
+			kinds = append(kinds, b.Kind)
+		}
+		rows = append(rows, []string{p.Namespace, p.Name, p.Node, p.State, string(p.Reason), r.next(p), strings.Join(slices.Compact(kinds), ","), p.Profile, p.Detail})
+	}
+	return rows
+}
+
+// next is the time to go.
+func (r *status) next(p podStatus) string {
+	action := "evict"
+	if p.State == "Terminating" {
+		action = "remove"
+	}
+	switch {
+	case p.Action != verdict.Leave:
+		return action + " now"
+	case p.Reason == verdict.WaitingForTaint && p.Due != nil:
+		return action + " in " + age(r.Time, *p.Due) + ", if tainted"
+	case p.Due != nil:
+		return action + " in " + age(r.Time, *p.Due)
+	case p.Reason == verdict.WaitingForTaint:
+		return action + " once tainted"
+	}
+	return ""
+}
+
+// blockerLines names a volume with its pod where that is shown, and else with its node.
+func (r *status) blockerLines() []string {
+	var lines []string
+	said := map[blocker]bool{}
+	for _, p := range r.Pods {
+		for _, b := range p.Blockers {
+			said[b] = true
+			lines = append(lines, fmt.Sprintf("pod %s/%s: %s", p.Namespace, p.Name, b.Message))
+		}
+	}
+	for _, n := range r.Nodes {
+		for _, b := range n.Blockers {
+			if !said[b] {
+				lines = append(lines, fmt.Sprintf("node %s: %s", n.Name, b.Message))
+			}
+		}
+	}
+	return lines
+}

@@ -1,0 +1,121 @@
+package quota
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/quota/usage"
+)
+
+// Request is a pod and, once a quota has needed to know, what it uses.
+type Request struct {
+	Pod   *corev1.Pod
+	usage corev1.ResourceList
+}
+
+func (r *Request) resources() corev1.ResourceList {
+	if r.usage == nil {
+		r.usage = usage.Of(r.Pod)
+	}
+	return r.usage
+}
+
+// Refusal is one quota's reason to keep a pod waiting.
+type Refusal struct {
+	Quota   string
+	Message string
+}
+
+// Check returns the refusals of all quotas that a pod does not fit. One that is charged already fits.
+func (l *Ledger) Check(request *Request) []Refusal {
+	ns := l.namespaces[request.Pod.Namespace]
+	if ns == nil || ns.pods[request.Pod.UID] != nil {
+		return nil
+	}
+	var refusals []Refusal
+	for _, a := range ns.accounts {
+		if message := a.refuses(request); message != "" {
+			refusals = append(refusals, Refusal{Quota: a.quota.Name, Message: message})
+		}
+	}
+	return refusals
+}
+
+// Admissible returns those requests of one namespace that fit together, preferring earlier ones.
+func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
+	ns := l.namespaces[namespace]
+	if ns == nil {
+		return requests
+	}
+	taken := make([]corev1.ResourceList, len(ns.accounts))
+	for i, a := range ns.accounts {
+		taken[i] = a.used.DeepCopy()
+	}
+	var admitted []*Request
+	for _, request := range requests {
+		if !ns.admits(request, taken) {
+			continue
+		}
+		admitted = append(admitted, request)
+		for i, a := range ns.accounts {
+			if usage.InScope(request.Pod, a.scopes) {
+				a.add(taken[i], request.resources(), debit)
+			}
+		}
+	}
+	return admitted
+}
+
+func (ns *namespace) admits(request *Request, taken []corev1.ResourceList) bool {
+	for i, a := range ns.accounts {
+		if usage.InScope(request.Pod, a.scopes) && (len(a.exceeded(request, taken[i])) > 0 || a.omissions(request) != nil) {
+			return false
+		}
+	}
+	return true
+}
+
+func (a *account) refuses(request *Request) string {
+	if !usage.InScope(request.Pod, a.scopes) {
+		return ""
+	}
+	if err := a.omissions(request); err != nil {
+		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", a.quota.Name, err)
+	}
+	var shortfalls []string
+	for _, name := range a.exceeded(request, a.used) {
+		shortfalls = append(shortfalls, fmt.Sprintf("%s requested %s, used %s, discounted %s, limit %s", name,
+			format(request.resources(), name), format(a.used, name), format(a.discounted, name), format(a.quota.Spec.Hard, name)))
+	}
+	if len(shortfalls) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("SchedulingQuota %s is full: %s", a.quota.Name, strings.Join(shortfalls, "; "))
+}
+
+func (a *account) omissions(request *Request) error {
+	return usage.Omissions(request.Pod, a.limited)
+}
+
+// exceeded lets a pod through that asks for none of a resource, even if that is
+// over its limit, as a ResourceQuota does.
+func (a *account) exceeded(request *Request, used corev1.ResourceList) []corev1.ResourceName {
+	var names []corev1.ResourceName
+	for _, name := range a.limited {
+		total := request.resources()[name].DeepCopy()
+		if total.IsZero() {
+			continue
+		}
+		if total.Add(used[name]); total.Cmp(a.quota.Spec.Hard[name]) > 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func format(list corev1.ResourceList, name corev1.ResourceName) string {
+	amount := list[name].DeepCopy()
+	return amount.String()
+}

@@ -1,0 +1,112 @@
+package quota
+
+import (
+	"maps"
+	"time"
+
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+)
+
+// NodeSet is a set of node names that is never modified, so it can be read without a lock.
+type NodeSet map[string]bool
+
+func (s NodeSet) with(name string, member bool) NodeSet {
+	if s[name] == member {
+		return s
+	}
+	changed := NodeSet{name: true}
+	maps.Copy(changed, s)
+	if !member {
+		delete(changed, name)
+	}
+	return changed
+}
+
+// Down returns the nodes that are down.
+func (l *Ledger) Down() NodeSet { return l.down }
+
+// Silent returns the nodes that are silent. They may be down as well.
+func (l *Ledger) Silent() NodeSet { return l.silent }
+
+// IsUp reports whether a node exists and is not down.
+func (l *Ledger) IsUp(node string) bool { return l.nodes.Has(node) && !l.down[node] }
+
+// SetNode records that a node exists, and whether it is down.
+func (l *Ledger) SetNode(name string, down bool) {
+	l.nodes.Insert(name)
+	l.down = l.down.with(name, down)
+	l.reviewNode(name)
+}
+
+// RemoveNode records that a node is gone.
+func (l *Ledger) RemoveNode(name string) {
+	l.nodes.Delete(name)
+	l.down = l.down.with(name, false)
+	l.reviewNode(name)
+}
+
+// SetSilent records whether a node is silent.
+func (l *Ledger) SetSilent(name string, silent bool) {
+	l.silent = l.silent.with(name, silent)
+	l.reviewNode(name)
+}
+
+// Advance moves the ledger's time forward.
+func (l *Ledger) Advance(now time.Time) {
+	if now.After(l.now) {
+		l.now = now
+	}
+	if l.nextDeadline.IsZero() || l.now.Before(l.nextDeadline) {
+		return
+	}
+	l.nextDeadline = time.Time{}
+	for node := range l.terminating {
+		l.reviewNode(node)
+	}
+}
+
+// NextDeadline is when Advance may next change a sum, or zero.
+func (l *Ledger) NextDeadline() time.Time { return l.nextDeadline }
+
+func (l *Ledger) reviewNode(name string) {
+	for e := range l.terminating[name] {
+		if reason := l.reasonFor(e); reason != e.reason {
+			l.post(e, credit)
+			e.reason = reason
+			l.post(e, debit)
+		}
+		l.noteDeadline(e)
+	}
+}
+
+func (l *Ledger) noteDeadline(e *entry) {
+	if deadline := e.Pod.DeletionTimestamp.Time; deadline.After(l.now) && (l.nextDeadline.IsZero() || deadline.Before(l.nextDeadline)) {
+		l.nextDeadline = deadline
+	}
+}
+
+// reasonFor expects a terminating pod.
+func (l *Ledger) reasonFor(e *entry) v1alpha1.DiscountReason {
+	switch {
+	case !l.nodes.Has(e.node):
+		return v1alpha1.ReasonNodeGone
+	case l.down[e.node]:
+		return v1alpha1.ReasonNodeDown
+	case l.silent[e.node]:
+		return v1alpha1.ReasonNodeSilent
+	case !l.now.Before(e.Pod.DeletionTimestamp.Time):
+		return v1alpha1.ReasonDeadlinePassed
+	}
+	return v1alpha1.ReasonTerminating
+}
+
+func discounts(mode v1alpha1.Discount, reason v1alpha1.DiscountReason) bool {
+	switch mode {
+	case v1alpha1.DiscountAllTerminating:
+		return reason != ""
+	case v1alpha1.DiscountStranded, "":
+		return reason != "" && reason != v1alpha1.ReasonTerminating
+	default:
+		return false
+	}
+}

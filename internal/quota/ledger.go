@@ -1,0 +1,165 @@
+// Package quota keeps the sums of SchedulingQuotas as pods, nodes and time
+// change. It has no client and reads no clock.
+//
+// Every sum is kept current as events arrive, so checking a pod costs the same
+// however many pods its namespace has.
+package quota
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// Ledger is not safe for concurrent use.
+type Ledger struct {
+	namespaces map[string]*namespace
+	nodes      sets.Set[string]
+	down       NodeSet
+	silent     NodeSet
+	// terminating holds, by node, the only pods whose charge depends on nodes or time.
+	terminating map[string]sets.Set[*entry]
+
+	now          time.Time
+	nextDeadline time.Time
+	changed      sets.Set[string]
+}
+
+type namespace struct {
+	pods     map[types.UID]*entry
+	accounts []*account // by name
+}
+
+// entry is a pod that is bound or assumed, and not finished.
+type entry struct {
+	Request
+	node string
+	// assumed is the request that the pod is charged for, until it has been seen bound.
+	assumed *Request
+	// reason is why a quota may discount the pod. It is empty unless the pod is terminating.
+	reason v1alpha1.DiscountReason
+}
+
+// New returns an empty ledger.
+func New(now time.Time) *Ledger {
+	return &Ledger{
+		namespaces:  map[string]*namespace{},
+		nodes:       sets.New[string](),
+		terminating: map[string]sets.Set[*entry]{},
+		now:         now,
+		changed:     sets.New[string](),
+	}
+}
+
+// SetPod records what the API server says of a pod.
+func (l *Ledger) SetPod(pod *corev1.Pod) {
+	switch {
+	case verdict.IsFinished(pod):
+		l.RemovePod(pod)
+	case pod.Spec.NodeName != "":
+		l.RemovePod(pod)
+		l.add(&entry{Request: Request{Pod: pod}, node: pod.Spec.NodeName})
+	}
+}
+
+// Assume charges a pod that is about to be bound, in place of any earlier
+// assumption. It does nothing if the pod is bound already.
+func (l *Ledger) Assume(request *Request, node string) {
+	if !l.isBound(request.Pod) {
+		l.RemovePod(request.Pod)
+		l.add(&entry{Request: *request, node: node, assumed: request})
+	}
+}
+
+// Holds reports whether a pod is still charged on the strength of that very request.
+func (l *Ledger) Holds(request *Request) bool {
+	e := l.find(request.Pod)
+	return e != nil && e.assumed == request
+}
+
+// Forget undoes Assume, unless the pod has since been bound or assumed again.
+func (l *Ledger) Forget(request *Request) {
+	if l.Holds(request) {
+		l.RemovePod(request.Pod)
+	}
+}
+
+// HasQuota reports whether a namespace has any quota.
+func (l *Ledger) HasQuota(namespace string) bool {
+	ns := l.namespaces[namespace]
+	return ns != nil && len(ns.accounts) > 0
+}
+
+func (l *Ledger) isBound(pod *corev1.Pod) bool {
+	e := l.find(pod)
+	return e != nil && e.assumed == nil
+}
+
+// RemovePod ends a pod's charge, if it has one.
+func (l *Ledger) RemovePod(pod *corev1.Pod) {
+	e := l.find(pod)
+	if e == nil {
+		return
+	}
+	l.post(e, credit)
+	delete(l.namespaces[pod.Namespace].pods, pod.UID)
+	if l.terminating[e.node].Delete(e).Len() == 0 {
+		delete(l.terminating, e.node)
+	}
+	l.tidy(pod.Namespace)
+}
+
+// Changed returns, and forgets, the namespaces whose quotas or sums may have changed.
+func (l *Ledger) Changed() []string {
+	changed := l.changed.UnsortedList()
+	clear(l.changed)
+	return changed
+}
+
+// HasChanges reports whether Changed would return anything.
+func (l *Ledger) HasChanges() bool { return len(l.changed) > 0 }
+
+func (l *Ledger) add(e *entry) {
+	l.namespace(e.Pod.Namespace).pods[e.Pod.UID] = e
+	if e.Pod.DeletionTimestamp != nil {
+		if l.terminating[e.node] == nil {
+			l.terminating[e.node] = sets.New[*entry]()
+		}
+		l.terminating[e.node].Insert(e)
+		e.reason = l.reasonFor(e)
+		l.noteDeadline(e)
+	}
+	l.post(e, debit)
+}
+
+func (l *Ledger) post(e *entry, side side) {
+	for _, a := range l.namespaces[e.Pod.Namespace].accounts {
+		a.post(e, side)
+		l.changed.Insert(e.Pod.Namespace)
+	}
+}
+
+func (l *Ledger) find(pod *corev1.Pod) *entry {
+	if ns := l.namespaces[pod.Namespace]; ns != nil {
+		return ns.pods[pod.UID]
+	}
+	return nil
+}
+
+func (l *Ledger) namespace(name string) *namespace {
+	if l.namespaces[name] == nil {
+		l.namespaces[name] = &namespace{pods: map[types.UID]*entry{}}
+	}
+	return l.namespaces[name]
+}
+
+func (l *Ledger) tidy(name string) {
+	if ns := l.namespaces[name]; len(ns.pods) == 0 && len(ns.accounts) == 0 {
+		delete(l.namespaces, name)
+	}
+}

@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Scope bounds all that a plugin does. The zero value covers everything.
+type Scope struct {
+	Nodes           Selectors
+	Pods            Selectors
+	NamespaceLabels Selectors
+	// Include, unless empty, names the only namespaces in scope.
+	Include []string
+	Exclude []string
+}
+
+// Selectors must all match.
+type Selectors []labels.Selector
+
+// Match reports whether an object with those labels is selected.
+func (s Selectors) Match(set labels.Set) bool {
+	return !slices.ContainsFunc(s, func(selector labels.Selector) bool { return !selector.Matches(set) })
+}
+
+// mayCover checks all that can be told without looking up the pod's namespace.
+func (s Scope) mayCover(pod *corev1.Pod) bool {
+	return (len(s.Include) == 0 || slices.Contains(s.Include, pod.Namespace)) &&
+		!slices.Contains(s.Exclude, pod.Namespace) && s.Pods.Match(pod.Labels)
+}
+
+func (s Scope) coversNamespace(namespace *corev1.Namespace) bool {
+	if namespace == nil {
+		return len(s.NamespaceLabels) == 0
+	}
+	return s.NamespaceLabels.Match(namespace.Labels)
+}
+
+// Narrow returns the part of a scope that also matches these selectors, each of which may be empty.
+func (s Scope) Narrow(nodes string, namespaces, pods *metav1.LabelSelector) (Scope, error) {
+	nodeSelector, err := labels.Parse(nodes)
+	if err != nil {
+		return s, fmt.Errorf("nodeSelector: %w", err)
+	}
+	s.Nodes = s.Nodes.and(nodeSelector)
+	if s.NamespaceLabels, err = s.NamespaceLabels.andLabels(namespaces); err != nil {
+		return s, fmt.Errorf("namespaceLabelSelector: %w", err)
+	}
+	if s.Pods, err = s.Pods.andLabels(pods); err != nil {
+		return s, fmt.Errorf("labelSelector: %w", err)
+	}
+	return s, nil
+}
+
+func (s Selectors) andLabels(selector *metav1.LabelSelector) (Selectors, error) {
+	if selector == nil {
+		return s, nil
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return nil, err
+	}
+	return s.and(parsed), nil
+}
+
+func (s Selectors) and(selector labels.Selector) Selectors {
+	if selector.Empty() {
+		return s
+	}
+	return append(slices.Clip(s), selector)
+}
