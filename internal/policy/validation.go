@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -23,7 +22,7 @@ func validate(policy *v1alpha2.DeschedulerPolicy) field.ErrorList {
 	errs := slices.Concat(
 		oneOf(field.NewPath("apiVersion"), policy.APIVersion, v1alpha2.SchemeGroupVersion.String()),
 		oneOf(field.NewPath("kind"), policy.Kind, "DeschedulerPolicy"),
-		validateNodeSelector(ptr.Deref(policy.NodeSelector, ""), field.NewPath("nodeSelector")),
+		strict.NodeSelector(ptr.Deref(policy.NodeSelector, ""), field.NewPath("nodeSelector")),
 	)
 	if grace := policy.GracePeriodSeconds; grace != nil && *grace < 1 {
 		errs = append(errs, field.Invalid(field.NewPath("gracePeriodSeconds"), *grace, "must be 1 or more: with no grace period, an eviction is an unguarded force delete"))
@@ -119,17 +118,10 @@ func validateArgs(config v1alpha2.PluginConfig, path *field.Path) field.ErrorLis
 	}
 	var options metav1validation.LabelSelectorValidationOptions
 	return slices.Concat(
-		validateNodeSelector(evictor.NodeSelector, path.Child("nodeSelector")),
+		strict.NodeSelector(evictor.NodeSelector, path.Child("nodeSelector")),
 		metav1validation.ValidateLabelSelector(evictor.LabelSelector, options, path.Child("labelSelector")),
 		metav1validation.ValidateLabelSelector(evictor.NamespaceLabelSelector, options, path.Child("namespaceLabelSelector")),
 	)
-}
-
-func validateNodeSelector(selector string, path *field.Path) field.ErrorList {
-	if _, err := labels.Parse(selector); err != nil {
-		return field.ErrorList{field.Invalid(path, selector, "must be a label selector such as pool=streaming: "+err.Error())}
-	}
-	return nil
 }
 
 func oneOf[T ~string](path *field.Path, value T, choices ...T) field.ErrorList {

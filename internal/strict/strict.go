@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -25,6 +26,14 @@ func Decode[T any](data []byte, into *T, path *field.Path) error {
 		return errs.ToAggregate()
 	}
 	return json.Unmarshal(data, into)
+}
+
+// NodeSelector checks a label selector that is given as a string.
+func NodeSelector(selector string, path *field.Path) field.ErrorList {
+	if _, err := labels.Parse(selector); err != nil {
+		return field.ErrorList{field.Invalid(path, selector, "must be a label selector such as pool=streaming: "+err.Error())}
+	}
+	return nil
 }
 
 // Check returns all the ways in which JSON does not fit a type. Null fits every type.

@@ -26,7 +26,7 @@ func (r Rules) removal(facts Facts, node Node, now time.Time) Verdict {
 		return wait
 	}
 	if ours, others := r.Finalizers(pod); isRemoved(pod) && len(ours) == 0 && len(others) > 0 {
-		return leave(FinalizerBlocked, "it waits for the finalizer "+strings.Join(others, ", "), finalizersOverdue(pod, others))
+		return leave(FinalizerBlocked, "it waits for the finalizer "+strings.Join(others, ", "), r.finalizersOverdue(pod))
 	}
 	return Verdict{Action: Remove, Reason: RemovalDue, Detail: downFor(node, now), At: later(later(due, node.fencedAt), deletedAt(pod))}
 }
@@ -43,19 +43,28 @@ func (r Rules) Finalizers(pod *corev1.Pod) (removable, others []string) {
 	return removable, others
 }
 
+// LastingFinalizers returns the finalizers that will keep a pod after its removal.
+// Every Job's pod has one that the Job controller drops within moments, and that
+// one alone does not count.
+func (r Rules) LastingFinalizers(pod *corev1.Pod) []string {
+	if _, others := r.Finalizers(pod); !slices.Equal(others, []string{batchv1.JobTrackingFinalizer}) {
+		return others
+	}
+	return nil
+}
+
 // isRemoved reports whether only finalizers keep a pod.
 func isRemoved(pod *corev1.Pod) bool {
 	return IsFinished(pod) && ptr.Deref(pod.DeletionGracePeriodSeconds, -1) == 0
 }
 
 // finalizersOverdue is when a removed pod's finalizers become worth a report.
-// Every Job's pod has one, which the Job controller drops within moments.
-func finalizersOverdue(pod *corev1.Pod, finalizers []string) time.Time {
-	const jobPatience = 30 * time.Second
-	if slices.Equal(finalizers, []string{batchv1.JobTrackingFinalizer}) {
+func (r Rules) finalizersOverdue(pod *corev1.Pod) time.Time {
+	const jobControllerTimeout = 30 * time.Second
+	if len(r.LastingFinalizers(pod)) == 0 {
 		for _, condition := range pod.Status.Conditions {
 			if condition.Type == corev1.DisruptionTarget {
-				return condition.LastTransitionTime.Add(jobPatience)
+				return condition.LastTransitionTime.Add(jobControllerTimeout)
 			}
 		}
 	}

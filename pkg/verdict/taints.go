@@ -20,6 +20,11 @@ func IsOurs(taint corev1.Taint) bool {
 	return taint.Key == FencedTaint || isOurOutOfService(taint)
 }
 
+// HasOurTaints reports whether a node has either of Lifeboat's taints.
+func HasOurTaints(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, IsOurs)
+}
+
 func isOurOutOfService(taint corev1.Taint) bool {
 	return taint.Key == corev1.TaintNodeOutOfService && taint.Value == ourValue
 }
@@ -47,9 +52,26 @@ func withOutOfService(taints []corev1.Taint, now time.Time) []corev1.Taint {
 	})
 }
 
+// AllRemovable reports whether a node is fenced, and every pod there that is or
+// will be terminating may be force-removed. factsOf returns false for a pod that
+// is out of scope or could not be looked up, and such a pod may not.
+func (r Rules) AllRemovable(node Node, pods []*corev1.Pod, factsOf func(*corev1.Pod) (Facts, bool)) bool {
+	return node.Fenced() && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		if Stays(pod, node) {
+			return false
+		}
+		facts, known := factsOf(pod)
+		if !known {
+			return true
+		}
+		protection, _ := r.Protection(facts, node)
+		return protection != ""
+	})
+}
+
 // Taints returns the taints that a node should have, and whether they differ
 // from those it has. The out-of-service taint makes Kubernetes force-delete every
-// terminating pod, so it needs allRemovable: no pod there may be protected.
+// terminating pod, so it is added only if allRemovable, which AllRemovable gives.
 //
 // Lifeboat's taints come off once the node has shown life after them, even if
 // that life has ended again before anyone looked.

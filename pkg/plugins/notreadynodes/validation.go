@@ -8,13 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/descheduler/pkg/api"
 
+	"lifeboat.dev/lifeboat/internal/strict"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -41,7 +41,7 @@ func validate(object runtime.Object) error {
 		validateEach(args.ReplaceableOwners, path.Child("replaceableOwners"), isOwner),
 		validateEach(args.FencedTaints, path.Child("fencedTaints"), isFence),
 		validateEach(args.RemoveFinalizers, path.Child("removeFinalizers"), validation.IsQualifiedName),
-		validateNodeSelector(args.NodeSelector, path.Child("nodeSelector")),
+		strict.NodeSelector(args.NodeSelector, path.Child("nodeSelector")),
 		validateNamespaces(args.Namespaces, path.Child("namespaces")),
 		validateSelector(args.NamespaceLabelSelector, path.Child("namespaceLabelSelector")),
 		validateSelector(args.LabelSelector, path.Child("labelSelector")),
@@ -92,13 +92,6 @@ func isFence(key string) []string {
 		return []string{"must be a taint that proves a node to be powered off, and running nodes get this one; use forceRemove: All to remove pods without proof"}
 	}
 	return validation.IsQualifiedName(key)
-}
-
-func validateNodeSelector(selector string, path *field.Path) field.ErrorList {
-	if _, err := labels.Parse(selector); err != nil {
-		return field.ErrorList{field.Invalid(path, selector, "must be a label selector such as pool=streaming: "+err.Error())}
-	}
-	return nil
 }
 
 func validateNamespaces(namespaces *api.Namespaces, path *field.Path) field.ErrorList {
