@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"lifeboat.dev/lifeboat/internal/quota/usage"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // Request is a pod and, once a quota has needed to know, what it uses.
@@ -70,7 +71,7 @@ func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
 
 func (ns *namespace) admits(request *Request, taken []corev1.ResourceList) bool {
 	for i, a := range ns.accounts {
-		if usage.InScope(request.Pod, a.scopes) && (len(a.exceeded(request, taken[i])) > 0 || a.omissions(request) != nil) {
+		if usage.InScope(request.Pod, a.scopes) && (len(verdict.Exceeded(request.resources(), taken[i], a.quota.Spec.Hard)) > 0 || a.omissions(request) != nil) {
 			return false
 		}
 	}
@@ -85,7 +86,7 @@ func (a *account) refuses(request *Request) string {
 		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", a.quota.Name, err)
 	}
 	var shortfalls []string
-	for _, name := range a.exceeded(request, a.used) {
+	for _, name := range verdict.Exceeded(request.resources(), a.used, a.quota.Spec.Hard) {
 		shortfalls = append(shortfalls, fmt.Sprintf("%s requested %s, used %s, discounted %s, limit %s", name,
 			format(request.resources(), name), format(a.used, name), format(a.discounted, name), format(a.quota.Spec.Hard, name)))
 	}
@@ -97,22 +98,6 @@ func (a *account) refuses(request *Request) string {
 
 func (a *account) omissions(request *Request) error {
 	return usage.Omissions(request.Pod, a.limited)
-}
-
-// exceeded lets a pod through that asks for none of a resource, even if that is
-// over its limit, as a ResourceQuota does.
-func (a *account) exceeded(request *Request, used corev1.ResourceList) []corev1.ResourceName {
-	var names []corev1.ResourceName
-	for _, name := range a.limited {
-		total := request.resources()[name].DeepCopy()
-		if total.IsZero() {
-			continue
-		}
-		if total.Add(used[name]); total.Cmp(a.quota.Spec.Hard[name]) > 0 {
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 func format(list corev1.ResourceList, name corev1.ResourceName) string {

@@ -2,8 +2,6 @@ package kubectl
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +10,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/internal/quota/usage"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 func (o *obstacles) fullNativeQuotas(pod *corev1.Pod) []blocker {
@@ -23,7 +22,7 @@ func (o *obstacles) fullNativeQuotas(pod *corev1.Pod) []blocker {
 		}
 		needed := usage.Of(pod)
 		needed[usage.ObjectCount] = *resource.NewQuantity(1, resource.DecimalSI)
-		if full := noRoomFor(needed, q.Status.Used, q.Status.Hard); full != "" {
+		if full := describeExceeded(needed, q.Status.Used, q.Status.Hard); full != "" {
 			blockers = append(blockers, blocker{Kind: "ResourceQuota", Message: fmt.Sprintf("ResourceQuota %s is full (%s), so no replacement can be created until this pod is removed", q.Name, full)})
 		}
 	}
@@ -39,23 +38,19 @@ func (o *obstacles) fullQuotas(pod *corev1.Pod) []blocker {
 		if q.Namespace != pod.Namespace || discounted || pod.Spec.SchedulerName == corev1.DefaultSchedulerName || !usage.InScope(pod, quota.Scopes(q)) {
 			continue
 		}
-		if full := noRoomFor(usage.Of(pod), q.Status.Used, q.Spec.Hard); full != "" {
+		if full := describeExceeded(usage.Of(pod), q.Status.Used, q.Spec.Hard); full != "" {
 			blockers = append(blockers, blocker{Kind: "SchedulingQuota", Message: fmt.Sprintf("SchedulingQuota %s is full (%s), so a replacement waits while this pod is charged", q.Name, full)})
 		}
 	}
 	return blockers
 }
 
-func noRoomFor(needed, used, hard corev1.ResourceList) string {
+// describeExceeded names the limits that a request would pass. It is empty if the request fits.
+func describeExceeded(requested, used, hard corev1.ResourceList) string {
 	var full []string
-	for _, name := range slices.Sorted(maps.Keys(hard)) {
-		total, have, limit := needed[name].DeepCopy(), used[name], hard[name]
-		if total.IsZero() {
-			continue
-		}
-		if total.Add(have); total.Cmp(limit) > 0 {
-			full = append(full, fmt.Sprintf("%s: %s of %s", name, have.String(), limit.String()))
-		}
+	for _, name := range verdict.Exceeded(requested, used, hard) {
+		have, limit := used[name], hard[name]
+		full = append(full, fmt.Sprintf("%s: %s of %s", name, have.String(), limit.String()))
 	}
 	return strings.Join(full, ", ")
 }

@@ -1,0 +1,48 @@
+package verdict
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// resourceList reads "cpu=1 memory=1Gi".
+func resourceList(amounts string) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	for field := range strings.FieldsSeq(amounts) {
+		name, amount, _ := strings.Cut(field, "=")
+		list[corev1.ResourceName(name)] = resource.MustParse(amount)
+	}
+	return list
+}
+
+func TestExceeded(t *testing.T) {
+	for name, tc := range map[string]struct {
+		requested, used, hard string
+		want                  []corev1.ResourceName
+	}{
+		"a request may reach the limit":          {"cpu=500m", "cpu=1500m", "cpu=2", nil},
+		"a request may not pass the limit":       {"cpu=501m", "cpu=1500m", "cpu=2", []corev1.ResourceName{"cpu"}},
+		"a limit of zero refuses any request":    {"pods=1", "", "pods=0", []corev1.ResourceName{"pods"}},
+		"a resource with no limit never counts":  {"memory=1Ti", "memory=1Ti", "cpu=1", nil},
+		"an unrequested resource never counts":   {"pods=1", "cpu=3", "cpu=2 pods=1", nil},
+		"a request of zero never counts":         {"cpu=0", "cpu=3", "cpu=2", nil},
+		"amounts beyond 64 bits do not overflow": {"memory=9000000000000000000000", "memory=1", "memory=9000000000000000000000", []corev1.ResourceName{"memory"}},
+		"all exceeded resources are named, sorted": {
+			"pods=1 memory=1Gi limits.cpu=1 cpu=1", "pods=1 memory=1 cpu=1", "pods=1 memory=1Gi limits.cpu=1 cpu=1", []corev1.ResourceName{"cpu", "memory", "pods"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			requested := resourceList(tc.requested)
+			if diff := cmp.Diff(tc.want, Exceeded(requested, resourceList(tc.used), resourceList(tc.hard))); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+			if diff := cmp.Diff(resourceList(tc.requested), requested); diff != "" {
+				t.Errorf("the request was modified:\n%s", diff)
+			}
+		})
+	}
+}
