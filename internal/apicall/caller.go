@@ -3,11 +3,11 @@
 package apicall
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/text"
@@ -20,15 +20,17 @@ const (
 
 	attempts     = 3
 	firstBackoff = 200 * time.Millisecond
-	// retryWindow is how long after a call's start another attempt may begin.
+	// retryWindow is how long after the first attempt began a failure is still retried.
 	retryWindow = 4 * time.Second
+	// maxRetryAfter is the longest Retry-After that a call waits for. A longer one ends the call.
+	maxRetryAfter = 8 * time.Second
 )
 
 // Caller makes API calls. The zero value is ready to use.
 type Caller struct {
 	// Limiter, if set, is waited for before an attempt's time-out starts. A
 	// client's own limiter would spend that time-out in its queue.
-	Limiter flowcontrol.RateLimiter
+	Limiter *Limiter
 	// Succeeded, if set, is called after each attempt that succeeds.
 	Succeeded func(took time.Duration)
 	// ReadTimeout, if set, replaces the time-out of each attempt to read.
@@ -37,21 +39,19 @@ type Caller struct {
 
 // Read makes a call that returns an object and changes nothing.
 func Read[T any](ctx context.Context, c Caller, call func(context.Context) (T, error)) (T, error) {
-	timeout := readTimeout
-	if c.ReadTimeout > 0 {
-		timeout = c.ReadTimeout
-	}
 	var result T
-	err := c.do(ctx, timeout, func(ctx context.Context) (err error) {
-		result, err = call(ctx)
-		return err
+	err := c.retry(ctx, func() error {
+		return c.attempt(ctx, cmp.Or(c.ReadTimeout, readTimeout), func(ctx context.Context) (err error) {
+			result, err = call(ctx)
+			return err
+		})
 	})
 	return result, err
 }
 
-// Write makes a call that is safe to repeat.
+// Write makes a call that is safe to repeat, whatever has changed meanwhile.
 func (c Caller) Write(ctx context.Context, call func(context.Context) error) error {
-	return c.do(ctx, writeTimeout, call)
+	return c.retry(ctx, func() error { return c.attempt(ctx, writeTimeout, call) })
 }
 
 // Watch opens a watch that lasts until ctx ends. Only the opening is timed.
@@ -63,29 +63,45 @@ func (c Caller) Watch(ctx context.Context, open func(context.Context) (watch.Int
 	})
 }
 
-func (c Caller) do(ctx context.Context, timeout time.Duration, call func(context.Context) error) error {
-	start, backoff := time.Now(), firstBackoff
-	for attempt := 1; ; attempt++ {
-		err := c.attempt(ctx, timeout, call)
-		if !Transient(err) || attempt == attempts || time.Since(start) > retryWindow || ctx.Err() != nil {
+// Reserve waits for the Limiter on behalf of several calls, and returns a Caller
+// that makes those calls without waiting between them.
+func (c Caller) Reserve(ctx context.Context, calls int) (Caller, error) {
+	for range calls {
+		done, err := c.Limiter.wait(ctx)
+		if err != nil {
+			return c, err
+		}
+		done()
+	}
+	c.Limiter = nil
+	return c, nil
+}
+
+// retry waits for the Limiter before each attempt, and tries again after a transient failure.
+func (c Caller) retry(ctx context.Context, attempt func() error) error {
+	var start time.Time
+	for n, backoff := 1, firstBackoff; ; n, backoff = n+1, 3*backoff {
+		done, err := c.Limiter.wait(ctx)
+		if err != nil {
 			return err
 		}
-		klog.FromContext(ctx).Info("Retrying an API call", "err", text.Clean(err.Error()))
-		select {
-		case <-ctx.Done():
+		if n == 1 {
+			start = time.Now()
+		}
+		err = attempt()
+		done()
+		delay := max(backoff, retryAfter(err))
+		if !Transient(err) || n == attempts || time.Since(start) > retryWindow || delay > maxRetryAfter {
 			return err
-		case <-time.After(backoff):
-			backoff *= 3
+		}
+		klog.FromContext(ctx).V(2).Info("Retrying an API call", "err", text.Clean(err.Error()))
+		if !Sleep(ctx, delay) {
+			return err
 		}
 	}
 }
 
 func (c Caller) attempt(ctx context.Context, timeout time.Duration, call func(context.Context) error) error {
-	if c.Limiter != nil {
-		if err := c.Limiter.Wait(ctx); err != nil {
-			return err
-		}
-	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	start := time.Now()

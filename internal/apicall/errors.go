@@ -4,7 +4,9 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
+	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -27,6 +29,14 @@ func RefusedByBudget(err error) bool {
 	return err != nil && budgetRefusal.MatchString(err.Error())
 }
 
+// BudgetRefusal returns the most telling words of a refusal by a PodDisruptionBudget.
+func BudgetRefusal(err error) string {
+	if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
+		return cause.Message
+	}
+	return err.Error()
+}
+
 // Transient reports whether err may pass by itself: a time-out, a broken
 // connection, overload or a server error.
 func Transient(err error) bool {
@@ -46,8 +56,27 @@ func Persistent(err error) bool {
 	return err != nil && !Transient(err) && !Refused(err) && !apierrors.IsConflict(err) && !apierrors.IsResourceExpired(err)
 }
 
-// Replaced reports whether a patch that was bound to a UID met another object of that name.
-func Replaced(err error) bool {
+// RetryDelay is the least time after a failed call before the same call is made again.
+func RetryDelay(err error) time.Duration {
+	if Persistent(err) {
+		return 5 * time.Second
+	}
+	return max(time.Second, retryAfter(err))
+}
+
+// retryAfter returns how long the API server has asked a client to wait, or zero.
+func retryAfter(err error) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return time.Duration(seconds) * time.Second
+}
+
+// Gone reports whether a write failed because its object is gone, or another object has its name.
+func Gone(err error) bool {
+	return !Refused(err) && (apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) || replaced(err))
+}
+
+// replaced reports whether a patch that was bound to a UID met another object of that name.
+func replaced(err error) bool {
 	var status apierrors.APIStatus
 	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
 		return false

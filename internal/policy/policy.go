@@ -1,5 +1,6 @@
-// Package policy reads a DeschedulerPolicy. It refuses what upstream's loader
-// would pass over in silence, then hands that loader a clean copy.
+// Package policy reads a DeschedulerPolicy, and has every workaround for upstream's
+// descheduler. It refuses what upstream's loader would pass over in silence, then
+// hands that loader a clean copy.
 package policy
 
 import (
@@ -10,8 +11,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/descheduler/pkg/api"
 	"sigs.k8s.io/descheduler/pkg/api/v1alpha2"
 	"sigs.k8s.io/descheduler/pkg/descheduler"
 	"sigs.k8s.io/descheduler/pkg/framework/pluginregistry"
@@ -111,43 +110,4 @@ func (p *Policy) RemovesFinalizers() bool {
 			return config.Name == notreadynodes.PluginName && json.Unmarshal(config.Args.Raw, &args) == nil && len(args.RemoveFinalizers) > 0
 		})
 	})
-}
-
-// Load runs upstream's loader, which sets defaults and looks up priority classes.
-// It returns the part that Lifeboat's plugin runs and the part for upstream's
-// loop. Either may have no profiles.
-func (p *Policy) Load(client kubernetes.Interface) (ours, stock *api.DeschedulerPolicy, err error) {
-	data, err := json.Marshal(p.versioned)
-	if err != nil {
-		return nil, nil, err
-	}
-	path, done, err := asFile(data)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer done()
-	loaded, err := descheduler.LoadPolicyConfig(path, client, Registry())
-	if err != nil {
-		return nil, nil, fmt.Errorf("loading the policy: %w", err)
-	}
-	ours, stock = split(*loaded)
-	return ours, stock, nil
-}
-
-func split(policy api.DeschedulerPolicy) (*api.DeschedulerPolicy, *api.DeschedulerPolicy) {
-	ours, stock := policy, policy
-	ours.Profiles, stock.Profiles = nil, nil
-	for _, profile := range policy.Profiles {
-		enabled := profile.Plugins.Deschedule.Enabled
-		others := slices.DeleteFunc(slices.Clone(enabled), func(name string) bool { return name == notreadynodes.PluginName })
-		if len(others) < len(enabled) {
-			own := profile
-			own.Plugins.Deschedule.Enabled, own.Plugins.Balance.Enabled = []string{notreadynodes.PluginName}, nil
-			ours.Profiles = append(ours.Profiles, own)
-		}
-		if profile.Plugins.Deschedule.Enabled = others; len(others)+len(profile.Plugins.Balance.Enabled) > 0 {
-			stock.Profiles = append(stock.Profiles, profile)
-		}
-	}
-	return &ours, &stock
 }

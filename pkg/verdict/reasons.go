@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Group is a set of reasons that have the same consequence for a pod.
@@ -67,8 +67,8 @@ const AdmissionAdvice = "Ask the owner of that admission rule to let the pod go"
 //
 // The commands contain only the names of the pod, its namespace and its node. The
 // API server allows nothing in those that a shell would interpret.
-func (r Reason) Advice(pod *corev1.Pod) string {
-	fence := "kubectl lifeboat fence " + pod.Spec.NodeName
+func (r Reason) Advice(node string, pod types.NamespacedName) string {
+	fence := "kubectl lifeboat fence " + node
 	switch r {
 	case Exclusive:
 		return fmt.Sprintf("If the node is powered off, run: %s. If a second copy does no harm, run: kubectl annotate --overwrite pod -n %s %s %s=true",

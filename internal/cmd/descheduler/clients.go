@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/descheduler/cmd/descheduler/app/options"
 
+	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/version"
 )
 
@@ -20,12 +21,12 @@ import (
 type clients struct {
 	// config has no rate limit.
 	config *rest.Config
-	// limiter bounds the requests of all plugins together.
+	// limiter bounds the requests of the controller and the stock plugins together.
 	limiter flowcontrol.RateLimiter
-	// plugin leaves the limiter to apicall.
-	plugin kubernetes.Interface
-	// brief gives up soon, and waits behind nobody: a busy pass must not cost the leader its lease.
-	brief kubernetes.Interface
+	// recovery leaves the rate limit and the retries of writes to apicall.
+	recovery kubernetes.Interface
+	// election gives up soon and has no rate limit, so that a busy controller cannot cost the leader its lease.
+	election kubernetes.Interface
 }
 
 func newClients(server *options.DeschedulerServer) (*clients, error) {
@@ -42,12 +43,13 @@ func newClients(server *options.DeschedulerServer) (*clients, error) {
 		config:  config,
 		limiter: flowcontrol.NewTokenBucketRateLimiter(server.ClientConnection.QPS, int(server.ClientConnection.Burst)),
 	}
-	if c.plugin, err = kubernetes.NewForConfig(config); err != nil {
+	recovery, election := rest.CopyConfig(config), rest.CopyConfig(config)
+	recovery.Wrap(apicall.WithoutWriteRetries)
+	election.Timeout = 4 * time.Second
+	if c.recovery, err = kubernetes.NewForConfig(recovery); err != nil {
 		return nil, err
 	}
-	brief := rest.CopyConfig(config)
-	brief.Timeout = 4 * time.Second
-	c.brief, err = kubernetes.NewForConfig(brief)
+	c.election, err = kubernetes.NewForConfig(election)
 	return c, err
 }
 
@@ -68,13 +70,9 @@ func restConfig(kubeconfig string) (*rest.Config, error) {
 	return config, nil
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
-
 // readOnly keeps a dry run's promise whatever a plugin tries.
 func readOnly(next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(request *http.Request) (*http.Response, error) {
+	return apicall.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
 		if request.Method != http.MethodGet {
 			return nil, fmt.Errorf("a dry run sends no %s", request.Method)
 		}

@@ -1,5 +1,5 @@
 // Package descheduler is the command lifeboat-descheduler: the descheduler's
-// flags, policy and stock plugins, with a loop of its own for
+// flags, policy and stock plugins, with the recovery controller for
 // RemovePodsFromNotReadyNodes.
 package descheduler
 

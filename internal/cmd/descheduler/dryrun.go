@@ -1,58 +1,107 @@
 package descheduler
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// dryRun logs verdicts. A long-running one logs each only when it changes.
-type dryRun struct {
-	logger   klog.Logger
-	printed  map[string]map[types.UID]verdict.Reason
-	failures map[string]error
+// forecastGap is the least time between two forecasts, each of which covers the whole cluster.
+const forecastGap = 250 * time.Millisecond
+
+// dryRunOnce logs every verdict, and returns the lookups that failed.
+func dryRunOnce(ctx context.Context, options plan.Options, limits plan.Limits) error {
+	forecast, err := plan.ForecastOnce(ctx, options, limits)
+	if err == nil {
+		(&forecastLog{logger: klog.FromContext(ctx)}).print(forecast)
+		err = errors.Join(forecast.Errors()...)
+	}
+	if err != nil {
+		return errors.New("the dry run could not finish: " + text.Shorten(text.Clean(err.Error()), 2000))
+	}
+	return nil
 }
 
-func newDryRun(logger klog.Logger) *dryRun {
-	return &dryRun{logger: logger, printed: map[string]map[types.UID]verdict.Reason{}, failures: map[string]error{}}
-}
-
-func (d *dryRun) print(profile string, report *plan.Report) {
-	logger := d.logger.WithValues("profile", profile)
-	before, now := d.printed[profile], map[types.UID]verdict.Reason{}
-	isNew := func(uid types.UID, reason verdict.Reason) bool {
-		now[uid] = reason
-		return before[uid] != reason
-	}
-	if before == nil && len(report.Nodes) == 0 {
-		logger.Info("Dry run: no selected node is down", "nodes", report.Brake.Nodes)
-	}
-	for _, node := range report.Nodes {
-		taints, differ := report.Rules.Taints(node.Object, node.Lease, node.AllRemovable, report.Time)
-		switch {
-		case node.Err != nil && isNew(node.Object.UID, verdict.LookupFailed):
-			logger.Error(nil, "Dry run: would leave a node", "node", node.Object.Name, "err", text.Clean(node.Err.Error()))
-		case node.Err == nil && differ && isNew(node.Object.UID, "Taints"):
-			logger.Info("Dry run: would change Lifeboat's taints", "node", node.Object.Name, "adds", len(taints) > len(node.Object.Spec.Taints))
+// dryRunForever logs each verdict when it changes, until ctx ends.
+func dryRunForever(ctx context.Context, options plan.Options, limits plan.Limits) {
+	changed := make(chan struct{}, 1)
+	options.Watch, options.Changed = true, func(string) {
+		select {
+		case changed <- struct{}{}:
+		default:
 		}
-		for _, pod := range node.Pods {
-			if isNew(pod.Pod.UID, pod.Verdict.Reason) {
-				printVerdict(logger, pod, report.Time)
+	}
+	planner, log := plan.NewPlanner(ctx, options), &forecastLog{logger: klog.FromContext(ctx)}
+	for ok := true; ok; ok = apicall.Sleep(ctx, forecastGap) {
+		wait := plan.ResyncPeriod
+		switch forecast, err := planner.Forecast(limits); {
+		case errors.Is(err, plan.ErrPending):
+		case err != nil:
+			log.logger.Error(nil, "Dry run: no verdicts can be given", "err", text.Clean(err.Error()))
+			wait = apicall.RetryDelay(err)
+		default:
+			log.print(forecast)
+			recovery.ObserveForecast(forecast, options.Clock.Now())
+			if !forecast.NextChange.IsZero() {
+				wait = min(wait, forecast.NextChange.Sub(options.Clock.Now()))
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(wait):
+		}
+	}
+}
+
+// forecastLog logs what is new in each forecast.
+type forecastLog struct {
+	logger klog.Logger
+	// printed is what was last said of each pod and node. It is nil before the first forecast.
+	printed map[types.UID]verdict.Reason
+}
+
+func (l *forecastLog) print(forecast *plan.Forecast) {
+	before := l.printed
+	l.printed = map[types.UID]verdict.Reason{}
+	isNew := func(uid types.UID, reason verdict.Reason) bool {
+		defer func() { l.printed[uid] = reason }()
+		return before[uid] != reason && l.printed[uid] != reason
+	}
+	for _, status := range forecast.Profiles {
+		if before == nil && status.DownNodes == 0 {
+			l.logger.Info("Dry run: no selected node is down", "profile", status.Profile.Name, "nodes", status.Brake.Nodes)
+		}
+	}
+	for _, node := range forecast.Nodes {
+		if err := node.Err(); err != nil && isNew(node.Object.UID, verdict.LookupFailed) {
+			l.logger.Error(nil, "Dry run: would leave a node", "node", node.Object.Name, "err", text.Clean(err.Error()))
+		}
+		for _, view := range node.Views {
+			if adds := view.Taints == plan.AddTaint; (adds || view.Taints == plan.RemoveTaints) && isNew(node.Object.UID, "Taints") {
+				l.logger.Info("Dry run: would change Lifeboat's taints", "profile", view.Profile.Name, "node", node.Object.Name, "adds", adds)
+			}
+		}
+		for i := range node.Pods {
+			if pod := &node.Pods[i]; pod.View != nil && isNew(pod.Pod.UID, pod.Verdict.Reason) {
+				l.printVerdict(pod, node.Time)
 			}
 		}
 	}
-	d.printed[profile], d.failures[profile] = now, errors.Join(report.Errors()...)
 }
 
-func printVerdict(logger klog.Logger, pod *plan.Pod, now time.Time) {
+func (l *forecastLog) printVerdict(pod *plan.Pod, now time.Time) {
 	v := pod.Verdict
-	logger = logger.WithValues("pod", klog.KObj(pod.Pod), "node", pod.Pod.Spec.NodeName, "action", v.Action, "reason", v.Reason)
+	logger := l.logger.WithValues("profile", pod.Profile.Name, "pod", klog.KObj(pod.Pod), "node", pod.Pod.Spec.NodeName, "action", v.Action, "reason", v.Reason)
 	if v.At.After(now) {
 		logger = logger.WithValues("until", v.At.UTC().Format(time.RFC3339))
 	}
@@ -60,16 +109,4 @@ func printVerdict(logger klog.Logger, pod *plan.Pod, now time.Time) {
 		logger = logger.WithValues("thenAction", next.Action, "thenReason", next.Reason)
 	}
 	logger.Info("Dry run: verdict", "why", text.Clean(v.Detail))
-}
-
-// err returns the lookups that failed in the last pass.
-func (d *dryRun) err() error {
-	var errs []error
-	for _, err := range d.failures {
-		errs = append(errs, err)
-	}
-	if err := errors.Join(errs...); err != nil {
-		return errors.New("the dry run could not finish: " + text.Shorten(text.Clean(err.Error()), 2000))
-	}
-	return nil
 }

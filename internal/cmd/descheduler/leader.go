@@ -20,11 +20,11 @@ import (
 
 var errLostLease = errors.New("lost the leader's lease")
 
-// lead runs the loops while this process holds the lease. The work's context ends the
+// lead runs the controller and the stock plugins while this process holds the lease. The work's context ends the
 // moment that the lease cannot be renewed, and the lease is given up only after
 // the work has stopped.
 func (r *runner) lead(ctx context.Context) error {
-	client, config := r.clients.brief, r.server.LeaderElection
+	client, config := r.clients.election, r.server.LeaderElection
 	hostname, _ := os.Hostname() // The UUID makes the identity unique without it.
 	lock, err := resourcelock.New(config.ResourceLock, config.ResourceNamespace, config.ResourceName, client.CoreV1(), client.CoordinationV1(),
 		resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID())})
@@ -32,11 +32,11 @@ func (r *runner) lead(ctx context.Context) error {
 		return fmt.Errorf("--leader-elect-resource-lock: %w", err)
 	}
 	var failedAt atomic.Pointer[time.Time]
-	var announce sync.Once
+	var reportOnce sync.Once
 	lock = observedLock{Interface: lock, failed: func(err error) {
 		failedAt.Store(new(time.Now()))
 		if apicall.Persistent(err) {
-			announce.Do(func() { _ = r.announce(ctx, fmt.Errorf("electing a leader: %w", err)) }) // The elector logs it.
+			reportOnce.Do(func() { _ = r.reportStartFailure(ctx, fmt.Errorf("electing a leader: %w", err)) }) // The elector logs it.
 		}
 	}}
 	leading := make(chan context.Context, 1)

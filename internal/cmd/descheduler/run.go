@@ -10,11 +10,10 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/descheduler/cmd/descheduler/app/options"
-	"sigs.k8s.io/descheduler/pkg/api"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/policy"
-	"lifeboat.dev/lifeboat/internal/profiles"
+	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
@@ -25,8 +24,7 @@ import (
 type runner struct {
 	server  *options.DeschedulerServer
 	clients *clients
-	// ours and stock are the two parts of the policy.
-	ours, stock *api.DeschedulerPolicy
+	policy  *policy.Loaded
 	// afterOutage is set if this process became leader just after it could not reach the API server.
 	afterOutage bool
 }
@@ -43,7 +41,7 @@ func run(ctx context.Context, server *options.DeschedulerServer) error {
 	if r.clients, err = newClients(server); err != nil {
 		return err
 	}
-	if r.ours, r.stock, err = parsed.Load(r.clients.brief); err != nil {
+	if r.policy, err = parsed.Load(r.clients.election); err != nil {
 		return err
 	}
 	stopServing, err := serve(ctx, server)
@@ -72,19 +70,20 @@ func (r *runner) once(ctx context.Context) error {
 }
 
 func (r *runner) recoverOnce(ctx context.Context) error {
-	dog := newWatchdog()
-	caller := apicall.Caller{Limiter: r.clients.limiter, Succeeded: dog.feed}
-	preview := newDryRun(klog.FromContext(ctx))
-	plugins, err := r.build(ctx, profiles.Options{Caller: caller, Source: plan.Live{Client: r.clients.plugin, Caller: caller}}, preview)
+	watchdog := newWatchdog()
+	options, err := r.recoveryOptions(ctx, watchdog.succeeded)
 	if err != nil {
 		return err
 	}
-	ctx, stop := dog.watch(ctx)
+	ctx, stop := watchdog.watch(ctx)
 	defer stop()
-	return errors.Join(plugins.Run(ctx), preview.err())
+	if r.server.DryRun {
+		return dryRunOnce(ctx, options.Plan, options.Limits)
+	}
+	return recovery.Pass(ctx, options)
 }
 
-// forever runs both loops until ctx ends or one of them fails.
+// forever runs the controller and the stock plugins until ctx ends or one of them fails.
 func (r *runner) forever(ctx context.Context) error {
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.runStock(running) })
@@ -96,36 +95,43 @@ func (r *runner) forever(ctx context.Context) error {
 }
 
 func (r *runner) recoverForever(ctx context.Context) error {
-	caller := apicall.Caller{Limiter: r.clients.limiter}
-	l := newLoop(r.server.DeschedulingInterval, r.server.DryRun)
-	source := plan.NewWatched(plan.Live{Client: r.clients.plugin, Caller: caller}, l)
-	plugins, err := r.build(ctx, profiles.Options{Caller: caller, Source: source, Loop: l, AfterOutage: r.afterOutage}, newDryRun(klog.FromContext(ctx)))
+	options, err := r.recoveryOptions(ctx, nil)
 	if err != nil {
 		return err
 	}
-	klog.FromContext(ctx).Info("Watching for down nodes", "profiles", len(r.ours.Profiles))
-	l.run(ctx, plugins, source)
+	klog.FromContext(ctx).Info("Watching for down nodes", "profiles", len(options.Plan.Profiles))
+	if r.server.DryRun {
+		dryRunForever(ctx, options.Plan, options.Limits)
+	} else {
+		recovery.Run(ctx, options, r.server.DeschedulingInterval)
+	}
 	return nil
 }
 
-func (r *runner) build(ctx context.Context, options profiles.Options, preview *dryRun) (*profiles.Profiles, error) {
-	options.Client, options.Clock, options.Metrics = r.clients.plugin, clock.RealClock{}, !r.server.DisableMetrics
-	if r.server.DryRun {
-		options.Preview = preview.print
+// recoveryOptions leaves out all that could write, if this is a dry run. succeeded may be nil.
+func (r *runner) recoveryOptions(ctx context.Context, succeeded func(took time.Duration)) (recovery.Options, error) {
+	live := plan.Live{Client: r.clients.recovery, Caller: apicall.Caller{Limiter: apicall.NewLimiter(r.clients.limiter), Succeeded: succeeded}}
+	profiles, err := r.policy.Profiles(ctx, live)
+	options := recovery.Options{
+		Plan:   plan.Options{Profiles: profiles, Live: live, Clock: clock.RealClock{}, AfterOutage: r.afterOutage},
+		Limits: r.policy.Limits(),
 	}
-	plugins, err := profiles.New(ctx, r.ours, options)
-	return plugins, r.announce(ctx, err)
+	if !r.server.DryRun {
+		options.Evictor = r.policy.Evictor(live.Client, !r.server.DisableMetrics)
+		options.Events = events.NewWriter(live.Client, live.Caller, clock.RealClock{})
+	}
+	return options, r.reportStartFailure(ctx, err)
 }
 
-// announce puts a lasting failure to start into an Event, and returns it.
-func (r *runner) announce(ctx context.Context, err error) error {
+// reportStartFailure puts a lasting failure to start into an Event, and returns it.
+func (r *runner) reportStartFailure(ctx context.Context, err error) error {
 	if !apicall.Persistent(err) || r.server.DryRun {
 		return err
 	}
-	writer := events.NewWriter(r.clients.plugin, apicall.Caller{}, clock.RealClock{})
-	writer.Add(events.Event{Subject: events.Self()}.CheckFailed(err))
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Second, apicall.ErrStalled)
 	defer cancel()
+	writer := events.NewWriter(r.clients.recovery, apicall.Caller{}, clock.RealClock{})
+	writer.Add(ctx, events.Event{Subject: events.Self()}.CheckFailed(err))
 	if failed := writer.Flush(ctx); failed != nil {
 		return fmt.Errorf("%w (and %s)", err, text.Clean(failed.Error()))
 	}

@@ -24,7 +24,8 @@ import (
 
 // runStock hands the stock plugins, if there are any, to upstream's loop.
 func (r *runner) runStock(ctx context.Context) error {
-	if len(r.stock.Profiles) == 0 {
+	stock := r.policy.Stock()
+	if len(stock.Profiles) == 0 {
 		return nil
 	}
 	config := rest.CopyConfig(r.clients.config)
@@ -34,8 +35,8 @@ func (r *runner) runStock(ctx context.Context) error {
 	running, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	if r.server.DeschedulingInterval == 0 {
-		if _, err := apicall.List(ctx, apicall.Caller{}, r.clients.plugin.CoreV1().Pods(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
-			return r.announce(ctx, fmt.Errorf("listing pods for the stock plugins: %w", err))
+		if _, err := apicall.List(ctx, apicall.Caller{}, r.clients.recovery.CoreV1().Pods(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
+			return r.reportStartFailure(ctx, fmt.Errorf("listing pods for the stock plugins: %w", err))
 		}
 		config.Wrap(abortOnFailedReads(abort))
 	}
@@ -45,7 +46,7 @@ func (r *runner) runStock(ctx context.Context) error {
 	if server.Client, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
-	if needsMetricsAPI(r.stock) {
+	if needsMetricsAPI(stock) {
 		if server.MetricsClient, err = metricsclient.NewForConfig(config); err != nil {
 			return err
 		}
@@ -53,13 +54,13 @@ func (r *runner) runStock(ctx context.Context) error {
 	if server.DryRun {
 		watch.DefaultChanSize = 100_000 // Upstream's fake client panics when a watcher falls behind.
 	}
-	if err := descheduler.RunDeschedulerStrategies(running, &server, r.stock, policyv1.SchemeGroupVersion.String()); err != nil {
+	if err := descheduler.RunDeschedulerStrategies(running, &server, stock, policyv1.SchemeGroupVersion.String()); err != nil {
 		return fmt.Errorf("running the stock plugins: %w", err)
 	}
 	if ctx.Err() != nil {
 		return nil
 	}
-	return r.announce(ctx, context.Cause(running))
+	return r.reportStartFailure(ctx, context.Cause(running))
 }
 
 func needsMetricsAPI(policy *api.DeschedulerPolicy) bool {
@@ -74,11 +75,13 @@ func abortOnFailedReads(abort context.CancelCauseFunc) func(http.RoundTripper) h
 	var mu sync.Mutex
 	failures := map[string]int{}
 	return func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(request *http.Request) (*http.Response, error) {
-			unanswered := time.AfterFunc(patience, func() { abort(errStalled) })
+		return apicall.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
+			unanswered := time.AfterFunc(firstAnswerTimeout, func() { abort(apicall.ErrStalled) })
 			response, err := next.RoundTrip(request)
 			unanswered.Stop()
-			if request.Method != http.MethodGet || request.Context().Err() != nil {
+			// An informer falls back on a list when the API server cannot stream one.
+			streamsList := request.URL.Query().Has("sendInitialEvents")
+			if request.Method != http.MethodGet || request.Context().Err() != nil || streamsList && err == nil && response.StatusCode < http.StatusTooManyRequests {
 				return response, err
 			}
 			failure := err

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -39,20 +40,18 @@ func volumeBlocker(node string, volumes []string) blocker {
 		strings.Join(volumes, ", "), node)}
 }
 
-func (o *obstacles) ofPod(pod *corev1.Pod, node *corev1.Node, judged judgedPod) []blocker {
-	var blockers []blocker
-	if judged.Pod != nil {
-		blockers = verdictBlockers(pod, judged.Verdict)
-		if judged.AfterEviction != nil {
-			blockers = append(blockers, verdictBlockers(pod, *judged.AfterEviction)...)
-		}
-		if judged.Verdict.Reason == verdict.NodeLost {
-			return nil // It has no replacement.
-		}
+func (o *obstacles) ofPod(planned *plan.Pod, node *corev1.Node) []blocker {
+	if planned.Verdict.Reason == verdict.NodeLost {
+		return nil // A DaemonSet's pod has no replacement.
 	}
-	if _, others := judged.rules.Finalizers(pod); len(others) > 0 && !isOnlyJobTracking(others) {
+	pod := planned.Pod
+	blockers := verdictBlockers(pod, planned.Verdict)
+	if planned.AfterEviction != nil {
+		blockers = append(blockers, verdictBlockers(pod, *planned.AfterEviction)...)
+	}
+	if finalizers := rulesFor(planned).LastingFinalizers(pod); len(finalizers) > 0 {
 		blockers = append(blockers, blocker{Kind: "Finalizer", Message: fmt.Sprintf(
-			"the pod object stays until the finalizer %s is gone. Check its controller, or add it to removeFinalizers", strings.Join(others, ", "))})
+			"the pod object stays until the finalizer %s is gone. %s", strings.Join(finalizers, ", "), advice(verdict.FinalizerBlocked, pod))})
 	}
 	awaited := o.awaitedVolumes(node)
 	for _, claim := range claimsOf(pod) {
@@ -63,26 +62,14 @@ func (o *obstacles) ofPod(pod *corev1.Pod, node *corev1.Node, judged judgedPod) 
 	return slices.Concat(blockers, o.fullNativeQuotas(pod), o.fullQuotas(pod))
 }
 
-func isOnlyJobTracking(finalizers []string) bool {
-	return slices.Equal(finalizers, []string{batchv1.JobTrackingFinalizer})
-}
-
+// verdictBlockers leaves out finalizers, which are named whatever the verdict is.
 func verdictBlockers(pod *corev1.Pod, v verdict.Verdict) []blocker {
-	var advice string
-	switch v.Reason {
-	case verdict.Exclusive:
-		advice = fmt.Sprintf("If the node is powered off: kubectl lifeboat fence %s. If a second copy does no harm: kubectl annotate pod -n %s %s %s=true",
-			pod.Spec.NodeName, pod.Namespace, pod.Name, verdict.ForceRemoveAnnotation)
-	case verdict.OptedOut:
-		advice = "Take that annotation off to allow its removal"
-	case verdict.RemovalDisabled:
-		advice = "Change the policy to allow its removal"
-	case verdict.EvictionBlocked:
-		advice = "Relax the budget, or delete the pod yourself"
-	case verdict.EvictionLimit:
-		advice = "It is tried again in the next cycle"
-	default:
+	if group := v.Reason.Group(); group != verdict.GroupProtected && group != verdict.GroupBlocked || v.Reason == verdict.FinalizerBlocked {
 		return nil
 	}
-	return []blocker{{Kind: string(v.Reason), Message: v.Detail + ". " + advice}}
+	return []blocker{{Kind: string(v.Reason), Message: v.Detail + ". " + advice(v.Reason, pod)}}
+}
+
+func advice(reason verdict.Reason, pod *corev1.Pod) string {
+	return reason.Advice(pod.Spec.NodeName, cache.MetaObjectToName(pod).AsNamespacedName())
 }

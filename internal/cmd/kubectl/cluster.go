@@ -7,11 +7,13 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // OIDC, as in kubectl.
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
@@ -42,10 +44,14 @@ func connect(flags *genericclioptions.ConfigFlags) (*cluster, error) {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
-	config.QPS, config.Burst = 100, 200
+	config.QPS = -1 // The Caller limits the rate.
+	config.Wrap(apicall.WithoutWriteRetries)
 	c := &cluster{}
-	// A person may be far from the cluster, or be logging in.
-	c.Caller = apicall.Caller{ReadTimeout: cmp.Or(config.Timeout, time.Minute)}
+	c.Caller = apicall.Caller{
+		Limiter: apicall.NewLimiter(flowcontrol.NewTokenBucketRateLimiter(100, 200)),
+		// A person may be far from the cluster, or be logging in.
+		ReadTimeout: cmp.Or(config.Timeout, time.Minute),
+	}
 	if c.namespace, _, err = flags.ToRawKubeConfigLoader().Namespace(); err != nil {
 		return nil, err
 	}
@@ -77,4 +83,25 @@ func (c *cluster) warn(format string, args ...any) {
 	if warning := text.Clean(fmt.Sprintf(format, args...)); !slices.Contains(c.warnings, warning) {
 		c.warnings = append(c.warnings, warning)
 	}
+}
+
+// warnOf warns of each error that is not nil.
+func (c *cluster) warnOf(errs ...error) {
+	for _, err := range errs {
+		if err != nil {
+			c.warn("%v", err)
+		}
+	}
+}
+
+func (c *cluster) podsIn(ctx context.Context, namespace string, options metav1.ListOptions) ([]*corev1.Pod, error) {
+	list, err := apicall.List(ctx, c.Caller, c.Client.CoreV1().Pods(namespace).List, options)
+	if err != nil {
+		return nil, fmt.Errorf("listing pods: %w", err)
+	}
+	pods := make([]*corev1.Pod, len(list.Items))
+	for i := range list.Items {
+		pods[i] = &list.Items[i]
+	}
+	return pods, nil
 }

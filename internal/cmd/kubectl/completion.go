@@ -19,7 +19,7 @@ func (a *app) completeNodes(offer func(*corev1.Node) bool) cobra.CompletionFunc 
 		}
 		nodes, _ := c.Nodes(cmd.Context()) // A failure offers nothing.
 		var names []string
-		for _, node := range nodes {
+		for _, node := range nodes.Items {
 			if offer(node) {
 				names = append(names, node.Name)
 			}

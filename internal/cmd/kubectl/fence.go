@@ -2,6 +2,7 @@ package kubectl
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/retry"
 
-	"lifeboat.dev/lifeboat/internal/taints"
+	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -41,30 +42,25 @@ func (a *app) fence(ctx context.Context, name string, yes bool) error {
 	if err != nil {
 		return err
 	}
-	shown, shownLease, err := a.fenceable(ctx, c, name)
-	if err != nil {
+	var request verdict.FenceRequest
+	if request.Node, request.Lease, err = a.fenceable(ctx, c, name, nil); err != nil {
 		return err
 	}
 	if err := a.previewFence(ctx, c, name); err != nil {
 		return err
 	}
-	if err := a.listenFor(ctx, shown); err != nil {
-		return err
+	if wait := request.Wait(); wait > 0 {
+		a.say("Kubernetes has not lost contact with the node yet. Waiting %s for a sign of its kubelet.", wait)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-a.clock.After(wait):
+		}
 	}
 	if !yes && !a.confirm(ctx, fmt.Sprintf("Is node %s powered off? If it is running, these pods will run twice. [y/N] ", name)) {
 		return errors.New("not fenced; answer y, or pass --yes")
 	}
-	// The answer may have taken long, so everything is read again.
-	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		node, lease, err := a.fenceable(ctx, c, name)
-		if err != nil {
-			return err
-		}
-		if node.UID != shown.UID || lease != nil && (shownLease == nil || !lease.Spec.RenewTime.Equal(shownLease.Spec.RenewTime)) {
-			return fmt.Errorf("not fenced: node %s has shown signs of life meanwhile", name)
-		}
-		return taints.Set(ctx, c.Client, c.Caller, node, verdict.Fence(node.Spec.Taints, a.clock.Now()))
-	}); err != nil {
+	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return a.addFence(ctx, c, request) }); err != nil {
 		return err
 	}
 	a.say("node/%s fenced", name)
@@ -72,23 +68,20 @@ func (a *app) fence(ctx context.Context, name string, yes bool) error {
 	return nil
 }
 
-// listenFor gives a kubelet that last said Ready=False time to renew its Lease.
-// Only the clocks have shown that Lease to be stale, and they may be wrong.
-func (a *app) listenFor(ctx context.Context, node *corev1.Node) error {
-	const renewal = 12 * time.Second
-	if ready, _ := verdict.Readiness(node); ready != corev1.ConditionFalse {
-		return nil
-	}
-	a.say("Kubernetes has not lost contact with the node yet. Listening for its kubelet for %s.", renewal)
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-a.clock.After(renewal):
-		return nil
-	}
+// addFence reads the node and its Lease again before each attempt, as the person's answer may have taken long.
+func (a *app) addFence(ctx context.Context, c *cluster, request verdict.FenceRequest) error {
+	var node *corev1.Node
+	return c.Caller.GuardedWrite(ctx, func() (validFor time.Duration, err error) {
+		node, _, err = a.fenceable(ctx, c, request.Node.Name, &request)
+		return time.Second, err
+	}, func(ctx context.Context) error {
+		return recovery.PatchTaints(ctx, c.Client, node, verdict.Fence(node.Spec.Taints, a.clock.Now()))
+	})
 }
 
-func (a *app) fenceable(ctx context.Context, c *cluster, name string) (*corev1.Node, *coordinationv1.Lease, error) {
+// fenceable reads a node and its Lease, and fails unless the node may be fenced.
+// The request is nil at the first reading.
+func (a *app) fenceable(ctx context.Context, c *cluster, name string, request *verdict.FenceRequest) (*corev1.Node, *coordinationv1.Lease, error) {
 	now := a.clock.Now()
 	node, err := c.existingNode(ctx, name)
 	if err != nil {
@@ -98,11 +91,8 @@ func (a *app) fenceable(ctx context.Context, c *cluster, name string) (*corev1.N
 	if err != nil {
 		return nil, nil, fmt.Errorf("not fenced, as the node may be alive: %w", err)
 	}
-	switch state := (verdict.Rules{}).Node(node, lease, now); {
-	case !state.Down():
-		return nil, nil, fmt.Errorf("not fenced: node %s is Ready", name)
-	case state.LeaseFresh():
-		return nil, nil, fmt.Errorf("not fenced: node %s has a fresh Lease, renewed %s ago, so its kubelet is running", name, age(lease.Spec.RenewTime.Time, now))
+	if err := cmp.Or(request, &verdict.FenceRequest{Node: node, Lease: lease}).Check(node, lease, now); err != nil {
+		return nil, nil, fmt.Errorf("not fenced: %w", err)
 	}
 	return node, lease, nil
 }

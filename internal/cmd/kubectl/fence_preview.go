@@ -1,17 +1,34 @@
 package kubectl
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
+
+// fencedSource shows one node as it would be with the fence, if it is down.
+type fencedSource struct {
+	plan.Live
+	node string
+	now  time.Time
+}
+
+func (s fencedSource) Nodes(ctx context.Context) (plan.List[*corev1.Node], error) {
+	nodes, err := s.Live.Nodes(ctx)
+	for _, node := range nodes.Items {
+		if node.Name == s.node {
+			node.Spec.Taints = verdict.Fence(node.Spec.Taints, s.now)
+		}
+	}
+	return nodes, err
+}
 
 // previewFence shows a dry run on the cluster as it would be with the fence.
 func (a *app) previewFence(ctx context.Context, c *cluster, name string) error {
@@ -19,68 +36,67 @@ func (a *app) previewFence(ctx context.Context, c *cluster, name string) error {
 	if err != nil {
 		return err
 	}
-	s, err := takeSnapshot(ctx, c, "")
+	f, err := a.forecast(ctx, c, p, fencedSource{Live: c.Live, node: name, now: a.clock.Now()})
 	if err != nil {
 		return err
 	}
-	node, now := s.find(name), a.clock.Now()
-	if node.Node == nil {
+	i := slices.IndexFunc(f.Nodes, func(node *plan.Node) bool { return node.Object.Name == name && verdict.IsDown(node.Object) })
+	if i < 0 {
 		return fmt.Errorf("not fenced: node %s is no longer down", name)
 	}
-	if err := cmp.Or(node.leaseErr, node.podsErr); err != nil {
+	node := f.Nodes[i]
+	if err := node.Err(); err != nil {
 		return fmt.Errorf("not fenced, as what would be removed is not known: %w", err)
 	}
-	node.Spec.Taints = verdict.Fence(node.Spec.Taints, now)
-	f := a.forecast(ctx, c, p, s)
 
 	a.say("Policy: %s", source)
 	a.say("")
-	if len(node.pods) == 0 {
+	if len(node.Pods) == 0 {
 		a.say("Node %s has no pods.", name)
 	} else {
-		a.table(0, []string{"NAMESPACE", "POD", "STATE", "ONCE-FENCED"}, fenceRows(ctx, c, node, f, now))
+		a.table(0, []string{"NAMESPACE", "POD", "STATE", "ONCE-FENCED"}, fenceRows(ctx, c, node))
 	}
 	a.section(partialHeading, c.warnings)
 	a.say("")
 	return nil
 }
 
-func fenceRows(ctx context.Context, c *cluster, node *downNode, f *forecast, now time.Time) [][]string {
-	unfenced := verdict.Rules{}.Node(node.Node, node.lease, now)
+func fenceRows(ctx context.Context, c *cluster, node *plan.Node) [][]string {
+	unfenced := verdict.Rules{}.Node(node.Object, node.Lease, node.Time)
 	namespaces := map[string]*corev1.Namespace{}
 	var rows [][]string
-	for _, pod := range node.pods {
+	for i := range node.Pods {
+		pod := node.Pods[i].Pod
 		if _, found := namespaces[pod.Namespace]; !found {
 			var err error
-			if namespaces[pod.Namespace], err = apicall.Get(ctx, c.Caller, c.Client.CoreV1().Namespaces().Get, pod.Namespace); err != nil {
+			if namespaces[pod.Namespace], err = c.Namespace(ctx, pod.Namespace); err != nil {
 				c.warn("whether namespace %s has opted out is not known: %v", pod.Namespace, err)
 			}
 		}
-		f.warnOf(c, pod)
-		facts := verdict.Facts{Pod: pod, Namespace: namespaces[pod.Namespace]}
-		rows = append(rows, []string{pod.Namespace, pod.Name, trueState(pod), fate(facts, f.pods[pod.UID], unfenced)})
+		c.warnOf(node.Pods[i].Err)
+		rows = append(rows, []string{pod.Namespace, pod.Name, trueState(pod), onceFenced(&node.Pods[i], namespaces[pod.Namespace], unfenced)})
 	}
 	return rows
 }
 
-// fate says what a fence does to a pod, and what it overrides to do so.
-func fate(facts verdict.Facts, judged judgedPod, unfenced verdict.Node) string {
-	pod, words := facts.Pod, []string{"removed once Kubernetes evicts it"}
+// onceFenced says what a fence does to a pod, and what it overrides to do so.
+func onceFenced(planned *plan.Pod, namespace *corev1.Namespace, unfenced verdict.Node) string {
+	pod, words := planned.Pod, []string{"removed once Kubernetes evicts it"}
 	switch {
 	case pod.DeletionTimestamp != nil:
 		words[0] = "removed"
-	case judged.Pod != nil && judged.Verdict.Action == verdict.Evict:
+	case planned.Verdict.Action == verdict.Evict:
 		words[0] = "evicted and removed"
 	case verdict.Stays(pod, unfenced):
 		return "stays"
 	}
-	if _, others := judged.rules.Finalizers(pod); len(others) > 0 && !isOnlyJobTracking(others) {
-		words = append(words, "once the finalizer "+strings.Join(others, ", ")+" is gone")
+	if finalizers := rulesFor(planned).LastingFinalizers(pod); len(finalizers) > 0 {
+		words = append(words, "once the finalizer "+strings.Join(finalizers, ", ")+" is gone")
 	}
 	// Where no profile has looked into the pod, only its annotations can be judged.
-	rules := verdict.Rules{ForceRemove: verdict.All}
-	if judged.Pod != nil && judged.Err == nil && !unfenced.Held {
-		rules, facts = judged.rules, judged.Facts
+	rules, facts := verdict.Rules{ForceRemove: verdict.All}, verdict.Facts{Pod: pod, Namespace: namespace}
+	if planned.View != nil && planned.Err == nil && !unfenced.Held {
+		rules, facts = planned.Profile.Rules, planned.Facts
 	} else {
 		words = append(words, "although Lifeboat itself would leave it")
 	}

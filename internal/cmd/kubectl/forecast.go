@@ -1,114 +1,65 @@
 package kubectl
 
 import (
-	"cmp"
 	"context"
-	"time"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"lifeboat.dev/lifeboat/internal/policy"
-	"lifeboat.dev/lifeboat/internal/profiles"
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// forecast is the descheduler's own dry run.
+// forecast is the descheduler's own dry run, for all down nodes.
 type forecast struct {
-	profiles []profileReport
-	// pods holds, for each pod in any profile's scope, the verdict that will take effect first.
-	pods map[types.UID]judgedPod
-	// fencedBy holds the nodes that any profile takes to be fenced.
-	fencedBy map[string]string
-	// failed is set if the dry run could not be made.
-	failed bool
-}
-
-type profileReport struct {
-	name string
-	*plan.Report
-}
-
-type judgedPod struct {
-	*plan.Pod
-	profile string
-	rules   verdict.Rules
+	*plan.Forecast
+	// noVerdicts is set if the policy could not be applied. The nodes and pods are there all the same.
+	noVerdicts bool
 }
 
 // forecast gives no verdicts if the policy is nil.
-func (a *app) forecast(ctx context.Context, c *cluster, p *policy.Policy, s *snapshot) *forecast {
-	f := &forecast{pods: map[types.UID]judgedPod{}, fencedBy: map[string]string{}}
-	if f.failed = p == nil; f.failed {
-		return f
-	}
-	ours, _, err := p.Load(c.Client)
-	var plugins *profiles.Profiles
-	if err == nil {
-		plugins, err = profiles.New(ctx, ours, profiles.Options{Client: c.Client, Caller: c.Caller, Clock: a.clock, Source: s, Preview: f.add})
-	}
-	if err == nil {
-		err = plugins.Run(ctx)
-	}
-	if f.failed = err != nil; f.failed {
-		c.warn("no verdicts could be given: %v", err)
-	}
-	return f
-}
-
-func (f *forecast) add(profile string, report *plan.Report) {
-	f.profiles = append(f.profiles, profileReport{name: profile, Report: report})
-	for _, node := range report.Nodes {
-		f.fencedBy[node.State.Name] = cmp.Or(f.fencedBy[node.State.Name], node.State.FencedBy)
-		for _, pod := range node.Pods {
-			if best, found := f.pods[pod.Pod.UID]; !found || sooner(pod.Verdict, best.Verdict) {
-				f.pods[pod.Pod.UID] = judgedPod{Pod: pod, profile: profile, rules: report.Rules}
-			}
+func (a *app) forecast(ctx context.Context, c *cluster, p *policy.Policy, source plan.Source) (f forecast, err error) {
+	options := plan.Options{Live: c.Live, Source: source, Clock: a.clock, AllNodes: true}
+	var limits plan.Limits
+	if p != nil {
+		var loaded *policy.Loaded
+		if loaded, err = p.Load(c.Client); err == nil {
+			limits = loaded.Limits()
+			options.Profiles, err = loaded.Profiles(ctx, c.Live)
 		}
 	}
-}
-
-// warnOf notes a pod's failed lookup.
-func (f *forecast) warnOf(c *cluster, pod *corev1.Pod) {
-	if judged, found := f.pods[pod.UID]; found && judged.Err != nil {
-		c.warn("%v", judged.Err)
+	if f.noVerdicts = p == nil || err != nil; err != nil {
+		c.warn("no verdicts could be given: %v", err)
+		options.Profiles = nil
 	}
+	f.Forecast, err = plan.ForecastOnce(ctx, options, limits)
+	return f, err
 }
 
-func sooner(a, b verdict.Verdict) bool {
-	return cmp.Or(cmp.Compare(urgency(a), urgency(b)), a.At.Compare(b.At)) < 0
-}
-
-func urgency(v verdict.Verdict) int {
-	switch {
-	case v.Action != verdict.Leave:
-		return 0
-	case v.Reason == verdict.EvictionBlocked || v.Reason == verdict.EvictionLimit || v.Reason == verdict.FinalizerBlocked:
-		return 1
-	case isWaiting(v.Reason):
-		return 2
+// rulesFor returns the rules of the profile that decides on a pod, or none.
+func rulesFor(pod *plan.Pod) verdict.Rules {
+	if pod.View == nil {
+		return verdict.Rules{}
 	}
-	return 3
+	return pod.Profile.Rules
 }
 
-// isWaiting reports whether a pod is on its way out, and needs only time.
-func isWaiting(reason verdict.Reason) bool {
-	switch reason {
-	case verdict.WaitingToEvict, verdict.WaitingForTaint, verdict.WaitingForToleration, verdict.WaitingToRemove, verdict.WaitingForKubelet:
-		return true
-	default:
-		return false
-	}
+// tenantSource lists the pods of one namespace where it may not list all.
+type tenantSource struct {
+	plan.Live
+	// namespace is empty if there is none to fall back on.
+	namespace string
+	// denied is why only that namespace's pods were listed.
+	denied atomic.Pointer[error]
 }
 
-// dueAt is when a verdict's action is due, or nil if none is in sight.
-func dueAt(v verdict.Verdict, now time.Time) *time.Time {
-	switch {
-	case v.Action != verdict.Leave:
-		return &now
-	case isWaiting(v.Reason) && v.At.After(now):
-		at := v.At.UTC()
-		return &at
+func (s *tenantSource) Pods(ctx context.Context, node string) (plan.List[*corev1.Pod], error) {
+	pods, err := s.Live.Pods(ctx, node)
+	if !apierrors.IsForbidden(err) || s.namespace == "" {
+		return pods, err
 	}
-	return nil
+	s.denied.CompareAndSwap(nil, &err)
+	return s.PodsIn(ctx, s.namespace, node)
 }

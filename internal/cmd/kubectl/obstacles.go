@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -24,9 +25,9 @@ type obstacles struct {
 }
 
 // gatherObstacles turns each failure into a warning.
-func gatherObstacles(ctx context.Context, c *cluster, s *snapshot, namespace string) *obstacles {
+func gatherObstacles(ctx context.Context, c *cluster, nodes []*plan.Node, namespace string) *obstacles {
 	o := &obstacles{attached: map[string][]string{}, volumeOf: map[types.NamespacedName]string{}}
-	if len(s.down) == 0 {
+	if len(nodes) == 0 {
 		return o
 	}
 	if list, err := apicall.List(ctx, c.Caller, c.Client.StorageV1().VolumeAttachments().List, metav1.ListOptions{}); err != nil {
@@ -34,9 +35,9 @@ func gatherObstacles(ctx context.Context, c *cluster, s *snapshot, namespace str
 	} else {
 		o.addAttachments(list.Items)
 	}
-	for _, node := range s.down {
-		for _, pod := range node.pods {
-			if len(o.attached[node.Name]) > 0 && (namespace == "" || pod.Namespace == namespace) {
+	for _, node := range nodes {
+		for i := range node.Pods {
+			if pod := node.Pods[i].Pod; len(o.attached[node.Object.Name]) > 0 && (namespace == "" || pod.Namespace == namespace) {
 				o.addClaims(ctx, c, pod)
 			}
 		}
@@ -70,7 +71,7 @@ func (o *obstacles) addAttachments(attachments []storagev1.VolumeAttachment) {
 
 func (o *obstacles) addClaims(ctx context.Context, c *cluster, pod *corev1.Pod) {
 	for _, name := range claimsOf(pod) {
-		claim, err := apicall.Get(ctx, c.Caller, c.Client.CoreV1().PersistentVolumeClaims(name.Namespace).Get, name.Name)
+		claim, err := c.Claim(ctx, name.Namespace, name.Name)
 		if err != nil {
 			c.warn("the volumes of pods are not shown: %v", err)
 		} else if claim != nil {

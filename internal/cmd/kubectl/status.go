@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -95,42 +97,44 @@ func (a *app) status(ctx context.Context) (*status, error) {
 	}
 	result := &status{Time: a.clock.Now().UTC().Truncate(time.Second), Policy: source, Brakes: []brakeStatus{}, Nodes: []nodeStatus{}, Pods: []podStatus{}}
 	namespace := a.namespace(c)
-	switch s, err := takeSnapshot(ctx, c, namespace); {
+	pods := &tenantSource{Live: c.Live, namespace: namespace}
+	switch f, err := a.forecast(ctx, c, p, pods); {
 	case apierrors.IsForbidden(err):
 		c.warn("which nodes are down is not known, so only pods past their deletion deadline are shown: %v", err)
 		result.addOverdue(ctx, c, namespace)
 	case err != nil:
 		return nil, err
 	default:
-		f := a.forecast(ctx, c, p, s)
-		result.add(c, s, f, gatherObstacles(ctx, c, s, namespace), namespace)
+		if denied := pods.denied.Load(); denied != nil {
+			c.warn("only the pods of namespace %s are counted: %v", namespace, *denied)
+		}
+		result.add(c, f, gatherObstacles(ctx, c, f.Nodes, namespace), namespace)
 	}
 	result.completeness = c.completeness()
 	return result, nil
 }
 
-func (r *status) add(c *cluster, s *snapshot, f *forecast, o *obstacles, namespace string) {
-	for _, profile := range f.profiles {
+func (r *status) add(c *cluster, f forecast, o *obstacles, namespace string) {
+	for _, profile := range f.Profiles {
 		b := profile.Brake
-		r.Brakes = append(r.Brakes, brakeStatus{Profile: profile.name, Engaged: b.Holds(), Down: b.Down, Allowed: b.Allowed, Nodes: b.Nodes})
+		r.Brakes = append(r.Brakes, brakeStatus{Profile: profile.Profile.Name, Engaged: b.Holds(), Down: b.Down, Allowed: b.Allowed, Nodes: b.Nodes})
 	}
-	for _, node := range s.down {
-		if !verdict.IsDown(node.Node) {
+	for _, node := range f.Nodes {
+		if !verdict.IsDown(node.Object) {
 			continue
 		}
-		for _, err := range []error{node.leaseErr, node.podsErr} {
-			if err != nil {
-				c.warn("%v", err)
-			}
-		}
-		r.Nodes = append(r.Nodes, describeNode(node, f.fencedBy[node.Name], o, r.Time))
-		for _, pod := range node.pods {
-			if namespace != "" && pod.Namespace != namespace {
+		c.warnOf(node.LeaseErr, node.PodsErr)
+		r.Nodes = append(r.Nodes, describeNode(node, o, r.Time))
+		for i := range node.Pods {
+			pod := &node.Pods[i]
+			if namespace != "" && pod.Pod.Namespace != namespace {
 				r.PodsElsewhere++
 				continue
 			}
-			f.warnOf(c, pod)
-			r.Pods = append(r.Pods, describePod(pod, node.Node, f, o, r.Time))
+			for j := range pod.Judgements {
+				c.warnOf(j.Err)
+			}
+			r.Pods = append(r.Pods, describePod(pod, f.noVerdicts, o.ofPod(pod, node.Object), r.Time))
 		}
 	}
 }
@@ -139,23 +143,25 @@ func (r *status) add(c *cluster, s *snapshot, f *forecast, o *obstacles, namespa
 func (r *status) addOverdue(ctx context.Context, c *cluster, namespace string) {
 	r.nodesUnknown = true
 	pods, err := c.podsIn(ctx, namespace, metav1.ListOptions{})
-	if err != nil {
-		c.warn("%v", err)
-	}
+	c.warnOf(err)
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(r.Time) {
-			r.Pods = append(r.Pods, describePod(pod, &corev1.Node{}, &forecast{failed: true}, &obstacles{}, r.Time))
+			unjudged := &plan.Pod{}
+			unjudged.Pod = pod
+			r.Pods = append(r.Pods, describePod(unjudged, true, (&obstacles{}).ofPod(unjudged, &corev1.Node{}), r.Time))
 		}
 	}
 }
 
-func describeNode(node *downNode, fencedBy string, o *obstacles, now time.Time) nodeStatus {
-	state := verdict.Rules{}.Node(node.Node, node.lease, now)
+func describeNode(node *plan.Node, o *obstacles, now time.Time) nodeStatus {
+	state := verdict.Rules{}.Node(node.Object, node.Lease, now)
 	described := nodeStatus{
-		Name: node.Name, Ready: state.Ready, Since: state.Since.UTC(), Lease: "Expired",
-		FencedBy: fencedBy, Pods: len(node.pods), Blockers: o.ofNode(node.Node),
+		Name: state.Name, Ready: state.Ready, Since: state.Since.UTC(), Lease: "Expired", Pods: len(node.Pods), Blockers: o.ofNode(node.Object),
 	}
-	if node.leaseErr != nil {
+	for _, view := range node.Views {
+		described.FencedBy = cmp.Or(described.FencedBy, view.State.FencedBy)
+	}
+	if node.LeaseErr != nil {
 		described.Lease = "Unknown"
 	} else if state.LeaseFresh() {
 		described.Lease = "Fresh"
@@ -167,19 +173,28 @@ func describeNode(node *downNode, fencedBy string, o *obstacles, now time.Time) 
 	return described
 }
 
-func describePod(pod *corev1.Pod, node *corev1.Node, f *forecast, o *obstacles, now time.Time) podStatus {
-	judged, found := f.pods[pod.UID]
-	v := verdict.Verdict{Action: verdict.Leave, Reason: outOfScope, Detail: "no profile of the policy covers it"}
-	if found {
-		v = judged.Verdict
-	} else if f.failed {
-		v.Reason, v.Detail = verdict.LookupFailed, "no verdict could be given"
+func describePod(pod *plan.Pod, noVerdicts bool, blockers []blocker, now time.Time) podStatus {
+	described := podStatus{
+		Namespace: pod.Pod.Namespace, Name: pod.Pod.Name, Node: pod.Pod.Spec.NodeName, State: trueState(pod.Pod),
+		Action: verdict.Leave, Reason: outOfScope, Detail: "no profile of the policy covers it", Blockers: blockers,
 	}
-	return podStatus{
-		Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, State: trueState(pod),
-		Profile: judged.profile, Action: v.Action, Reason: v.Reason, Detail: v.Detail, Due: dueAt(v, now),
-		Blockers: o.ofPod(pod, node, judged),
+	if v := pod.Verdict; pod.View != nil {
+		described.Profile, described.Action, described.Reason, described.Detail, described.Due = pod.Profile.Name, v.Action, v.Reason, v.Detail, dueAt(v, now)
+	} else if noVerdicts {
+		described.Reason, described.Detail = verdict.LookupFailed, "no verdict could be given"
 	}
+	return described
+}
+
+// dueAt is when a verdict's action is due, or nil if none is in sight.
+func dueAt(v verdict.Verdict, now time.Time) *time.Time {
+	switch group := v.Reason.Group(); {
+	case group == verdict.GroupDue:
+		return &now
+	case (group == verdict.GroupAwaitingEviction || group == verdict.GroupAwaitingRemoval) && v.At.After(now):
+		return new(v.At.UTC())
+	}
+	return nil
 }
 
 // trueState does not repeat what a kubelet said before it fell silent.

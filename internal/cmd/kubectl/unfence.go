@@ -2,13 +2,12 @@ package kubectl
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/retry"
 
-	"lifeboat.dev/lifeboat/internal/taints"
+	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -17,13 +16,9 @@ func (a *app) unfenceCommand() *cobra.Command {
 		Use:               "unfence NODE",
 		Short:             "Take Lifeboat's taints off a node",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: a.completeNodes(hasOurTaints),
+		ValidArgsFunction: a.completeNodes(verdict.HasOurTaints),
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.unfence(cmd.Context(), args[0]) },
 	}
-}
-
-func hasOurTaints(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, verdict.IsOurs)
 }
 
 func (a *app) unfence(ctx context.Context, name string) error {
@@ -33,14 +28,16 @@ func (a *app) unfence(ctx context.Context, name string) error {
 	}
 	var node *corev1.Node
 	if err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-		if node, err = c.existingNode(ctx, name); err != nil || !hasOurTaints(node) {
+		if node, err = c.existingNode(ctx, name); err != nil || !verdict.HasOurTaints(node) {
 			return err
 		}
-		return taints.Set(ctx, c.Client, c.Caller, node, verdict.Unfence(node.Spec.Taints))
+		return c.Caller.Write(ctx, func(ctx context.Context) error {
+			return recovery.PatchTaints(ctx, c.Client, node, verdict.Unfence(node.Spec.Taints))
+		})
 	}); err != nil {
 		return err
 	}
-	if hasOurTaints(node) {
+	if verdict.HasOurTaints(node) {
 		a.say("node/%s unfenced", name)
 	} else {
 		a.say("node/%s has no taint of Lifeboat's", name)

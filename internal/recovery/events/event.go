@@ -1,7 +1,11 @@
 package events
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,6 +13,20 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/text"
 )
+
+// Event is something to tell about an object.
+type Event struct {
+	Subject corev1.ObjectReference
+	// Fallback, if set, takes the Event when the subject's namespace refuses it.
+	Fallback *corev1.ObjectReference
+	Type     string
+	Reason   string
+	// State tells apart Events of one subject and reason. While it stays the same, they are one Event.
+	State   string
+	Message string
+
+	added time.Time
+}
 
 // AboutPod returns an Event for a pod, which falls back on the pod's node.
 func AboutPod(pod *corev1.Pod, node corev1.ObjectReference) Event {
@@ -43,4 +61,12 @@ func (e Event) Warn(reason, state, message string) Event {
 func (e Event) CheckFailed(err error) Event {
 	return e.Warn("RecoveryCheckFailed", err.Error(), "Left as it is, after a failure that will not pass by itself: "+
 		text.Shorten(err.Error(), 700)+". Check Lifeboat's permissions: kubectl lifeboat check")
+}
+
+// name follows from the subject, so that every pass and every process arrives at the same one.
+func (e Event) name() string {
+	const maxPrefix = 200
+	sum := sha256.Sum256([]byte(strings.Join([]string{e.Subject.Namespace, e.Subject.Name, string(e.Subject.UID), e.Reason, e.State}, "\x00")))
+	prefix := e.Subject.Name[:min(len(e.Subject.Name), maxPrefix)]
+	return fmt.Sprintf("%s.%x", strings.TrimRight(prefix, ".-"), sum[:8])
 }

@@ -6,11 +6,10 @@ package events
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
@@ -28,103 +26,110 @@ import (
 const (
 	component  = "lifeboat-descheduler"
 	maxMessage = 1024
-	writers    = 16
 
-	// An Event is offered again after remember, in case it has expired, and
-	// after retry if it could not be written.
-	remember = 10 * time.Minute
-	retry    = 10 * time.Second
-	// lastWords is how long Flush goes on after its context has ended.
-	lastWords = time.Second
+	// rewriteAfter is when an Event that is added again is written again, in case it has expired.
+	rewriteAfter = 30 * time.Minute
+	// rewriteRefusedAfter takes its place for an Event that the API server refused.
+	rewriteRefusedAfter = 5 * time.Minute
+	// An Event is retried after a transient failure, as its pod may be gone and so
+	// never give rise to it again.
+	retryAfter = 10 * time.Second
+	retryFor   = 10 * time.Minute
+	// shutdownGrace is within a pod's usual grace period of 30 s.
+	shutdownGrace = 25 * time.Second
 )
 
-// Event is something to tell about an object.
-type Event struct {
-	Subject corev1.ObjectReference
-	// Fallback, if set, takes the Event when the subject's namespace refuses it.
-	Fallback *corev1.ObjectReference
-	Type     string
-	Reason   string
-	// State tells apart Events of one subject and reason. While it stays the same, they are one Event.
-	State   string
-	Message string
+// Writer writes Events in the background, behind other requests.
+type Writer struct {
+	client  kubernetes.Interface
+	caller  apicall.Caller
+	clock   clock.PassiveClock
+	writing sync.WaitGroup
 
-	added time.Time
+	mu sync.Mutex
+	// rewriteAt has the names of the Events that have been added, and when each may be written again.
+	rewriteAt map[string]time.Time
+	failures  []failure
 }
 
-// Writer collects Events and writes them on demand.
-type Writer struct {
-	client kubernetes.Interface
-	caller apicall.Caller
-	clock  clock.PassiveClock
-
-	mu         sync.Mutex
-	pending    []Event
-	quietUntil map[string]time.Time
+type failure struct {
+	event   Event
+	err     error
+	retryAt time.Time
 }
 
 // NewWriter returns a Writer with nothing to write.
 func NewWriter(client kubernetes.Interface, caller apicall.Caller, clock clock.PassiveClock) *Writer {
-	return &Writer{client: client, caller: caller, clock: clock, quietUntil: map[string]time.Time{}}
+	return &Writer{client: client, caller: caller, clock: clock, rewriteAt: map[string]time.Time{}}
 }
 
-// Add queues an Event, and reports whether it is new to this Writer.
-func (w *Writer) Add(event Event) bool {
+// Add starts to write an Event, unless that was done lately, and reports whether
+// the Event is new to this Writer. The write goes on for a while after ctx has
+// ended, so that a run that is cut short still says what it did.
+func (w *Writer) Add(ctx context.Context, event Event) (isNew bool) {
 	name, now := event.name(), w.clock.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if now.Before(w.quietUntil[name]) {
-		return false
+	rewriteAt, known := w.rewriteAt[name]
+	if !now.Before(rewriteAt) {
+		w.rewriteAt[name], event.added = now.Add(rewriteAfter), now
+		w.start(ctx, event)
 	}
-	w.quietUntil[name] = now.Add(remember)
-	event.added = now
-	w.pending = append(w.pending, event)
-	return true
+	return !known
 }
 
-// Flush writes the queued Events. It carries on for a moment after ctx has
-// ended, so that a run that is cut short still says what it did.
+// Retry starts the retries that are due, and returns one of the failures that are outstanding.
+func (w *Writer) Retry(ctx context.Context) error {
+	return w.retry(ctx, w.clock.Now())
+}
+
+// Flush waits for all Events, with one more try for those that have failed. It
+// returns one of the failures that remain.
 func (w *Writer) Flush(ctx context.Context) error {
-	pending := w.take()
-	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, cancel) })()
+	w.writing.Wait()
+	if ctx.Err() != nil {
+		return w.retry(ctx, time.Time{}) // The grace period for shutdown is given only once.
+	}
+	err := w.retry(ctx, w.clock.Now().Add(retryAfter))
+	w.writing.Wait()
+	if apicall.Transient(err) {
+		return w.retry(ctx, time.Time{})
+	}
+	return err
+}
 
-	errs := make([]error, len(pending))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), writers, len(pending), func(i int) {
-		errs[i] = w.write(writing, pending[i])
-	})
-	var first error
-	for i, err := range errs {
-		if err != nil {
-			w.retryLater(pending[i], err)
-			if first == nil {
-				first = fmt.Errorf("writing the Event %s: %w", pending[i].Reason, err)
-			}
+func (w *Writer) retry(ctx context.Context, dueBy time.Time) (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := w.clock.Now()
+	maps.DeleteFunc(w.rewriteAt, func(_ string, at time.Time) bool { return now.Sub(at) > rewriteRefusedAfter })
+	w.failures = slices.DeleteFunc(w.failures, func(f failure) bool {
+		if err == nil || apicall.Transient(err) {
+			err = f.err
 		}
-	}
-	return first
+		switch {
+		case !apicall.Transient(f.err) || now.Sub(f.event.added) > retryFor:
+			w.rewriteAt[f.event.name()] = now.Add(rewriteRefusedAfter)
+		case f.retryAt.After(dueBy):
+			return false
+		default:
+			w.start(ctx, f.event)
+		}
+		return true
+	})
+	return err
 }
 
-func (w *Writer) take() []Event {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	pending, now := w.pending, w.clock.Now()
-	w.pending = nil
-	maps.DeleteFunc(w.quietUntil, func(_ string, until time.Time) bool { return !now.Before(until) })
-	return pending
-}
-
-// retryLater keeps an Event through a transient failure, as its pod may be gone
-// and so never give rise to it again.
-func (w *Writer) retryLater(event Event, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if apicall.Transient(err) && w.clock.Since(event.added) < remember {
-		w.pending = append(w.pending, event)
-	} else {
-		w.quietUntil[event.name()] = w.clock.Now().Add(retry)
-	}
+func (w *Writer) start(ctx context.Context, event Event) {
+	w.writing.Go(func() {
+		ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, apicall.Background), shutdownGrace)
+		defer cancel()
+		if err := w.write(ctx, event); err != nil {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.failures = append(w.failures, failure{event, fmt.Errorf("writing the Event %s: %w", event.Reason, err), w.clock.Now().Add(retryAfter)})
+		}
+	})
 }
 
 func (w *Writer) write(ctx context.Context, event Event) error {
@@ -163,12 +168,4 @@ func (w *Writer) create(ctx context.Context, event Event, subject corev1.ObjectR
 		}
 		return err
 	})
-}
-
-// name follows from the subject, so that every pass and every process arrives at the same one.
-func (e Event) name() string {
-	const maxPrefix = 200
-	sum := sha256.Sum256([]byte(strings.Join([]string{e.Subject.Namespace, e.Subject.Name, string(e.Subject.UID), e.Reason, e.State}, "\x00")))
-	prefix := e.Subject.Name[:min(len(e.Subject.Name), maxPrefix)]
-	return fmt.Sprintf("%s.%x", strings.TrimRight(prefix, ".-"), sum[:8])
 }

@@ -24,7 +24,7 @@ func TestAnEventOutlivesATransientFailure(t *testing.T) {
 			return overloaded, nil, apierrors.NewServiceUnavailable("later")
 		})
 		w := NewWriter(client, apicall.Caller{}, clock.RealClock{})
-		w.Add(Event{Subject: Node("a", "1"), Reason: "Once"})
+		w.Add(t.Context(), Event{Subject: Node("a", "1"), Reason: "Once"})
 		if w.Flush(t.Context()) == nil {
 			t.Fatal("the failure was not reported")
 		}

@@ -7,16 +7,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/descheduler/pkg/api"
 )
 
-// Scope bounds all that a plugin does. The zero value covers everything.
+// Scope bounds all that a profile does. The zero value covers everything.
 type Scope struct {
 	Nodes           Selectors
 	Pods            Selectors
 	NamespaceLabels Selectors
-	// Include, unless empty, names the only namespaces in scope.
-	Include []string
-	Exclude []string
+	names           api.Namespaces
 }
 
 // Selectors must all match.
@@ -29,15 +29,22 @@ func (s Selectors) Match(set labels.Set) bool {
 
 // mayCover checks all that can be told without looking up the pod's namespace.
 func (s Scope) mayCover(pod *corev1.Pod) bool {
-	return (len(s.Include) == 0 || slices.Contains(s.Include, pod.Namespace)) &&
-		!slices.Contains(s.Exclude, pod.Namespace) && s.Pods.Match(pod.Labels)
+	return (len(s.names.Include) == 0 || slices.Contains(s.names.Include, pod.Namespace)) &&
+		!slices.Contains(s.names.Exclude, pod.Namespace) && s.Pods.Match(pod.Labels)
 }
 
+// coversNamespace takes nil for a namespace that is gone.
 func (s Scope) coversNamespace(namespace *corev1.Namespace) bool {
 	if namespace == nil {
 		return len(s.NamespaceLabels) == 0
 	}
 	return s.NamespaceLabels.Match(namespace.Labels)
+}
+
+// WithNamespaces returns a scope that is limited by namespace name. The names may be nil.
+func (s Scope) WithNamespaces(names *api.Namespaces) Scope {
+	s.names = ptr.Deref(names, api.Namespaces{})
+	return s
 }
 
 // Narrow returns the part of a scope that also matches these selectors, each of which may be empty.

@@ -34,8 +34,10 @@ func setDefaults(object runtime.Object) {
 	}
 }
 
-// rules expects defaulted arguments.
-func (a *Args) rules() verdict.Rules {
+// Rules returns the arguments that decide verdicts, with defaults for those that are absent.
+func (a *Args) Rules() verdict.Rules {
+	a = a.DeepCopy()
+	setDefaults(a)
 	rules := verdict.Rules{
 		EvictAfter:        a.EvictAfter.Duration,
 		ForceRemoveAfter:  a.ForceRemoveAfter.Duration,

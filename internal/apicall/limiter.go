@@ -1,0 +1,140 @@
+package apicall
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/flowcontrol"
+)
+
+// Priority orders the requests that wait in a Limiter. The lowest value goes first.
+type Priority int64
+
+const (
+	// Urgent is for a read that a request which has left the Limiter is waiting for.
+	Urgent Priority = iota - 1
+	// Shared is for a request that others may come to depend on. It is the default.
+	Shared
+	// Background requests give way to all others, for up to backgroundDelay.
+	Background Priority = math.MaxInt64
+)
+
+const (
+	// backgroundDelay also bounds how long the backlog of Events takes to write at shutdown.
+	backgroundDelay = 15 * time.Second
+
+	// maxInFlight keeps a burst from overloading the API server, and leaves its
+	// requests in the queue, where later and more important ones can pass them.
+	maxInFlight = 32
+	// slowRequest is when a request stops counting as in flight, so that requests
+	// that hang do not block the others.
+	slowRequest = 100 * time.Millisecond
+)
+
+type priorityKey struct{}
+
+// WithPriority gives a priority to the calls that are made with the returned context.
+func WithPriority(ctx context.Context, priority Priority) context.Context {
+	return context.WithValue(ctx, priorityKey{}, priority)
+}
+
+// Limiter hands out a rate limiter's tokens by priority, and in order of arrival
+// within a priority. A nil Limiter limits nothing.
+type Limiter struct {
+	tokens flowcontrol.RateLimiter
+
+	mu          sync.Mutex
+	waiting     []*waiter
+	inFlight    int
+	dispatching bool
+}
+
+type waiter struct {
+	priority Priority
+	// admitted receives the function that ends the request's time in flight.
+	admitted chan func()
+}
+
+// NewLimiter returns a Limiter that takes its tokens from a client-go rate limiter.
+func NewLimiter(tokens flowcontrol.RateLimiter) *Limiter { return &Limiter{tokens: tokens} }
+
+// wait blocks until one request may be sent. The caller calls done once that has been answered.
+func (l *Limiter) wait(ctx context.Context) (done func(), err error) {
+	if l == nil || ctx.Err() != nil {
+		return func() {}, ctx.Err()
+	}
+	priority, _ := ctx.Value(priorityKey{}).(Priority)
+	w := &waiter{admitted: make(chan func(), 1)}
+	l.update(func() { l.insert(w, priority) })
+
+	var overdue <-chan time.Time
+	if priority == Background {
+		overdue = time.After(backgroundDelay)
+	}
+	for {
+		select {
+		case done := <-w.admitted:
+			return done, nil
+		case <-overdue:
+			l.update(func() {
+				if l.remove(w) {
+					l.insert(w, Shared)
+				}
+			})
+		case <-ctx.Done():
+			l.update(func() { l.remove(w) })
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (l *Limiter) insert(w *waiter, priority Priority) {
+	w.priority = priority
+	i := sort.Search(len(l.waiting), func(i int) bool { return l.waiting[i].priority > priority })
+	l.waiting = slices.Insert(l.waiting, i, w)
+}
+
+func (l *Limiter) remove(w *waiter) bool {
+	i := slices.Index(l.waiting, w)
+	if i >= 0 {
+		l.waiting = slices.Delete(l.waiting, i, i+1)
+	}
+	return i >= 0
+}
+
+// update makes a change under the lock, and starts dispatching if a request can then go.
+func (l *Limiter) update(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change()
+	if !l.dispatching && l.canAdmit() {
+		l.dispatching = true
+		go l.dispatch()
+	}
+}
+
+func (l *Limiter) canAdmit() bool {
+	return len(l.waiting) > 0 && (l.inFlight < maxInFlight || l.waiting[0].priority == Urgent)
+}
+
+// dispatch chooses a request only once it has a token, so the choice is never out of date.
+func (l *Limiter) dispatch() {
+	for more := true; more; {
+		l.tokens.Accept()
+		l.mu.Lock()
+		if l.canAdmit() {
+			done := sync.OnceFunc(func() { l.update(func() { l.inFlight-- }) })
+			time.AfterFunc(slowRequest, done)
+			l.waiting[0].admitted <- done
+			l.waiting = l.waiting[1:]
+			l.inFlight++
+		}
+		more = l.canAdmit()
+		l.dispatching = more
+		l.mu.Unlock()
+	}
+}

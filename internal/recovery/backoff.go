@@ -1,0 +1,124 @@
+package recovery
+
+import (
+	"errors"
+	"time"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+const (
+	maxFailureBackoff = time.Minute
+	maxRefusalBackoff = 5 * time.Minute
+	// budgetBackoff is for an eviction that the pod's budgets still forbid, as far
+	// as their status shows. A change to them ends it.
+	budgetBackoff = 30 * time.Minute
+)
+
+// outcome is how the last task with a key ended. A single pass makes no second task for a key.
+type outcome struct {
+	err     error
+	endedAt time.Time
+	// repeats counts the earlier tasks with that key.
+	repeats int
+	budgets string
+}
+
+// retryAt is when the task is repeated if the plan still calls for it.
+func (o *outcome) retryAt() time.Time {
+	delay, limit := apicall.RetryDelay(o.err), maxFailureBackoff
+	switch {
+	case o.err == nil:
+		delay = 5 * time.Second // The watch needs a moment to show the write.
+	case errors.Is(o.err, plan.ErrStale):
+		delay = 500 * time.Millisecond
+	case isRefusal(o.err):
+		delay, limit = 5*time.Second, maxRefusalBackoff
+	}
+	return o.endedAt.Add(min(delay<<min(o.repeats, 10), limit))
+}
+
+func isRefusal(err error) bool {
+	_, limited := plan.LimitReached(err)
+	return limited || apicall.Refused(err)
+}
+
+// collectOutcomes moves the tasks that have ended from inFlight to outcomes.
+func (c *controller) collectOutcomes(state *nodeState) {
+	for uid, t := range state.inFlight {
+		if !t.ended.Load() {
+			continue
+		}
+		delete(state.inFlight, uid)
+		o := state.outcomes[t.taskKey]
+		if o == nil {
+			o = &outcome{repeats: -1}
+			state.outcomes[t.taskKey] = o
+		}
+		o.err, o.endedAt, o.repeats, o.budgets = t.err, c.now(), o.repeats+1, t.budgets
+		if t.allowance != nil {
+			c.evictionEnded(t)
+		}
+		// A single pass has no watch to show it a pod that its task has left behind.
+		podRemains := t.err == nil && t.pod != nil && (t.action == actionEvict || len(t.pod.Finalizers) > 0)
+		state.relistPods = state.relistPods || errors.Is(t.err, plan.ErrStale) || podRemains && !c.longRunning()
+	}
+}
+
+// consider adds a task that the plan calls for to the due ones, unless it is in
+// flight or backing off.
+func (s *nodeSync) consider(t *task) {
+	s.planned.Insert(t.taskKey)
+	o, inFlight := s.state.outcomes[t.taskKey], s.state.inFlight[t.uid] != nil
+	// A pod that is being evicted is about to be due for removal.
+	s.awaitsMore = s.awaitsMore || t.action == actionEvict && (o == nil && inFlight || o != nil && o.err == nil)
+
+	due := o == nil
+	if o != nil {
+		retryAt := o.retryAt()
+		if isRefusal(o.err) && t.pod != nil {
+			retryAt = s.refused(t, o)
+		} else if o.err != nil && !errors.Is(o.err, plan.ErrStale) {
+			s.failing.Insert(t.profile)
+		}
+		if due = s.longRunning() && !s.node.Time.Before(retryAt); !due {
+			s.requeueAt(s.node.Object.Name, retryAt)
+		}
+	}
+	if due && !inFlight {
+		s.due = append(s.due, t)
+	}
+}
+
+// refused reports who has refused a task, and returns when to try again.
+func (s *nodeSync) refused(t *task, o *outcome) time.Time {
+	if v, limited := plan.LimitReached(o.err); limited {
+		s.block(t.pod, v, advice(t.pod, v))
+		return o.retryAt()
+	}
+	if !apicall.RefusedByBudget(o.err) {
+		s.block(t.pod, plan.Refusal(o.err.Error()), verdict.AdmissionAdvice)
+		return o.retryAt()
+	}
+
+	// The API server does not always name the budget.
+	v := plan.Refusal(apicall.BudgetRefusal(o.err))
+	budgets, err := s.planner.Budgets(t.pod)
+	if errors.Is(err, plan.ErrPending) {
+		s.pending = true
+		return o.retryAt()
+	}
+	if len(budgets) > 0 {
+		v = budgets.Refusal()
+	}
+	s.block(t.pod, v, advice(t.pod, v))
+	switch t.budgets = budgets.Version(); {
+	case err == nil && !budgets.Allow(t.pod):
+		return o.endedAt.Add(budgetBackoff)
+	case err == nil && t.budgets != o.budgets:
+		return o.endedAt
+	}
+	return o.retryAt()
+}

@@ -1,0 +1,83 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+)
+
+// syncCluster takes a new snapshot, and requeues the nodes that it bears on.
+func (c *controller) syncCluster() {
+	previous := c.snapshot
+	var err error
+	switch c.snapshot, err = c.planner.Snapshot(); {
+	case errors.Is(err, plan.ErrPending):
+		c.unfinished.Insert(plan.ClusterKey)
+		return
+	case err != nil:
+		c.fail(events.Event{Subject: events.Self()}, err)
+		c.requeueAt(plan.ClusterKey, c.now().Add(apicall.RetryDelay(err)))
+		return
+	case c.snapshot.BrakePending:
+		c.unfinished.Insert(plan.ClusterKey)
+	}
+	c.requeueChangedNodes(previous)
+	if !c.longRunning() {
+		return
+	}
+	c.resetLimitsIfDue()
+	if err = c.Events.Retry(c.ctx); err != nil {
+		c.failures.add(c.ctx, err)
+	}
+	c.publishMetrics(err == nil)
+	c.requeueAt(plan.ClusterKey, c.snapshot.NextChange)
+	c.requeueAt(plan.ClusterKey, c.now().Add(plan.ResyncPeriod))
+}
+
+func (c *controller) requeueChangedNodes(previous *plan.Snapshot) {
+	all := previous == nil || previous.BrakePending != c.snapshot.BrakePending ||
+		!slices.EqualFunc(previous.Profiles, c.snapshot.Profiles, func(a, b plan.ProfileStatus) bool { return a.Brake.Holds() == b.Brake.Holds() })
+	for _, node := range c.snapshot.Nodes {
+		if state := c.nodes[node.Name]; state == nil || state.ctx.Err() != nil {
+			ctx, cancel := context.WithCancel(apicall.WithPriority(c.ctx, plan.Priority(node)))
+			c.nodes[node.Name] = state.restart(ctx, cancel)
+		}
+		if all || previous.Node(node.Name) != node {
+			c.requeue(node.Name, 0)
+		}
+	}
+	for name, state := range c.nodes {
+		if c.snapshot.Node(name) == nil && state.ctx.Err() == nil {
+			state.cancel()
+			c.requeue(name, 0)
+		}
+	}
+}
+
+// publishMetrics sets the gauges. A profile has finished a pass if ok is set and nothing of its own is failing.
+func (c *controller) publishMetrics(ok bool) {
+	stranded, failing := strandedCounts{}, sets.New[*plan.Profile]()
+	for _, state := range c.nodes {
+		for series, pods := range state.stranded {
+			stranded[series] += pods
+		}
+		failing.Insert(state.failing.UnsortedList()...)
+	}
+	setGauges(c.snapshot.Profiles, stranded)
+
+	// The first pass is not over before its reads have had the chance to fail.
+	if !ok || len(c.unfinished) > 0 && c.now().Sub(c.started) < plan.ResyncPeriod {
+		return
+	}
+	for _, profile := range c.Plan.Profiles {
+		if !failing.Has(profile) {
+			setLastPass(profile, c.now())
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package recovery
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// emit writes and logs an Event unless that has been done, and reports whether the Event is new.
+func (c *controller) emit(event events.Event) bool {
+	isNew := c.Events.Add(c.ctx, event)
+	if isNew {
+		klog.FromContext(c.ctx).Info(event.Reason, strings.ToLower(event.Subject.Kind),
+			klog.KRef(event.Subject.Namespace, event.Subject.Name), "message", text.Clean(event.Message))
+	}
+	return isNew
+}
+
+// explain says why a pod is left, if that will last until someone acts.
+func (s *nodeSync) explain(pod *corev1.Pod, v verdict.Verdict) {
+	node := s.node.Object
+	switch group := v.Reason.Group(); {
+	case group == verdict.GroupProtected:
+		s.emit(about(node, pod).Warn("ForceRemovalHeld", string(v.Reason),
+			fmt.Sprintf("Not removed from down node %s: %s. %s", node.Name, v.Detail, advice(pod, v))))
+	case v.Reason == verdict.FinalizerBlocked:
+		s.emit(about(node, pod).Warn("FinalizerBlocked", "", fmt.Sprintf("The pod's compute quota is free, but %s. %s.", v.Detail, advice(pod, v))))
+	case group == verdict.GroupNeverEvicted && pod.Status.Phase == corev1.PodRunning:
+		s.emit(about(node, pod).Warn("NodeLost", "",
+			fmt.Sprintf("The pod shows Running, but node %s is down. It is left there: %s. %s.", node.Name, v.Detail, advice(pod, v))))
+	}
+}
+
+// block says what keeps a pod that is due, and reports whether that is new.
+func (s *nodeSync) block(pod *corev1.Pod, v verdict.Verdict, advice string) bool {
+	s.blocked[pod.UID] = v.Reason
+	return s.emit(about(s.node.Object, pod).Warn("EvictionBlocked", string(v.Reason),
+		fmt.Sprintf("The pod cannot leave down node %s: %s. %s.", s.node.Object.Name, v.Detail, advice)))
+}
+
+func (s *nodeSync) logWithheldTaint() {
+	klog.FromContext(s.ctx).Info("Withholding the out-of-service taint: with it, Kubernetes would remove a pod that is protected or out of scope", "node", s.node.Object.Name)
+}
+
+func advice(pod *corev1.Pod, v verdict.Verdict) string {
+	return v.Reason.Advice(pod.Spec.NodeName, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+}
+
+// about returns an Event for a pod, or for the node if pod is nil. Each time that
+// the node goes down has Events of its own.
+func about(node *corev1.Node, pod *corev1.Pod) events.Event {
+	event := events.Event{Subject: events.Node(node.Name, node.UID)}
+	if pod != nil {
+		event = events.AboutPod(pod, event.Subject)
+	}
+	_, since := verdict.Readiness(node)
+	event.State = since.UTC().Format(time.RFC3339)
+	return event
+}
+
+func forceRemoved(node *corev1.Node, pod *corev1.Pod, v verdict.Verdict) events.Event {
+	event := about(node, pod)
+	event.Type, event.Reason, event.State = corev1.EventTypeNormal, "ForceRemoved", ""
+	event.Message = fmt.Sprintf("Force-removed: %s. Repair or delete the node: kubectl describe node %s", v.Detail, node.Name)
+	return event
+}
+
+func brakeEngaged(node *corev1.Node, v verdict.Verdict) events.Event {
+	return about(node, nil).Warn("BrakeEngaged", "",
+		fmt.Sprintf("No pod is touched here: %s. %s", v.Detail, v.Reason.Advice(node.Name, types.NamespacedName{})))
+}
+
+// recorder sends the Evictor's Events the way of the controller's own.
+type recorder struct {
+	controller *controller
+	node       *corev1.Node
+}
+
+func (r recorder) Eventf(regarding, _ runtime.Object, eventType, reason, _, note string, args ...any) {
+	if pod, ok := regarding.(*corev1.Pod); ok {
+		event := about(r.node, pod)
+		event.Type, event.Reason, event.State, event.Message = eventType, reason, "", fmt.Sprintf(note, args...)
+		r.controller.Events.Add(r.controller.ctx, event)
+	}
+}

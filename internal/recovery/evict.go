@@ -1,0 +1,81 @@
+package recovery
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// evict evicts a pod. Its removal is a task of its own, once the plan shows it terminating.
+//
+// An eviction cannot be bound to a version of the pod, so the pod is read live. In
+// another project's descheduler that read is also all that spares a new pod of the same name.
+func (w *worker) evict(ctx context.Context) error {
+	if w.SerialEvictions {
+		w.evicting.Lock()
+		defer w.evicting.Unlock()
+	}
+	var pod *corev1.Pod
+	var v verdict.Verdict
+	var sent bool
+	err := w.write(ctx, func() (validFor time.Duration, err error) {
+		if pod, err = w.check.Pod(w.pod); err != nil {
+			return 0, err
+		}
+		if sent && pod.DeletionTimestamp != nil {
+			// The answer to the last attempt was lost. Repeating it is harmless, and has the eviction counted.
+			pod = pod.DeepCopy()
+			pod.DeletionTimestamp = nil
+		}
+		if v, validFor, err = w.check.Verdict(pod); err == nil && v.Action != verdict.Evict {
+			err = plan.ErrStale
+		}
+		return validFor, err
+	}, func(ctx context.Context) error {
+		sent = true
+		return w.Evictor.Evict(ctx, pod, w.profile.Name, recorder{w.controller, w.node})
+	})
+	switch {
+	case isRefusal(err):
+		return err
+	// A namespace that is being deleted takes no evictions, and deletes its pods itself.
+	case apicall.Gone(err) || apierrors.IsConflict(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return plan.ErrStale
+	case err != nil:
+		return w.podError("evicting", err)
+	}
+	countAction(w.profile, actionEvict, resultDone)
+	klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "why", v.Detail)
+	if verdict.EvictionRemoves(pod) {
+		w.reportIfGone(ctx, v)
+	}
+	return nil
+}
+
+// reportIfGone reports an eviction with no grace period as the removal that it was.
+// A finalizer, or the policy's gracePeriodSeconds, may have kept the pod.
+func (w *worker) reportIfGone(ctx context.Context, v verdict.Verdict) {
+	ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, apicall.Shared), 5*time.Second)
+	defer cancel()
+	if pod, err := w.Plan.Live.Pod(ctx, w.pod.Namespace, w.pod.Name); err != nil {
+		w.fail(about(w.node, w.pod), err)
+	} else if pod == nil || pod.UID != w.pod.UID {
+		w.reportRemoval(v)
+	}
+}
+
+// podError returns nil if err is.
+func (w *worker) podError(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s pod %s/%s: %w", doing, w.pod.Namespace, w.pod.Name, err)
+}

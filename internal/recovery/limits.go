@@ -1,0 +1,65 @@
+package recovery
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+)
+
+// limitState applies the policy's limits to evictions that run side by side. An
+// eviction is counted when it starts, and given back if it fails.
+type limitState struct {
+	allowance *plan.Allowance
+	resetAt   time.Time
+	// inFlight is the number of evictions that may yet be given back.
+	inFlight int
+	// waiting are the nodes that have a pod over a limit.
+	waiting sets.Set[string]
+}
+
+// exceedsLimit counts an eviction against the limits, unless one has been reached.
+func (s *nodeSync) exceedsLimit(t *task) bool {
+	if t.action != actionEvict {
+		return false
+	}
+	err := s.limits.allowance.Take(t.pod)
+	v, reached := plan.LimitReached(err)
+	if !reached {
+		t.allowance = s.limits.allowance
+		s.limits.inFlight++
+		return false
+	}
+	s.limits.waiting.Insert(s.node.Object.Name)
+	// While evictions are in flight, it is not yet known whether the limit will be used up.
+	if s.limits.inFlight == 0 && s.block(t.pod, v, advice(t.pod, v)) {
+		countAction(t.profile, actionEvict, resultBlocked)
+		s.Evictor.LimitReached(t.pod, t.profile.Name, err, recorder{s.controller, s.node.Object})
+	}
+	return true
+}
+
+func (c *controller) evictionEnded(t *task) {
+	if t.err != nil {
+		t.allowance.Return(t.pod)
+	}
+	if c.limits.inFlight--; t.err != nil || c.limits.inFlight == 0 {
+		c.requeueLimitedNodes()
+	}
+}
+
+func (c *controller) resetLimitsIfDue() {
+	if now := c.now(); !now.Before(c.limits.resetAt) {
+		c.limits.allowance, c.limits.resetAt = c.Limits.NewAllowance(), now.Add(c.interval)
+		c.requeueLimitedNodes()
+	}
+	c.requeueAt(plan.ClusterKey, c.limits.resetAt)
+}
+
+func (c *controller) requeueLimitedNodes() {
+	for name := range c.limits.waiting {
+		c.requeue(name, changeDelay)
+	}
+	clear(c.limits.waiting)
+}

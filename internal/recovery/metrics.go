@@ -1,0 +1,142 @@
+package recovery
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// The labels of lifeboat_actions_total.
+const (
+	actionEvict   = "evict"
+	actionRemove  = "remove"
+	actionTaint   = "taint"
+	actionUntaint = "untaint"
+
+	resultDone    = "done"
+	resultBlocked = "blocked"
+	resultFailed  = "failed"
+)
+
+var (
+	downNodes         = gauge("lifeboat_down_nodes", "Selected nodes whose Ready condition is not True.")
+	strandedPods      = gauge("lifeboat_stranded_pods", "Pods in scope on down nodes, by the reason of their verdict.", "reason")
+	brakeEngagedGauge = gauge("lifeboat_brake_engaged", "1 while too many nodes are down for unfenced ones to be touched.")
+	lastPass          = gauge("lifeboat_last_pass_timestamp_seconds", "When a pass last finished without a failure.")
+
+	actions = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "lifeboat_actions_total",
+		Help: "Evictions, removals and changes to taints, by result.",
+	}, []string{"profile", "action", "result"})
+	removalDelay = metrics.NewHistogramVec(&metrics.HistogramOpts{
+		Name:    "lifeboat_removal_delay_seconds",
+		Help:    "Time from when a pod's removal fell due until it was removed.",
+		Buckets: []float64{0.1, 0.25, 0.5, 1, 2.5, 5, 15, 30, 60, 120, 300, 900},
+	}, []string{"profile"})
+
+	registerMetrics = sync.OnceFunc(func() {
+		legacyregistry.MustRegister(downNodes, strandedPods, brakeEngagedGauge, lastPass, actions, removalDelay)
+	})
+)
+
+func gauge(name, help string, labels ...string) *metrics.GaugeVec {
+	return metrics.NewGaugeVec(&metrics.GaugeOpts{Name: name, Help: help}, append([]string{"profile"}, labels...))
+}
+
+// strandedCounts are the values of lifeboat_stranded_pods.
+type strandedCounts map[strandedSeries]int
+
+type strandedSeries struct {
+	profile string
+	reason  verdict.Reason
+}
+
+// add counts a node's pods under each profile that covers them. A reason in
+// blocked takes the place of a verdict to act.
+func (c strandedCounts) add(node *plan.Node, blocked map[types.UID]verdict.Reason) {
+	for i := range node.Pods {
+		for j := range node.Pods[i].Judgements {
+			reason, isBlocked := blocked[j.Pod.UID]
+			if !isBlocked || j.Verdict.Action == verdict.Leave {
+				reason = j.Verdict.Reason
+			}
+			if !errors.Is(j.Err, plan.ErrPending) {
+				c[strandedSeries{j.Profile.Name, reason}]++
+			}
+		}
+	}
+}
+
+// published has the series of lifeboat_stranded_pods that have been set, so that each returns to zero.
+var published = struct {
+	sync.Mutex
+	reasons map[string][]verdict.Reason
+}{reasons: map[string][]verdict.Reason{}}
+
+// ObserveForecast sets the gauges from a dry run.
+func ObserveForecast(f *plan.Forecast, now time.Time) {
+	registerMetrics()
+	stranded := strandedCounts{}
+	for _, node := range f.Nodes {
+		stranded.add(node, nil)
+	}
+	setGauges(f.Profiles, stranded)
+	if len(f.Errors()) == 0 {
+		for _, status := range f.Profiles {
+			setLastPass(status.Profile, now)
+		}
+	}
+}
+
+func setGauges(profiles []plan.ProfileStatus, stranded strandedCounts) {
+	published.Lock()
+	defer published.Unlock()
+	for series := range stranded {
+		if reasons := published.reasons[series.profile]; !slices.Contains(reasons, series.reason) {
+			published.reasons[series.profile] = append(reasons, series.reason)
+		}
+	}
+	for _, status := range profiles {
+		name, engaged := status.Profile.Name, 0.0
+		if status.Brake.Holds() {
+			engaged = 1
+		}
+		brakeEngagedGauge.WithLabelValues(name).Set(engaged)
+		downNodes.WithLabelValues(name).Set(float64(status.DownNodes))
+		for _, reason := range published.reasons[name] {
+			strandedPods.WithLabelValues(name, string(reason)).Set(float64(stranded[strandedSeries{name, reason}]))
+		}
+		startCounters(name)
+	}
+}
+
+// startCounters shows each counter at zero, without which its first increase could not be seen.
+func startCounters(profile string) {
+	for _, action := range []string{actionEvict, actionRemove, actionTaint, actionUntaint} {
+		for _, result := range []string{resultDone, resultBlocked, resultFailed} {
+			actions.WithLabelValues(profile, action, result)
+		}
+	}
+	removalDelay.WithLabelValues(profile)
+}
+
+func countAction(profile *plan.Profile, action, result string) {
+	actions.WithLabelValues(profile.Name, action, result).Inc()
+}
+
+func countRemoval(profile *plan.Profile, delay time.Duration) {
+	countAction(profile, actionRemove, resultDone)
+	removalDelay.WithLabelValues(profile.Name).Observe(max(0, delay).Seconds())
+}
+
+func setLastPass(profile *plan.Profile, now time.Time) {
+	lastPass.WithLabelValues(profile.Name).Set(float64(now.Unix()))
+}

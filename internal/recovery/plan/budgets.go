@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// Budgets are the PodDisruptionBudgets that cover a pod. The API server enforces
+// them. They are read only to name a refuser, and to tell when it may allow an eviction.
+type Budgets []*policyv1.PodDisruptionBudget
+
+// Budgets returns those of a pod, or ErrPending. A change to them changes the plan of the pod's node.
+func (p *Planner) Budgets(pod *corev1.Pod) (Budgets, error) {
+	all, _, err := p.caches.budgets.get(key{Namespace: pod.Namespace}, user{queueKey: pod.Spec.NodeName, now: p.Clock.Now()}, apicall.Shared)
+	return slices.DeleteFunc(slices.Clone(all), func(budget *policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		return err != nil || !selector.Matches(labels.Set(pod.Labels))
+	}), err
+}
+
+// Allow foretells whether the budgets let the pod be evicted.
+func (b Budgets) Allow(pod *corev1.Pod) bool {
+	return !b.apply(pod) || len(b) == 1 && b[0].Status.DisruptionsAllowed > 0
+}
+
+// apply reports whether evicting the pod takes one of the budgets' disruptions.
+func (b Budgets) apply(pod *corev1.Pod) bool {
+	if len(b) == 0 || pod.Status.Phase == corev1.PodPending || verdict.IsFinished(pod) {
+		return false
+	}
+	spec, status := b[0].Spec, b[0].Status
+	intact := status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
+	unreadyMayGo := intact || ptr.Deref(spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
+	return len(b) > 1 || podutil.IsPodReady(pod) || !unreadyMayGo
+}
+
+// Version differs whenever one of the budgets has changed, come or gone. It is never empty.
+func (b Budgets) Version() string {
+	versions := make([]string, len(b))
+	for i, budget := range b {
+		versions[i] = budget.ResourceVersion
+	}
+	return fmt.Sprint(versions)
+}
+
+// Refusal is the verdict on a pod whose eviction the budgets refuse.
+func (b Budgets) Refusal() verdict.Verdict {
+	if len(b) == 1 {
+		return Refusal(fmt.Sprintf("PodDisruptionBudget %s needs %d healthy pods and has %d", b[0].Name, b[0].Status.DesiredHealthy, b[0].Status.CurrentHealthy))
+	}
+	names := make([]string, len(b))
+	for i, budget := range b {
+		names[i] = budget.Name
+	}
+	return Refusal("PodDisruptionBudgets " + strings.Join(names, ", ") + " all cover it, and Kubernetes evicts no pod that has more than one")
+}
+
+// Refusal is the verdict on a pod that the API server will not let go, in the refuser's words.
+func Refusal(detail string) verdict.Verdict {
+	return verdict.Verdict{Action: verdict.Leave, Reason: verdict.EvictionBlocked, Detail: text.Shorten(text.Clean(detail), 500)}
+}

@@ -1,0 +1,140 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// pollQPS bounds the reads of all objects that cannot be watched, however many there are.
+const pollQPS = 3
+
+// reader is what the caches of one Planner share.
+type reader struct {
+	Options
+	// ctx ends all reads and watches.
+	ctx     context.Context
+	reading sync.WaitGroup
+	polls   flowcontrol.RateLimiter
+}
+
+// caches has a watchCache for each kind that a plan depends on.
+type caches struct {
+	nodes      *watchCache[*corev1.Node]
+	pods       *watchCache[*corev1.Pod]
+	leases     *watchCache[*coordinationv1.Lease]
+	namespaces *watchCache[*corev1.Namespace]
+	jobs       *watchCache[*batchv1.Job]
+	claims     *watchCache[*corev1.PersistentVolumeClaim]
+	budgets    *watchCache[*policyv1.PodDisruptionBudget]
+}
+
+type watchFunc = func(context.Context, metav1.ListOptions) (watch.Interface, error)
+
+func newCaches(r *reader) caches {
+	live, client := r.Live, r.Live.Client
+	c := caches{
+		nodes: newCache(r, "nodes",
+			func(ctx context.Context, _ key) (List[*corev1.Node], error) { return r.Source.Nodes(ctx) },
+			func(key) (watchFunc, string) { return client.CoreV1().Nodes().Watch, "" }),
+		pods: newCache(r, "pods",
+			func(ctx context.Context, k key) (List[*corev1.Pod], error) { return r.Source.Pods(ctx, k.Name) },
+			func(k key) (watchFunc, string) {
+				return client.CoreV1().Pods(metav1.NamespaceAll).Watch, onNode(k.Name)
+			}),
+		budgets: newCache(r, "PodDisruptionBudgets",
+			func(ctx context.Context, k key) (List[*policyv1.PodDisruptionBudget], error) {
+				return live.budgets(ctx, k.Namespace)
+			},
+			func(k key) (watchFunc, string) { return client.PolicyV1().PodDisruptionBudgets(k.Namespace).Watch, "" }),
+		leases: newObjectCache(r, "node Leases",
+			func(ctx context.Context, _, node string) (*coordinationv1.Lease, error) { return live.Lease(ctx, node) },
+			func(string) watchFunc { return client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Watch }),
+		namespaces: newObjectCache(r, "namespaces",
+			func(ctx context.Context, _, name string) (*corev1.Namespace, error) { return live.Namespace(ctx, name) },
+			func(string) watchFunc { return client.CoreV1().Namespaces().Watch }),
+		jobs: newObjectCache(r, "Jobs", live.job,
+			func(namespace string) watchFunc { return client.BatchV1().Jobs(namespace).Watch }),
+		claims: newObjectCache(r, "PersistentVolumeClaims", live.Claim,
+			func(namespace string) watchFunc { return client.CoreV1().PersistentVolumeClaims(namespace).Watch }),
+	}
+	c.nodes.same, c.budgets.mayPoll = sameNode, true
+	return c
+}
+
+func newCache[T metav1.Object](r *reader, kind string, list func(context.Context, key) (List[T], error), watcher func(key) (open watchFunc, fieldSelector string)) *watchCache[T] {
+	return &watchCache[T]{
+		reader: r, kind: kind, list: list, entries: map[key]*entry[T]{},
+		watch: func(ctx context.Context, k key, options metav1.ListOptions) (watch.Interface, error) {
+			var open watchFunc
+			open, options.FieldSelector = watcher(k)
+			return open(ctx, options)
+		},
+	}
+}
+
+// newObjectCache returns a cache of single objects, which needs no right to list them.
+// A watch with no resource version begins with the object as it is then.
+func newObjectCache[T any, P object[T]](r *reader, kind string, get func(ctx context.Context, namespace, name string) (P, error), watcher func(namespace string) watchFunc) *watchCache[P] {
+	c := newCache(r, kind, func(ctx context.Context, k key) (List[P], error) {
+		found, err := get(ctx, k.Namespace, k.Name)
+		if found == nil {
+			return List[P]{}, err
+		}
+		return List[P]{Items: []P{trim(found)}}, nil
+	}, func(k key) (watchFunc, string) {
+		return watcher(k.Namespace), fields.OneTermEqualSelector(metav1.ObjectNameField, k.Name).String()
+	})
+	c.mayPoll = true
+	return c
+}
+
+func (c caches) release(done func(queueKey string, lastUsed time.Time) bool) {
+	c.pods.release(done)
+	c.leases.release(done)
+	c.namespaces.release(done)
+	c.jobs.release(done)
+	c.claims.release(done)
+	c.budgets.release(done)
+}
+
+// sameNode passes over the status reports that healthy kubelets send all the time.
+func sameNode(old, updated *corev1.Node) bool {
+	wasReady, wasSince := verdict.Readiness(old)
+	isReady, isSince := verdict.Readiness(updated)
+	return old.UID == updated.UID && wasReady == isReady && wasSince.Equal(isSince) &&
+		maps.Equal(old.Labels, updated.Labels) && maps.Equal(old.Annotations, updated.Annotations) &&
+		equality.Semantic.DeepEqual(old.Spec.Taints, updated.Spec.Taints)
+}
+
+// cachedLookups looks objects up in the caches, on behalf of one plan.
+type cachedLookups struct {
+	caches *caches
+	user   user
+}
+
+func (l cachedLookups) namespace(name string) (*corev1.Namespace, error) {
+	return l.caches.namespaces.getOne(key{Name: name}, l.user, apicall.Shared)
+}
+
+func (l cachedLookups) job(k key) (*batchv1.Job, error) {
+	return l.caches.jobs.getOne(k, l.user, apicall.Shared)
+}
+
+func (l cachedLookups) claim(k key) (*corev1.PersistentVolumeClaim, error) {
+	return l.caches.claims.getOne(k, l.user, apicall.Shared)
+}

@@ -1,0 +1,192 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"hash/crc32"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// Node is the plan for one node, by all profiles together.
+type Node struct {
+	Object *corev1.Node
+	Lease  *coordinationv1.Lease
+	Time   time.Time
+	// LeaseErr and PodsErr are failures to read those, or ErrPending. Nothing is due then.
+	LeaseErr, PodsErr error
+	// Views has an element for each profile that selects the node.
+	Views []View
+	// Pods are all pods of a down node, by namespace and name.
+	Pods []Pod
+	// Pending is set if some of the plan waits for a read.
+	Pending bool
+	// NextChange is when time alone may next change the plan, or zero.
+	NextChange time.Time
+}
+
+// View is a node as one profile sees it.
+type View struct {
+	Profile *Profile
+	State   verdict.Node
+	Brake   verdict.Brake
+	// Taints is the change that the profile wants made to Lifeboat's taints.
+	Taints TaintChange
+}
+
+// TaintChange is a change to Lifeboat's taints on a node.
+type TaintChange int
+
+// The changes. TaintWithheld is none: the out-of-service taint would be added, but
+// with it Kubernetes would remove a pod that is protected or out of scope.
+const (
+	TaintsUnchanged TaintChange = iota
+	TaintWithheld
+	AddTaint
+	RemoveTaints
+)
+
+// Pod is a pod with the judgement that takes effect first. Its View is nil if no profile covers it.
+type Pod struct {
+	Judgement
+	// Others are the judgements of the other profiles that cover the pod.
+	Others []Judgement
+	// AfterEviction is the verdict that would follow. Only a Forecast sets it.
+	AfterEviction *verdict.Verdict
+}
+
+// Judgement is one profile's verdict on a pod, with the facts behind it.
+type Judgement struct {
+	*View
+	verdict.Facts
+	Verdict verdict.Verdict
+	// Err is the failure of a lookup, or ErrPending.
+	Err error
+}
+
+// Judgements yields the judgement of every profile that covers the pod.
+func (p *Pod) Judgements(yield func(*Judgement) bool) {
+	more := p.View != nil && yield(&p.Judgement)
+	for i := 0; more && i < len(p.Others); i++ {
+		more = yield(&p.Others[i])
+	}
+}
+
+func (p *Pod) add(j Judgement) {
+	if p.View == nil {
+		p.Judgement = j
+		return
+	}
+	if j.Verdict.Before(p.Verdict) {
+		j, p.Judgement = p.Judgement, j
+	}
+	p.Others = append(p.Others, j)
+}
+
+func (j *Judgement) fail(err error) {
+	j.Err, j.Verdict = err, verdict.Verdict{Action: verdict.Leave, Reason: verdict.LookupFailed, Detail: text.Clean(err.Error())}
+}
+
+// Err returns the failure that leaves the whole node, if there is one.
+func (n *Node) Err() error { return cmp.Or(n.LeaseErr, n.PodsErr) }
+
+// Priority orders the requests for different nodes: the node that failed first
+// goes first. Working on one node after another gets the first pods going at once,
+// and lets many writes share one live check.
+func Priority(node *corev1.Node) apicall.Priority {
+	_, since := verdict.Readiness(node)
+	tieBreaker := int64(crc32.ChecksumIEEE([]byte(node.Name)) >> 8)
+	return apicall.Priority(max(1, since.Unix())<<24 | tieBreaker)
+}
+
+// Node plans one of the latest snapshot's Nodes.
+func (p *Planner) Node(s *Snapshot, object *corev1.Node) *Node {
+	return p.node(s, object, false)
+}
+
+// node looks up, if thorough, also what matters only once a pod has been evicted.
+func (p *Planner) node(s *Snapshot, object *corev1.Node, thorough bool) *Node {
+	n := &Node{Object: object, Time: p.Clock.Now()}
+	u, k, priority := user{queueKey: object.Name, now: n.Time}, key{Name: object.Name}, Priority(object)
+	var pods []*corev1.Pod
+	if n.Lease, n.LeaseErr = p.caches.leases.getOne(k, u, priority); verdict.IsDown(object) {
+		pods, _, n.PodsErr = p.caches.pods.get(k, u, priority)
+	}
+	n.Pending = errors.Is(n.LeaseErr, ErrPending) || errors.Is(n.PodsErr, ErrPending)
+
+	var l lookups = cachedLookups{caches: &p.caches, user: u}
+	for _, status := range s.Profiles {
+		if status.Profile.Scope.Nodes.Match(object.Labels) {
+			n.Views = append(n.Views, n.view(status, pods, l))
+		}
+	}
+	n.Pods = make([]Pod, len(pods))
+	for i, object := range pods {
+		pod := &n.Pods[i]
+		pod.Pod = object
+		for v := range n.Views {
+			if j, inScope := n.judge(&n.Views[v], object, l, thorough); inScope {
+				j.Verdict = verdict.AfterOutage(j.Verdict, j.State, s.outageEnded, n.Time)
+				n.Pending = n.Pending || errors.Is(j.Err, ErrPending)
+				n.NextChange = earliestAfter(n.Time, n.NextChange, j.Verdict.At)
+				pod.add(j)
+			}
+		}
+	}
+	return n
+}
+
+func (n *Node) view(status ProfileStatus, pods []*corev1.Pod, l lookups) View {
+	profile := status.Profile
+	v := View{Profile: profile, Brake: status.Brake, State: profile.nodeState(n.Object, n.Lease, n.LeaseErr, n.Time)}
+	n.NextChange = earliestAfter(n.Time, n.NextChange, v.State.FreshUntil)
+	if n.Err() != nil {
+		return v
+	}
+	switch wanted, differ := profile.Rules.Taints(n.Object, n.Lease, true, n.Time); {
+	case !differ:
+	case len(wanted) < len(n.Object.Spec.Taints):
+		v.Taints = RemoveTaints
+	default:
+		// A failed lookup is reported with its pod.
+		if all, err := profile.allRemovable(v.State, pods, l); all {
+			v.Taints = AddTaint
+		} else if err == nil {
+			v.Taints = TaintWithheld
+		}
+	}
+	return v
+}
+
+func (n *Node) judge(v *View, pod *corev1.Pod, l lookups, thorough bool) (j Judgement, inScope bool) {
+	profile := v.Profile
+	// Under the brake there may be very many pods, and no lookup would change their verdict.
+	_, skipped := verdict.Untouchable(v.State, v.Brake)
+	needsFacts := !skipped && n.Err() == nil
+
+	var err error
+	if j.Facts, inScope, err = profile.facts(pod, l, needsFacts); !inScope {
+		return j, false
+	}
+	if j.View, err = v, cmp.Or(n.Err(), err); err == nil {
+		j.Evictable = needsFacts && profile.evictable(pod)
+		j.Verdict = profile.Rules.Pod(j.Facts, v.State, v.Brake, n.Time)
+	}
+	group := j.Verdict.Reason.Group()
+	if err == nil && needsFacts && (thorough || group != verdict.GroupAwaitingEviction && group != verdict.GroupNeverEvicted) {
+		var added bool
+		if added, err = profile.addJobAndClaims(&j.Facts, l); added {
+			j.Verdict = profile.Rules.Pod(j.Facts, v.State, v.Brake, n.Time)
+		}
+	}
+	if err != nil {
+		j.fail(err)
+	}
+	return j, true
+}

@@ -1,0 +1,111 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// Snapshot is the part of a plan that depends on all nodes. It is never modified.
+type Snapshot struct {
+	// Nodes are the selected nodes that are down or have Lifeboat's taints, by name.
+	Nodes []*corev1.Node
+	// Profiles are in the order of Options.Profiles.
+	Profiles []ProfileStatus
+	// BrakePending is set while a Lease is being read that may show a node to be
+	// fenced, and so release a brake.
+	BrakePending bool
+	// NextChange is when time alone may next change a brake, or zero.
+	NextChange time.Time
+
+	listedAt    time.Time
+	outageEnded time.Time
+}
+
+// ProfileStatus is what one profile makes of the nodes that it selects.
+type ProfileStatus struct {
+	Profile   *Profile
+	Brake     verdict.Brake
+	DownNodes int
+}
+
+// Node returns one of the snapshot's Nodes, or nil.
+func (s *Snapshot) Node(name string) *corev1.Node {
+	i, found := slices.BinarySearchFunc(s.Nodes, name, func(node *corev1.Node, name string) int { return strings.Compare(node.Name, name) })
+	if !found {
+		return nil
+	}
+	return s.Nodes[i]
+}
+
+// Snapshot takes a new snapshot, from which the plans of nodes are then made. After
+// an error there is none, and no Check passes.
+func (p *Planner) Snapshot() (*Snapshot, error) {
+	u := user{queueKey: ClusterKey, now: p.Clock.Now()}
+	nodes, listedAt, err := p.caches.nodes.get(key{}, u, apicall.Shared)
+	if err != nil {
+		p.listFailed = p.listFailed || !errors.Is(err, ErrPending)
+		p.snapshot.Store(nil)
+		return nil, err
+	}
+	if p.listFailed {
+		p.listFailed, p.outageEnded = false, u.now
+	}
+	p.sweep(u.now)
+
+	s := &Snapshot{listedAt: listedAt, outageEnded: p.outageEnded}
+	s.Profiles, s.NextChange = p.countBrakes(nodes, u.now, func(node string) (*coordinationv1.Lease, error) {
+		lease, err := p.caches.leases.getOne(key{Name: node}, u, apicall.Shared)
+		s.BrakePending = s.BrakePending || errors.Is(err, ErrPending)
+		return lease, err
+	})
+	for _, node := range nodes {
+		selects := func(profile *Profile) bool { return profile.Scope.Nodes.Match(node.Labels) }
+		if (verdict.IsDown(node) || verdict.HasOurTaints(node)) && (p.AllNodes || slices.ContainsFunc(p.Profiles, selects)) {
+			s.Nodes = append(s.Nodes, node)
+		}
+	}
+	p.snapshot.Store(s)
+	return s, nil
+}
+
+// countBrakes asks only for the Leases of nodes that may be fenced.
+func (p *Planner) countBrakes(nodes []*corev1.Node, now time.Time, leaseOf func(node string) (*coordinationv1.Lease, error)) (all []ProfileStatus, nextChange time.Time) {
+	states := make([]verdict.Node, 0, len(nodes))
+	for _, profile := range p.Profiles {
+		status := ProfileStatus{Profile: profile}
+		states = states[:0]
+		for _, node := range nodes {
+			if !profile.Scope.Nodes.Match(node.Labels) {
+				continue
+			}
+			state := profile.Rules.Node(node, nil, now)
+			if state.Fenced() {
+				lease, err := leaseOf(node.Name)
+				state = profile.nodeState(node, lease, err, now)
+				nextChange = earliestAfter(now, nextChange, state.FreshUntil)
+			}
+			if states = append(states, state); state.Down() {
+				status.DownNodes++
+			}
+		}
+		status.Brake = profile.Rules.Brake(states, now)
+		all, nextChange = append(all, status), earliestAfter(now, nextChange, status.Brake.Changes)
+	}
+	return all, nextChange
+}
+
+func (p *Profile) nodeState(node *corev1.Node, lease *coordinationv1.Lease, leaseErr error, now time.Time) verdict.Node {
+	state := p.Rules.Node(node, lease, now)
+	if leaseErr != nil {
+		state.FencedBy = "" // Without the node's Lease, a taint proves nothing.
+	}
+	return state
+}

@@ -1,0 +1,237 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/klog/v2"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+)
+
+// ErrPending means that a read is under way. Options.Changed is called when it has ended.
+var ErrPending = errors.New("not read yet")
+
+const (
+	// relistDelay keeps a watch that ends at once from making the cache spin.
+	relistDelay = 500 * time.Millisecond
+	// pollInterval is the shortest time between two reads of an object that cannot be watched.
+	pollInterval = 5 * time.Second
+)
+
+// key names an entry: one object, a namespace's objects, a node's pods, or all nodes.
+type key = types.NamespacedName
+
+// watchCache holds the objects of one kind that plans have asked for. It reads in
+// the background, so that nobody waits for a slow lookup.
+//
+// An informer would cache every object of its kind, go on serving them while it
+// cannot reach the API server, and wait for ever when it is denied. An entry of a
+// watchCache serves the failure of its last read.
+type watchCache[T metav1.Object] struct {
+	*reader
+	kind  string
+	list  func(context.Context, key) (List[T], error)
+	watch func(context.Context, key, metav1.ListOptions) (watch.Interface, error)
+	// mayPoll marks a kind whose watch only tells of changes sooner. It is polled
+	// where its watch is denied, as under the RBAC of older charts.
+	mayPoll bool
+	// same, if set, tells which updates no plan depends on.
+	same func(old, updated T) bool
+
+	watchDenied atomic.Bool
+	mu          sync.Mutex
+	entries     map[key]*entry[T]
+}
+
+type entry[T metav1.Object] struct {
+	// objects are sorted by namespace and name. The slice is replaced, never modified.
+	objects []T
+	err     error
+	// listedAt is when the last list began, and retryAt when a failed one may be made again.
+	listedAt, retryAt time.Time
+	// users are the queue keys that depend on the entry, with when each last used it.
+	users map[string]time.Time
+	stop  context.CancelFunc
+}
+
+// user is a plan that is being made.
+type user struct {
+	queueKey string
+	now      time.Time
+}
+
+// get returns an entry's objects without blocking, and starts to read them if need be.
+func (c *watchCache[T]) get(k key, u user, priority apicall.Priority) (objects []T, listedAt time.Time, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[k]
+	if e == nil {
+		e = &entry[T]{err: ErrPending, users: map[string]time.Time{}}
+		c.entries[k] = e
+	}
+	if e.stop == nil || c.Watch && !e.retryAt.IsZero() && !u.now.Before(e.retryAt) {
+		var ctx context.Context
+		ctx, e.stop = context.WithCancel(apicall.WithPriority(c.ctx, priority))
+		e.retryAt = time.Time{}
+		stop := e.stop
+		c.reading.Go(func() {
+			defer stop()
+			c.run(ctx, k, e)
+		})
+	}
+	e.users[u.queueKey] = u.now
+	return e.objects, e.listedAt, e.err
+}
+
+// getOne is get for an entry of one object. It returns nil if there is no such object.
+func (c *watchCache[T]) getOne(k key, u user, priority apicall.Priority) (object T, err error) {
+	objects, _, err := c.get(k, u, priority)
+	if len(objects) > 0 {
+		object = objects[0]
+	}
+	return object, err
+}
+
+// release takes users off the entries, and ends the entries that have none left.
+func (c *watchCache[T]) release(done func(queueKey string, lastUsed time.Time) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for k, e := range c.entries {
+		if maps.DeleteFunc(e.users, done); len(e.users) == 0 {
+			e.stop()
+			delete(c.entries, k)
+		}
+	}
+}
+
+// drop ends an entry, so that the next get reads it again.
+func (c *watchCache[T]) drop(k key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[k]; e != nil {
+		e.stop()
+		delete(c.entries, k)
+	}
+}
+
+// run keeps an entry current until a read fails or ctx ends.
+func (c *watchCache[T]) run(ctx context.Context, k key, e *entry[T]) {
+	for {
+		began := c.Clock.Now()
+		list, err := c.list(ctx, k)
+		var watcher watch.Interface
+		if err == nil && c.Watch && !c.mayPoll {
+			watcher, err = c.openWatch(ctx, k, list)
+		}
+		c.update(e, func() bool { return c.replace(e, list.Items, err, began) })
+		if err != nil || !c.Watch {
+			return
+		}
+		if c.mayPoll {
+			watcher = c.tryWatch(ctx, k, list)
+		}
+		if watcher != nil {
+			c.follow(watcher, e)
+			apicall.Sleep(ctx, relistDelay)
+		} else if apicall.Sleep(ctx, pollInterval) {
+			_ = c.polls.Wait(ctx) // It fails only once ctx has ended.
+		}
+		if ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+func (c *watchCache[T]) openWatch(ctx context.Context, k key, list List[T]) (watch.Interface, error) {
+	watcher, err := c.Live.Caller.Watch(ctx, func(ctx context.Context) (watch.Interface, error) {
+		return c.watch(ctx, k, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("watching %s: %w", c.kind, err)
+	}
+	context.AfterFunc(ctx, watcher.Stop)
+	return watcher, nil
+}
+
+// tryWatch returns nil if the entry has to be polled.
+func (c *watchCache[T]) tryWatch(ctx context.Context, k key, list List[T]) watch.Interface {
+	if c.watchDenied.Load() {
+		return nil
+	}
+	watcher, err := c.openWatch(apicall.WithPriority(ctx, apicall.Background), k, list)
+	if apierrors.IsForbidden(err) && !c.watchDenied.Swap(true) {
+		klog.FromContext(ctx).Info("Polling, as the watch is denied. Grant it and restart to see changes at once", "kind", c.kind)
+	}
+	return watcher
+}
+
+func (c *watchCache[T]) follow(watcher watch.Interface, e *entry[T]) {
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		object, ok := event.Object.(T)
+		if !ok {
+			return // An error, after which the watch has a gap.
+		}
+		c.update(e, func() bool { return c.apply(e, event.Type, trim(object)) })
+	}
+}
+
+// update changes an entry under the lock, and tells its users if that made a difference.
+func (c *watchCache[T]) update(e *entry[T], change func() (changed bool)) {
+	var users []string
+	c.mu.Lock()
+	if change() {
+		users = slices.Collect(maps.Keys(e.users))
+	}
+	c.mu.Unlock()
+	for _, queueKey := range users {
+		c.Changed(queueKey)
+	}
+}
+
+func (c *watchCache[T]) replace(e *entry[T], objects []T, err error, began time.Time) (changed bool) {
+	if err != nil {
+		objects, e.retryAt = nil, c.Clock.Now().Add(apicall.RetryDelay(err))
+	}
+	slices.SortFunc(objects, compareNames)
+	changed = err != nil || e.err != nil || !slices.EqualFunc(e.objects, objects, sameVersion)
+	e.objects, e.err, e.listedAt = objects, err, began
+	return changed
+}
+
+func (c *watchCache[T]) apply(e *entry[T], event watch.EventType, object T) (changed bool) {
+	i, found := slices.BinarySearchFunc(e.objects, object, compareNames)
+	before, after := e.objects[:i], e.objects[i:]
+	if found {
+		after = after[1:]
+	}
+	switch {
+	case event == watch.Deleted:
+		e.objects = slices.Concat(before, after)
+	case found && (sameVersion(e.objects[i], object) || c.same != nil && c.same(e.objects[i], object)):
+		return false
+	default:
+		e.objects = slices.Concat(before, []T{object}, after)
+	}
+	return true
+}
+
+func compareNames[T metav1.Object](a, b T) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+func sameVersion[T metav1.Object](a, b T) bool {
+	return a.GetResourceVersion() == b.GetResourceVersion()
+}

@@ -1,0 +1,64 @@
+package recovery
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+)
+
+// changeTaints adds the out-of-service taint, or takes Lifeboat's taints off.
+func (w *worker) changeTaints(ctx context.Context) error {
+	var node *corev1.Node
+	var taints []corev1.Taint
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		return w.write(ctx, func() (validFor time.Duration, err error) {
+			node, taints, validFor, err = w.check.Taints()
+			return validFor, err
+		}, func(ctx context.Context) error {
+			return PatchTaints(ctx, w.Plan.Live.Client, node, taints)
+		})
+	})
+	if apicall.Gone(err) {
+		return plan.ErrStale
+	}
+	if err == nil {
+		countAction(w.profile, w.action, resultDone)
+		klog.FromContext(ctx).Info("Changed Lifeboat's taints", "action", w.action)
+	}
+	return err
+}
+
+type taintsPatch struct {
+	Metadata struct {
+		ResourceVersion string `json:"resourceVersion"`
+	} `json:"metadata"`
+	Spec struct {
+		Taints []corev1.Taint `json:"taints"`
+	} `json:"spec"`
+}
+
+// PatchTaints makes one attempt to replace a node's taints. It fails with a conflict
+// if the node has changed since it was read, so it never undoes another's taint.
+func PatchTaints(ctx context.Context, client kubernetes.Interface, node *corev1.Node, taints []corev1.Taint) error {
+	var patch taintsPatch
+	patch.Metadata.ResourceVersion, patch.Spec.Taints = node.ResourceVersion, taints
+	body, err := json.Marshal(patch)
+	if err == nil {
+		_, err = client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("changing the taints of node %s: %w", node.Name, err)
+	}
+	return nil
+}
