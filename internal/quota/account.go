@@ -10,6 +10,7 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/quota/usage"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // account holds the sums of one quota.
@@ -81,7 +82,7 @@ func (a *account) post(e *entry, side side) {
 		return
 	}
 	sums := a.used
-	if discounts(a.quota.Spec.Discount, e.reason) {
+	if verdict.Discounts(a.quota.Spec.Discount, e.reason) {
 		sums = a.discounted
 		if side == debit {
 			a.discountedPods.Insert(e)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // NodeSet is a set of node names that is never modified, so it can be read without a lock.
@@ -85,28 +86,7 @@ func (l *Ledger) noteDeadline(e *entry) {
 	}
 }
 
-// reasonFor expects a terminating pod.
 func (l *Ledger) reasonFor(e *entry) v1alpha1.DiscountReason {
-	switch {
-	case !l.nodes.Has(e.node):
-		return v1alpha1.ReasonNodeGone
-	case l.down[e.node]:
-		return v1alpha1.ReasonNodeDown
-	case l.silent[e.node]:
-		return v1alpha1.ReasonNodeSilent
-	case !l.now.Before(e.Pod.DeletionTimestamp.Time):
-		return v1alpha1.ReasonDeadlinePassed
-	}
-	return v1alpha1.ReasonTerminating
-}
-
-func discounts(mode v1alpha1.Discount, reason v1alpha1.DiscountReason) bool {
-	switch mode {
-	case v1alpha1.DiscountAllTerminating:
-		return reason != ""
-	case v1alpha1.DiscountStranded, "":
-		return reason != "" && reason != v1alpha1.ReasonTerminating
-	default:
-		return false
-	}
+	node := verdict.NodeHealth{Gone: !l.nodes.Has(e.node), Down: l.down[e.node], Silent: l.silent[e.node]}
+	return verdict.DiscountReason(e.Pod, node, l.now)
 }

@@ -2,8 +2,11 @@ package verdict
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
 // Exceeded returns, sorted, the resources whose limit in hard would be passed if
@@ -22,4 +25,39 @@ func Exceeded(requested, used, hard corev1.ResourceList) []corev1.ResourceName {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// NodeHealth is what a discount depends on in a pod's node. The zero value is a healthy node.
+type NodeHealth struct {
+	Gone, Down, Silent bool
+}
+
+// DiscountReason returns why a SchedulingQuota may leave a bound pod out of its
+// sums. It is empty unless the pod is terminating.
+func DiscountReason(pod *corev1.Pod, node NodeHealth, now time.Time) v1alpha1.DiscountReason {
+	switch {
+	case pod.DeletionTimestamp == nil:
+		return ""
+	case node.Gone:
+		return v1alpha1.ReasonNodeGone
+	case node.Down:
+		return v1alpha1.ReasonNodeDown
+	case node.Silent:
+		return v1alpha1.ReasonNodeSilent
+	case !now.Before(pod.DeletionTimestamp.Time):
+		return v1alpha1.ReasonDeadlinePassed
+	}
+	return v1alpha1.ReasonTerminating
+}
+
+// Discounts reports whether a SchedulingQuota in that mode leaves out a pod with
+// that reason. An unknown mode charges every pod.
+func Discounts(mode v1alpha1.Discount, reason v1alpha1.DiscountReason) bool {
+	switch mode {
+	case v1alpha1.DiscountAllTerminating:
+		return reason != ""
+	case v1alpha1.DiscountStranded, "":
+		return reason != "" && reason != v1alpha1.ReasonTerminating
+	}
+	return false
 }

@@ -3,10 +3,13 @@ package verdict
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
 // resourceList reads "cpu=1 memory=1Gi".
@@ -42,6 +45,55 @@ func TestExceeded(t *testing.T) {
 			}
 			if diff := cmp.Diff(resourceList(tc.requested), requested); diff != "" {
 				t.Errorf("the request was modified:\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestDiscountReason(t *testing.T) {
+	overdue := oldPod(terminatingUntil(now.Add(-time.Second)))
+	for name, tc := range map[string]struct {
+		pod  *corev1.Pod
+		node NodeHealth
+		want v1alpha1.DiscountReason
+	}{
+		"a pod that is not terminating has none":  {oldPod(), NodeHealth{Gone: true, Down: true, Silent: true}, ""},
+		"a deleted node comes first":              {overdue, NodeHealth{Gone: true, Down: true, Silent: true}, v1alpha1.ReasonNodeGone},
+		"a down node comes before a silent one":   {overdue, NodeHealth{Down: true, Silent: true}, v1alpha1.ReasonNodeDown},
+		"a silent node comes before the deadline": {overdue, NodeHealth{Silent: true}, v1alpha1.ReasonNodeSilent},
+		"the deadline counts from its instant":    {oldPod(terminatingUntil(now)), NodeHealth{}, v1alpha1.ReasonDeadlinePassed},
+		"before that a pod is only terminating":   {oldPod(terminating), NodeHealth{}, v1alpha1.ReasonTerminating},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got := DiscountReason(tc.pod, tc.node, now); got != tc.want {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestDiscounts(t *testing.T) {
+	stranded := []v1alpha1.DiscountReason{v1alpha1.ReasonNodeGone, v1alpha1.ReasonNodeDown, v1alpha1.ReasonNodeSilent, v1alpha1.ReasonDeadlinePassed}
+	all := append([]v1alpha1.DiscountReason{v1alpha1.ReasonTerminating}, stranded...)
+	for name, tc := range map[string]struct {
+		mode v1alpha1.Discount
+		want []v1alpha1.DiscountReason
+	}{
+		"Stranded charges a pod that is only terminating": {v1alpha1.DiscountStranded, stranded},
+		"no mode means Stranded":                          {"", stranded},
+		"AllTerminating accepts every reason":             {v1alpha1.DiscountAllTerminating, all},
+		"None charges every pod":                          {v1alpha1.DiscountNone, nil},
+		"an unknown mode charges every pod":               {"Later", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var got []v1alpha1.DiscountReason
+			for _, reason := range append([]v1alpha1.DiscountReason{""}, all...) {
+				if Discounts(tc.mode, reason) {
+					got = append(got, reason)
+				}
+			}
+			if diff := cmp.Diff(tc.want, got); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
 	}

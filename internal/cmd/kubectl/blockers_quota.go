@@ -3,13 +3,13 @@ package kubectl
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/internal/quota/usage"
-	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -30,12 +30,11 @@ func (o *obstacles) fullNativeQuotas(pod *corev1.Pod) []blocker {
 }
 
 func (o *obstacles) fullQuotas(pod *corev1.Pod) []blocker {
+	reason := verdict.DiscountReason(pod, verdict.NodeHealth{Down: true}, time.Time{}) // On a down node the time does not matter.
 	var blockers []blocker
 	for i := range o.quotas {
 		q := &o.quotas[i]
-		// On a down node, every mode but None discounts a terminating pod.
-		discounted := pod.DeletionTimestamp != nil && q.Spec.Discount != v1alpha1.DiscountNone
-		if q.Namespace != pod.Namespace || discounted || pod.Spec.SchedulerName == corev1.DefaultSchedulerName || !usage.InScope(pod, quota.Scopes(q)) {
+		if q.Namespace != pod.Namespace || verdict.Discounts(q.Spec.Discount, reason) || pod.Spec.SchedulerName == corev1.DefaultSchedulerName || !usage.InScope(pod, quota.Scopes(q)) {
 			continue
 		}
 		if full := describeExceeded(usage.Of(pod), q.Status.Used, q.Spec.Hard); full != "" {
