@@ -5,9 +5,22 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
+
+// SchedulerName is the name of Lifeboat's scheduler program, and the default name of its profile.
+const SchedulerName = "lifeboat-scheduler"
+
+// MayUseOurScheduler reports whether a pod's scheduler may be Lifeboat's, which
+// enforces SchedulingQuotas. A profile can have any name, so only the name
+// default-scheduler rules that out, and not even that name once Lifeboat's
+// scheduler is among the pod's field managers.
+func MayUseOurScheduler(pod *corev1.Pod) bool {
+	return pod.Spec.SchedulerName != "" && pod.Spec.SchedulerName != corev1.DefaultSchedulerName ||
+		slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == SchedulerName })
+}
 
 // Exceeded returns, sorted, the resources whose limit in hard would be passed if
 // requested were added to used. As in a ResourceQuota, a resource of which

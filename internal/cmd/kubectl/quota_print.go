@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 func (r *quotas) print(a *app) {
@@ -42,6 +44,6 @@ func (r *quotas) print(a *app) {
 	a.section("Discounted pods:", discounted)
 	a.section("Waiting pods:", waiting)
 	a.section("No headroom, so replacements are refused before any scheduler sees them:", tight)
-	a.section("Not yet taken up by lifeboat-scheduler (see kubectl lifeboat check):", unobserved)
+	a.section("Not yet taken up by "+verdict.SchedulerName+" (see kubectl lifeboat check):", unobserved)
 	a.section(partialHeading, r.Warnings)
 }

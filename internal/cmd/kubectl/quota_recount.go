@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -85,8 +84,8 @@ func enterNode(books *quota.Ledger, name string, reading nodeReading, reported v
 func waitingPods(books *quota.Ledger, pods []*corev1.Pod) map[string][]waitingPod {
 	waiting := map[string][]waitingPod{}
 	for _, pod := range pods {
-		ours := refusedByQuota(pod) || pod.Spec.SchedulerName == "lifeboat-scheduler" && len(pod.Spec.SchedulingGates) == 0
-		if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || verdict.IsFinished(pod) || !ours {
+		schedulable := pod.Spec.NodeName == "" && len(pod.Spec.SchedulingGates) == 0 && pod.DeletionTimestamp == nil && !verdict.IsFinished(pod)
+		if !schedulable || !verdict.MayUseOurScheduler(pod) {
 			continue
 		}
 		for _, refusal := range books.Check(&quota.Request{Pod: pod}) {
@@ -94,12 +93,6 @@ func waitingPods(books *quota.Ledger, pods []*corev1.Pod) map[string][]waitingPo
 		}
 	}
 	return waiting
-}
-
-func refusedByQuota(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled && strings.Contains(c.Message, "SchedulingQuota")
-	})
 }
 
 func describeQuota(b quota.Balance, waiting []waitingPod) quotaStatus {

@@ -24,9 +24,10 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"lifeboat.dev/lifeboat/pkg/plugins/terminatingquota"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-const name = "lifeboat-scheduler"
+const name = verdict.SchedulerName
 
 // NewCommand returns the command. It is assembled from kube-scheduler's options,
 // Setup and Run because the stock command cannot tell a plugin when it leads.
