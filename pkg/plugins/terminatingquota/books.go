@@ -2,7 +2,6 @@ package terminatingquota
 
 import (
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,19 +21,17 @@ type books struct {
 	mu      sync.Mutex
 	ledger  *quota.Ledger
 	waiting waitingRoom
-	silence silence
 	// nominees are the pods that are charged while their victims go.
 	nominees map[types.UID]*quota.Request
 }
 
-func newBooks(silentAfter time.Duration, clock clock.Clock) *books {
+func newBooks(clock clock.Clock) *books {
 	return &books{
 		clock:     clock,
 		attention: make(chan struct{}, 1),
 		ledger:    quota.New(clock.Now()),
 		waiting:   newWaitingRoom(),
 		nominees:  map[types.UID]*quota.Request{},
-		silence:   silence{after: silentAfter, nodes: map[string]*hearing{}},
 	}
 }
 
@@ -148,6 +145,20 @@ func (b *books) removeNode(node *corev1.Node) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.RemoveNode(node.Name)
+}
+
+// IsUp reports whether a node exists and is not down.
+func (b *books) IsUp(node string) bool {
+	b.lock()
+	defer b.unlock()
+	return b.ledger.IsUp(node)
+}
+
+// SetSilent records whether a node is silent.
+func (b *books) SetSilent(node string, silent bool) {
+	b.lock()
+	defer b.unlock()
+	b.ledger.SetSilent(node, silent)
 }
 
 func (b *books) setQuota(q *v1alpha1.SchedulingQuota) {

@@ -38,7 +38,7 @@ func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, f
 				return nil, err
 			}
 			shared = p
-		case shared.books.silence.after != silentAfter:
+		case shared.silentAfter != silentAfter:
 			return nil, errors.New("invalid arguments: args.silentAfter must be the same in every profile")
 		}
 		return shared, nil

@@ -19,12 +19,13 @@ const stateKey fwk.StateKey = Name
 
 type plugin struct {
 	// lifetime bounds the work that outlasts a cycle.
-	lifetime  context.Context
-	books     *books
-	client    kubernetes.Interface
-	nodes     corelisters.NodeLister
-	pods      corelisters.PodLister
-	nominator fwk.PodNominator
+	lifetime    context.Context
+	silentAfter time.Duration
+	books       *books
+	client      kubernetes.Interface
+	nodes       corelisters.NodeLister
+	pods        corelisters.PodLister
+	nominator   fwk.PodNominator
 	// synced is closed once the books hold every pod, node and quota.
 	synced chan struct{}
 	// scheduling is closed by the first cycle, which only a leader runs.
@@ -39,13 +40,14 @@ var _ fwk.PreFilterPlugin = (*plugin)(nil)
 func newPlugin(ctx context.Context, handle fwk.Handle, silentAfter time.Duration) *plugin {
 	core := handle.SharedInformerFactory().Core().V1()
 	return &plugin{
-		lifetime:   ctx,
-		books:      newBooks(silentAfter, clock.RealClock{}),
-		nodes:      core.Nodes().Lister(),
-		pods:       core.Pods().Lister(),
-		nominator:  handle,
-		synced:     make(chan struct{}),
-		scheduling: make(chan struct{}),
+		lifetime:    ctx,
+		silentAfter: silentAfter,
+		books:       newBooks(clock.RealClock{}),
+		nodes:       core.Nodes().Lister(),
+		pods:        core.Pods().Lister(),
+		nominator:   handle,
+		synced:      make(chan struct{}),
+		scheduling:  make(chan struct{}),
 	}
 }
 

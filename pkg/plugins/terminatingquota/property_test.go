@@ -125,7 +125,7 @@ func (m *model) name(prefix string, n int) string { return fmt.Sprint(prefix, m.
 
 // restart starts new books, and lists the cluster into them in any order.
 func (m *model) restart() {
-	m.books, m.silent = newBooks(0, m.clock), map[string]bool{}
+	m.books, m.silent = newBooks(m.clock), map[string]bool{}
 	m.onPod = handlerFor(m.books.setPod, m.books.removePod)
 	m.onNode = handlerFor(m.books.setNode, m.books.removeNode)
 	m.onQuota = handlerFor(m.books.setQuota, m.books.removeQuota)

@@ -30,7 +30,7 @@ func TestUnreserveKeepsTheChargeUntilThePodIsKnownToBeUnbound(t *testing.T) {
 				client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 					return time.Now().Before(reachable), nil, errors.New("connection refused")
 				})
-				p := &plugin{lifetime: t.Context(), books: newBooks(0, clock.RealClock{}), client: client}
+				p := &plugin{lifetime: t.Context(), books: newBooks(clock.RealClock{}), client: client}
 				seen, _ := p.books.check(pending)
 				p.books.reserve(&seen.request, "node")
 				state := framework.NewCycleState()

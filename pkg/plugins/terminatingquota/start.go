@@ -12,6 +12,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/nodelease"
 	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
@@ -38,8 +39,8 @@ func (p *plugin) start(ctx context.Context, handle fwk.Handle, leading <-chan st
 		return err
 	}
 	status := newStatusWriter(p.books, client, quotas)
-	if p.books.silence.after > 0 {
-		go listener{books: p.books, leases: client.CoordinationV1().Leases(corev1.NamespaceNodeLease)}.run(ctx)
+	if p.silentAfter > 0 {
+		go nodelease.Monitor(ctx, client, p.silentAfter, p.books)
 	}
 
 	go func() {
