@@ -7,9 +7,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/clock"
+
+	"lifeboat.dev/lifeboat/internal/nodelease"
+	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
 )
 
 const (
@@ -33,14 +41,48 @@ func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, f
 		case err != nil:
 			return nil, fmt.Errorf("invalid arguments: %w", err)
 		case shared == nil:
-			p := newPlugin(ctx, handle, silentAfter)
-			if err := p.start(ctx, handle, leading); err != nil {
+			if shared, err = start(ctx, handle, silentAfter, leading); err != nil {
 				return nil, err
 			}
-			shared = p
 		case shared.silentAfter != silentAfter:
 			return nil, errors.New("invalid arguments: args.silentAfter must be the same in every profile")
 		}
 		return shared, nil
 	}
+}
+
+// start returns a plugin whose cache is kept current until ctx ends.
+func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, leading <-chan struct{}) (*plugin, error) {
+	// The plugin has its own clients, so that it neither waits behind bindings nor delays them.
+	config := rest.AddUserAgent(rest.CopyConfig(handle.KubeConfig()), Name)
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	quotas, err := quotaclient.New(config)
+	if err != nil {
+		return nil, err
+	}
+	core := handle.SharedInformerFactory().Core().V1()
+	p := &plugin{
+		lifetime: ctx, silentAfter: silentAfter, books: quota.NewCache(clock.RealClock{}), client: client,
+		nodes: core.Nodes().Lister(), pods: core.Pods().Lister(), nominator: handle, scheduling: make(chan struct{}),
+	}
+	p.synced, err = p.books.Start(ctx, quota.Scheduler{
+		PluginName: Name, Client: client, Quotas: quotas, Informers: core, Activate: handle.Activate,
+		AwaitLeadership: func() {
+			select {
+			case <-ctx.Done():
+			case <-leading:
+			case <-p.scheduling:
+			}
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if silentAfter > 0 {
+		go nodelease.Monitor(ctx, client, silentAfter, p.books)
+	}
+	return p, nil
 }

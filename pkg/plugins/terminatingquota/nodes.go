@@ -26,7 +26,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 	if status != nil {
 		return status
 	}
-	if name := node.Node().Name; seen.down[name] && p.refusesNode(ctx, pod, name) {
+	if name := node.Node().Name; seen.Down[name] && p.refusesNode(ctx, pod, name) {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were down")
 	}
 	return nil
@@ -46,7 +46,7 @@ func (p *plugin) refusesNode(ctx context.Context, pod *corev1.Pod, name string) 
 // PreScore skips scoring while no node is silent, which is nearly always.
 func (p *plugin) PreScore(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ []fwk.NodeInfo) *fwk.Status {
 	seen, status := readCycle(state)
-	if status == nil && len(seen.silent) == 0 {
+	if status == nil && len(seen.Silent) == 0 {
 		return fwk.NewStatus(fwk.Skip)
 	}
 	return status
@@ -55,7 +55,7 @@ func (p *plugin) PreScore(_ context.Context, state fwk.CycleState, _ *corev1.Pod
 // Score puts silent nodes last. They are not refused, as silence is only a suspicion.
 func (p *plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
 	seen, status := readCycle(state)
-	if status != nil || seen.silent[node.Node().Name] {
+	if status != nil || seen.Silent[node.Node().Name] {
 		return fwk.MinScore, status
 	}
 	return fwk.MaxScore, nil
@@ -83,7 +83,7 @@ func (p *plugin) afterNodeChange(_ klog.Logger, pod *corev1.Pod, oldObj, newObj 
 	if err != nil {
 		return fwk.Queue, err
 	}
-	if p.books.isWaiting(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
+	if p.books.IsWaiting(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
 		return fwk.QueueSkip, nil
 	}
 	return fwk.Queue, nil

@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/quota"
 )
@@ -21,13 +20,13 @@ type plugin struct {
 	// lifetime bounds the work that outlasts a cycle.
 	lifetime    context.Context
 	silentAfter time.Duration
-	books       *books
+	books       *quota.Cache
 	client      kubernetes.Interface
 	nodes       corelisters.NodeLister
 	pods        corelisters.PodLister
 	nominator   fwk.PodNominator
 	// synced is closed once the books hold every pod, node and quota.
-	synced chan struct{}
+	synced <-chan struct{}
 	// scheduling is closed by the first cycle, which only a leader runs.
 	scheduling   chan struct{}
 	onFirstCycle sync.Once
@@ -37,27 +36,8 @@ type plugin struct {
 
 var _ fwk.PreFilterPlugin = (*plugin)(nil)
 
-func newPlugin(ctx context.Context, handle fwk.Handle, silentAfter time.Duration) *plugin {
-	core := handle.SharedInformerFactory().Core().V1()
-	return &plugin{
-		lifetime:    ctx,
-		silentAfter: silentAfter,
-		books:       newBooks(clock.RealClock{}),
-		nodes:       core.Nodes().Lister(),
-		pods:        core.Pods().Lister(),
-		nominator:   handle,
-		synced:      make(chan struct{}),
-		scheduling:  make(chan struct{}),
-	}
-}
-
-// cycle is what PreFilter saw, in the same moment as the sums. A pod that got its
-// room from a node's death is therefore kept off that node.
-type cycle struct {
-	request      quota.Request
-	hasQuota     bool
-	down, silent quota.NodeSet
-}
+// cycle is the state that PreFilter leaves for the later extension points.
+type cycle struct{ quota.Snapshot }
 
 func (c *cycle) Clone() fwk.StateData { return c }
 
@@ -80,15 +60,15 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 		return nil, fwk.AsStatus(ctx.Err())
 	}
 	p.holdForNominee(nodes)
-	seen, refusals := p.books.check(pod)
-	state.Write(stateKey, seen)
+	seen, refusals := p.books.Check(pod)
+	state.Write(stateKey, &cycle{seen})
 	if len(refusals) > 0 {
 		return nil, p.keepWaiting(pod, refusals)
 	}
-	if seen.hasQuota {
-		p.unplaced = &seen.request
+	if seen.HasQuota {
+		p.unplaced = seen.Request
 	}
-	if len(seen.down) == 0 {
+	if len(seen.Down) == 0 {
 		return nil, fwk.NewStatus(fwk.Skip) // Filter has nothing to refuse.
 	}
 	return nil, nil
@@ -109,6 +89,6 @@ func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Sta
 // dropIfGone follows an entry in the books for a pod whose deletion may have been delivered before it.
 func (p *plugin) dropIfGone(pod *corev1.Pod) {
 	if current, err := p.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || current.UID != pod.UID {
-		p.books.removePod(pod)
+		p.books.RemovePod(pod)
 	}
 }

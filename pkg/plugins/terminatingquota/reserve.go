@@ -27,7 +27,7 @@ func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 		// An error, so that the pod is tried again without waiting for an event.
 		return fwk.AsStatus(fmt.Errorf("node %s has just gone down", node))
 	}
-	if refusals := p.books.reserve(&seen.request, node); len(refusals) > 0 {
+	if refusals := p.books.Reserve(seen.Request, node); len(refusals) > 0 {
 		return p.keepWaiting(pod, refusals)
 	}
 	return nil
@@ -42,20 +42,20 @@ func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Po
 	}
 	go func() {
 		_ = wait.PollUntilContextCancel(p.lifetime, time.Second, true, func(ctx context.Context) (bool, error) {
-			return p.settle(ctx, &seen.request), nil
+			return p.settle(ctx, seen.Request), nil
 		})
 	}()
 }
 
 // settle reports whether it is known what became of a binding.
 func (p *plugin) settle(ctx context.Context, request *quota.Request) bool {
-	if !p.books.holds(request) {
+	if !p.books.IsAssumed(request) {
 		return true
 	}
 	pod := request.Pod
 	current, err := apicall.Get(ctx, apicall.Caller{}, p.client.CoreV1().Pods(pod.Namespace).Get, pod.Name)
 	if err == nil && (current == nil || current.UID != pod.UID || current.Spec.NodeName == "" || verdict.IsFinished(current)) {
-		p.books.forget(request)
+		p.books.Forget(request)
 	}
 	return err == nil
 }
@@ -71,7 +71,7 @@ func (p *plugin) holdForNominee(nodes []fwk.NodeInfo) {
 	for _, node := range nodes {
 		for _, nominee := range p.nominator.NominatedPodsForNode(node.Node().Name) {
 			if nominee.GetPod().UID == last.Pod.UID {
-				p.books.hold(last, node.Node().Name)
+				p.books.Nominate(last, node.Node().Name)
 				p.dropIfGone(last.Pod)
 				return
 			}

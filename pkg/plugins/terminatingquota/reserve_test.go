@@ -6,11 +6,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/clock"
+
+	"lifeboat.dev/lifeboat/internal/quota"
 )
 
 func TestUnreserveKeepsTheChargeUntilThePodIsKnownToBeUnbound(t *testing.T) {
@@ -23,26 +27,26 @@ func TestUnreserveKeepsTheChargeUntilThePodIsKnownToBeUnbound(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				pod := modelPod{namespace: "ns", name: "pod", uid: "1"}
-				pending := pod.object()
-				pod.node = tc.node
-				client, reachable := fake.NewClientset(pod.object()), time.Now().Add(time.Minute)
+				pending := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "pod", UID: "1"}}
+				stored := pending.DeepCopy()
+				stored.Spec.NodeName = tc.node
+				client, reachable := fake.NewClientset(stored), time.Now().Add(time.Minute)
 				client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 					return time.Now().Before(reachable), nil, errors.New("connection refused")
 				})
-				p := &plugin{lifetime: t.Context(), books: newBooks(clock.RealClock{}), client: client}
-				seen, _ := p.books.check(pending)
-				p.books.reserve(&seen.request, "node")
+				p := &plugin{lifetime: t.Context(), books: quota.NewCache(clock.RealClock{}), client: client}
+				seen, _ := p.books.Check(pending)
+				p.books.Reserve(seen.Request, "node")
 				state := framework.NewCycleState()
-				state.Write(stateKey, seen)
+				state.Write(stateKey, &cycle{seen})
 
 				p.Unreserve(t.Context(), state, pending, "node")
 
 				// The bubble's time passes at once.
-				if time.Sleep(50 * time.Second); !p.books.holds(&seen.request) {
+				if time.Sleep(50 * time.Second); !p.books.IsAssumed(seen.Request) {
 					t.Fatal("a failed lookup was read as not bound")
 				}
-				if time.Sleep(time.Minute); p.books.holds(&seen.request) != tc.charged {
+				if time.Sleep(time.Minute); p.books.IsAssumed(seen.Request) != tc.charged {
 					t.Errorf("charged: %t, want %t", !tc.charged, tc.charged)
 				}
 			})

@@ -1,4 +1,4 @@
-package terminatingquota
+package quota
 
 import (
 	"cmp"
@@ -9,8 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-
-	"lifeboat.dev/lifeboat/internal/quota"
 )
 
 // waitingRoom holds the pods that a quota has refused.
@@ -28,8 +26,8 @@ type waking struct {
 }
 
 type waiter struct {
-	quota.Request
-	refusals []quota.Refusal
+	Request
+	refusals []Refusal
 	since    time.Time
 	// woken is when the pod was last sent back to the scheduler, unless it has returned.
 	woken time.Time
@@ -43,7 +41,7 @@ func (r *waitingRoom) find(pod *corev1.Pod) *waiter {
 	return r.byNamespace[pod.Namespace][pod.UID]
 }
 
-func (r *waitingRoom) seat(request quota.Request, refusals []quota.Refusal, now time.Time) {
+func (r *waitingRoom) seat(request Request, refusals []Refusal, now time.Time) {
 	pod := request.Pod
 	w := r.find(pod)
 	if w == nil {
@@ -60,7 +58,7 @@ func (r *waitingRoom) seat(request quota.Request, refusals []quota.Refusal, now 
 // update takes up a waiting pod's new spec, with which it may fit.
 func (r *waitingRoom) update(pod *corev1.Pod) {
 	if w := r.find(pod); w != nil && w.Pod.Generation != pod.Generation {
-		w.Request = quota.Request{Pod: pod}
+		w.Request = Request{Pod: pod}
 		r.changed.Insert(pod.Namespace)
 	}
 }
@@ -81,7 +79,7 @@ func (r *waitingRoom) dismiss(pod *corev1.Pod) *waiter {
 func (r *waitingRoom) count(namespace, name string) int32 {
 	var n int32
 	for _, w := range r.byNamespace[namespace] {
-		if slices.ContainsFunc(w.refusals, func(refusal quota.Refusal) bool { return refusal.Quota == name }) {
+		if slices.ContainsFunc(w.refusals, func(refusal Refusal) bool { return refusal.Quota == name }) {
 			n++
 		}
 	}
@@ -89,12 +87,12 @@ func (r *waitingRoom) count(namespace, name string) int32 {
 }
 
 // inOrder returns a namespace's requests by priority, then by age.
-func (r *waitingRoom) inOrder(namespace string) []*quota.Request {
-	requests := make([]*quota.Request, 0, len(r.byNamespace[namespace]))
+func (r *waitingRoom) inOrder(namespace string) []*Request {
+	requests := make([]*Request, 0, len(r.byNamespace[namespace]))
 	for _, w := range r.byNamespace[namespace] {
 		requests = append(requests, &w.Request)
 	}
-	slices.SortFunc(requests, func(a, b *quota.Request) int {
+	slices.SortFunc(requests, func(a, b *Request) int {
 		return cmp.Or(
 			cmp.Compare(corev1helpers.PodPriority(b.Pod), corev1helpers.PodPriority(a.Pod)),
 			a.Pod.CreationTimestamp.Compare(b.Pod.CreationTimestamp.Time),

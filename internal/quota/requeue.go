@@ -1,4 +1,4 @@
-package terminatingquota
+package quota
 
 import (
 	"context"
@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
-	fwk "k8s.io/kube-scheduler/framework"
 )
 
 const (
@@ -24,8 +23,8 @@ const (
 
 // requeuer wakes waiting pods when there is room for them.
 type requeuer struct {
-	books     *books
-	activator fwk.PodActivator
+	books    *Cache
+	activate func(klog.Logger, map[string]*corev1.Pod)
 	// changed is told of each namespace whose sums may have changed.
 	changed func(namespace string)
 }
@@ -54,7 +53,7 @@ func (r requeuer) step(logger klog.Logger) time.Duration {
 		wake[string(pod.UID)] = pod
 	}
 	if len(wake) > 0 {
-		r.activator.Activate(logger, wake)
+		r.activate(logger, wake)
 	}
 	r.books.clock.Sleep(r.books.pace())
 	if deadline.IsZero() {
@@ -63,7 +62,7 @@ func (r requeuer) step(logger klog.Logger) time.Duration {
 	return deadline.Sub(r.books.clock.Now())
 }
 
-func (b *books) pace() time.Duration {
+func (b *Cache) pace() time.Duration {
 	b.lock()
 	defer b.unlock()
 	if len(b.waiting.byNamespace) == 0 {
@@ -75,7 +74,7 @@ func (b *books) pace() time.Duration {
 // review returns the namespaces that have changed, and only as many of their
 // waiting pods as fit together. Whatever becomes of those is another change, so
 // the rest get their turn.
-func (b *books) review() (namespaces []string, fitting []*corev1.Pod, next time.Time) {
+func (b *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.Time) {
 	b.lock()
 	defer b.unlock()
 	now := b.clock.Now()
@@ -104,7 +103,7 @@ func (b *books) review() (namespaces []string, fitting []*corev1.Pod, next time.
 	return namespaces, fitting, next
 }
 
-func (b *books) dismissUnreturned(now time.Time) {
+func (b *Cache) dismissUnreturned(now time.Time) {
 	for len(b.waiting.wakings) > 0 && now.Sub(b.waiting.wakings[0].at) >= wakePatience {
 		first := b.waiting.wakings[0]
 		b.waiting.wakings = b.waiting.wakings[1:]

@@ -1,4 +1,4 @@
-package terminatingquota
+package quota
 
 import (
 	"context"
@@ -6,62 +6,59 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/nodelease"
 	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
-// start feeds the books and starts the work beside the scheduling cycle, until ctx ends.
-func (p *plugin) start(ctx context.Context, handle fwk.Handle, leading <-chan struct{}) error {
-	// Clients of its own, so that the plugin neither waits behind bindings nor holds them up.
-	config := rest.AddUserAgent(rest.CopyConfig(handle.KubeConfig()), Name)
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	p.client = client
-	quotas, err := quotaclient.New(config)
-	if err != nil {
-		return err
-	}
-	// An informer on a missing or forbidden resource would wait in silence.
-	if _, err := apicall.List(ctx, apicall.Caller{}, quotas.In(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
-		return quotaclient.Explain(err)
-	}
-	synced, err := p.follow(ctx, handle, quotas)
-	if err != nil {
-		return err
-	}
-	status := newStatusWriter(p.books, client, quotas)
-	if p.silentAfter > 0 {
-		go nodelease.Monitor(ctx, client, p.silentAfter, p.books)
-	}
+// Scheduler is what a Cache needs from the scheduler that it runs in.
+type Scheduler struct {
+	// PluginName is quoted in each quota's status.
+	PluginName string
+	Client     kubernetes.Interface
+	Quotas     *quotaclient.Client
+	// Informers are the scheduler's own, and the scheduler starts them.
+	Informers coreinformers.Interface
+	// Activate puts pods back into the scheduling queue.
+	Activate func(klog.Logger, map[string]*corev1.Pod)
+	// AwaitLeadership returns once this replica leads, or the scheduler stops.
+	AwaitLeadership func()
+}
 
+// Start keeps the cache current and requeues waiting pods until ctx ends. On the
+// leader it also writes status and serves metrics. The channel that it returns is
+// closed once the cache has every pod, node and quota.
+func (b *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}, error) {
+	// An informer on a missing or forbidden resource would wait in silence.
+	if _, err := apicall.List(ctx, apicall.Caller{}, scheduler.Quotas.In(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
+		return nil, quotaclient.Explain(err)
+	}
+	handlers, err := b.follow(ctx, scheduler.Informers, scheduler.Quotas)
+	if err != nil {
+		return nil, err
+	}
+	synced := make(chan struct{})
 	go func() {
-		if !cache.WaitForCacheSync(ctx.Done(), synced...) {
+		if !cache.WaitForCacheSync(ctx.Done(), handlers...) {
 			return
 		}
-		close(p.synced)
-		go requeuer{books: p.books, activator: handle, changed: status.enqueue}.run(ctx)
-		select {
-		case <-ctx.Done():
-		case <-leading:
-		case <-p.scheduling:
-		}
-		registerMetrics(ctx, p.books)
+		close(synced)
+		status := newStatusWriter(b, scheduler.Client, scheduler.Quotas, scheduler.PluginName)
+		go requeuer{books: b, activate: scheduler.Activate, changed: status.enqueue}.run(ctx)
+		scheduler.AwaitLeadership()
+		registerMetrics(ctx, b)
 		status.run(ctx)
 	}()
-	return nil
+	return synced, nil
 }
 
 // follow returns how to tell that the handlers, and not just the informers, have seen everything.
-func (p *plugin) follow(ctx context.Context, handle fwk.Handle, client *quotaclient.Client) ([]cache.InformerSynced, error) {
+func (b *Cache) follow(ctx context.Context, core coreinformers.Interface, client *quotaclient.Client) ([]cache.InformerSynced, error) {
 	all := client.In(metav1.NamespaceAll)
 	quotas := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -69,13 +66,12 @@ func (p *plugin) follow(ctx context.Context, handle fwk.Handle, client *quotacli
 		},
 		WatchFuncWithContext: all.Watch,
 	}, &v1alpha1.SchedulingQuota{}, 0, nil)
-	core := handle.SharedInformerFactory().Core().V1()
 
 	var synced []cache.InformerSynced
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
-		core.Pods().Informer():  handlerFor(p.books.setPod, p.books.removePod),
-		core.Nodes().Informer(): handlerFor(p.books.setNode, p.books.removeNode),
-		quotas:                  handlerFor(p.books.setQuota, p.books.removeQuota),
+		core.Pods().Informer():  handlerFor(b.setPod, b.RemovePod),
+		core.Nodes().Informer(): handlerFor(b.setNode, b.removeNode),
+		quotas:                  handlerFor(b.setQuota, b.removeQuota),
 	} {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {

@@ -1,4 +1,4 @@
-package terminatingquota
+package quota
 
 import (
 	"fmt"
@@ -16,7 +16,6 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"k8s.io/utils/ptr"
 
-	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -33,7 +32,7 @@ type model struct {
 	pods   map[string]*modelPod
 	quotas map[string]modelQuota
 
-	books                  *books
+	books                  *Cache
 	onPod, onNode, onQuota cache.ResourceEventHandler
 	bindings, refusals     int
 }
@@ -44,7 +43,7 @@ type modelPod struct {
 	cpu                  int64
 	bounded              bool
 	deadline             time.Time
-	reserved             *quota.Request
+	reserved             *Request
 }
 
 type modelQuota struct {
@@ -125,8 +124,8 @@ func (m *model) name(prefix string, n int) string { return fmt.Sprint(prefix, m.
 
 // restart starts new books, and lists the cluster into them in any order.
 func (m *model) restart() {
-	m.books, m.silent = newBooks(m.clock), map[string]bool{}
-	m.onPod = handlerFor(m.books.setPod, m.books.removePod)
+	m.books, m.silent = NewCache(m.clock), map[string]bool{}
+	m.onPod = handlerFor(m.books.setPod, m.books.RemovePod)
 	m.onNode = handlerFor(m.books.setNode, m.books.removeNode)
 	m.onQuota = handlerFor(m.books.setQuota, m.books.removeQuota)
 	var events []func()
@@ -225,13 +224,13 @@ func (m *model) changePod() {
 
 func (m *model) unreserve(p *modelPod) {
 	if p.reserved != nil {
-		m.books.forget(p.reserved)
+		m.books.Forget(p.reserved)
 	}
 }
 
 // schedule lets the cluster change between PreFilter and Reserve.
 func (m *model) schedule(p *modelPod) {
-	seen, refusals := m.books.check(p.object())
+	seen, refusals := m.books.Check(p.object())
 	if len(refusals) == 0 != m.fits(p) {
 		m.Fatalf("PreFilter says %v of %+v", refusals, p)
 	}
@@ -241,11 +240,11 @@ func (m *model) schedule(p *modelPod) {
 	}
 	[]func(){m.changeNode, m.changeQuota, func() {}}[m.r.IntN(3)]()
 	node, fits := m.name("node", 3), m.fits(p)
-	if refusals = m.books.reserve(&seen.request, node); len(refusals) == 0 != fits {
+	if refusals = m.books.Reserve(seen.Request, node); len(refusals) == 0 != fits {
 		m.Fatalf("Reserve says %v of %+v", refusals, p)
 	}
 	if fits {
-		p.assumedOn, p.reserved = node, &seen.request
+		p.assumedOn, p.reserved = node, seen.Request
 		m.bindings++
 	}
 }
@@ -281,7 +280,7 @@ func (m *model) wakeAll() {
 		}
 	}
 	for _, p := range m.pods {
-		if m.books.isWaiting(p.object()) && m.fits(p) {
+		if m.books.IsWaiting(p.object()) && m.fits(p) {
 			m.Fatalf("%+v fits, and nothing will wake it", p)
 		}
 	}

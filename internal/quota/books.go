@@ -1,4 +1,4 @@
-package terminatingquota
+package quota
 
 import (
 	"sync"
@@ -7,42 +7,41 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
-	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // books are all that the plugin knows, under one lock.
-type books struct {
+type Cache struct {
 	clock clock.Clock
 	// attention tells the requeuer that there may be work for it.
 	attention chan struct{}
 
 	mu      sync.Mutex
-	ledger  *quota.Ledger
+	ledger  *Ledger
 	waiting waitingRoom
 	// nominees are the pods that are charged while their victims go.
-	nominees map[types.UID]*quota.Request
+	nominees map[types.UID]*Request
 }
 
-func newBooks(clock clock.Clock) *books {
-	return &books{
+func NewCache(clock clock.Clock) *Cache {
+	return &Cache{
 		clock:     clock,
 		attention: make(chan struct{}, 1),
-		ledger:    quota.New(clock.Now()),
+		ledger:    New(clock.Now()),
 		waiting:   newWaitingRoom(),
-		nominees:  map[types.UID]*quota.Request{},
+		nominees:  map[types.UID]*Request{},
 	}
 }
 
 // lock also brings the ledger up to the present.
-func (b *books) lock() {
+func (b *Cache) lock() {
 	b.mu.Lock()
 	b.ledger.Advance(b.clock.Now())
 }
 
 // unlock also calls the requeuer if anything has changed.
-func (b *books) unlock() {
+func (b *Cache) unlock() {
 	changed := b.ledger.HasChanges() || len(b.waiting.changed) > 0
 	b.mu.Unlock()
 	if changed {
@@ -53,15 +52,23 @@ func (b *books) unlock() {
 	}
 }
 
-func (b *books) check(pod *corev1.Pod) (*cycle, []quota.Refusal) {
+// Snapshot is what Check saw in the same moment as the sums. A pod that got its
+// room from a node's death can therefore be kept off that node.
+type Snapshot struct {
+	Request      *Request
+	HasQuota     bool
+	Down, Silent NodeSet
+}
+
+func (b *Cache) Check(pod *corev1.Pod) (Snapshot, []Refusal) {
 	b.lock()
 	defer b.unlock()
 	b.endNomination(pod)
-	seen := &cycle{request: quota.Request{Pod: pod}, hasQuota: b.ledger.HasQuota(pod.Namespace), down: b.ledger.Down(), silent: b.ledger.Silent()}
-	return seen, b.admit(&seen.request)
+	seen := Snapshot{Request: &Request{Pod: pod}, HasQuota: b.ledger.HasQuota(pod.Namespace), Down: b.ledger.Down(), Silent: b.ledger.Silent()}
+	return seen, b.admit(seen.Request)
 }
 
-func (b *books) reserve(request *quota.Request, node string) []quota.Refusal {
+func (b *Cache) Reserve(request *Request, node string) []Refusal {
 	b.lock()
 	defer b.unlock()
 	refusals := b.admit(request)
@@ -73,7 +80,7 @@ func (b *books) reserve(request *quota.Request, node string) []quota.Refusal {
 
 // admit seats a refused pod in the waiting room under the same lock as the
 // refusal, so that no room can appear unseen in between.
-func (b *books) admit(request *quota.Request) []quota.Refusal {
+func (b *Cache) admit(request *Request) []Refusal {
 	refusals := b.ledger.Check(request)
 	if len(refusals) > 0 {
 		b.waiting.seat(*request, refusals, b.clock.Now())
@@ -83,39 +90,39 @@ func (b *books) admit(request *quota.Request) []quota.Refusal {
 	return refusals
 }
 
-func (b *books) hold(request *quota.Request, node string) {
+func (b *Cache) Nominate(request *Request, node string) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.Assume(request, node)
 	b.nominees[request.Pod.UID] = request
 }
 
-func (b *books) endNomination(pod *corev1.Pod) {
+func (b *Cache) endNomination(pod *corev1.Pod) {
 	if request := b.nominees[pod.UID]; request != nil {
 		b.ledger.Forget(request)
 		delete(b.nominees, pod.UID)
 	}
 }
 
-func (b *books) forget(request *quota.Request) {
+func (b *Cache) Forget(request *Request) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.Forget(request)
 }
 
-func (b *books) holds(request *quota.Request) bool {
+func (b *Cache) IsAssumed(request *Request) bool {
 	b.lock()
 	defer b.unlock()
 	return b.ledger.Holds(request)
 }
 
-func (b *books) isWaiting(pod *corev1.Pod) bool {
+func (b *Cache) IsWaiting(pod *corev1.Pod) bool {
 	b.lock()
 	defer b.unlock()
 	return b.waiting.find(pod) != nil
 }
 
-func (b *books) setPod(pod *corev1.Pod) {
+func (b *Cache) setPod(pod *corev1.Pod) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.SetPod(pod)
@@ -127,7 +134,7 @@ func (b *books) setPod(pod *corev1.Pod) {
 	}
 }
 
-func (b *books) removePod(pod *corev1.Pod) {
+func (b *Cache) RemovePod(pod *corev1.Pod) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.RemovePod(pod)
@@ -135,39 +142,39 @@ func (b *books) removePod(pod *corev1.Pod) {
 	b.endNomination(pod)
 }
 
-func (b *books) setNode(node *corev1.Node) {
+func (b *Cache) setNode(node *corev1.Node) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.SetNode(node.Name, verdict.IsDown(node))
 }
 
-func (b *books) removeNode(node *corev1.Node) {
+func (b *Cache) removeNode(node *corev1.Node) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.RemoveNode(node.Name)
 }
 
 // IsUp reports whether a node exists and is not down.
-func (b *books) IsUp(node string) bool {
+func (b *Cache) IsUp(node string) bool {
 	b.lock()
 	defer b.unlock()
 	return b.ledger.IsUp(node)
 }
 
 // SetSilent records whether a node is silent.
-func (b *books) SetSilent(node string, silent bool) {
+func (b *Cache) SetSilent(node string, silent bool) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.SetSilent(node, silent)
 }
 
-func (b *books) setQuota(q *v1alpha1.SchedulingQuota) {
+func (b *Cache) setQuota(q *v1alpha1.SchedulingQuota) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.SetQuota(q)
 }
 
-func (b *books) removeQuota(q *v1alpha1.SchedulingQuota) {
+func (b *Cache) removeQuota(q *v1alpha1.SchedulingQuota) {
 	b.lock()
 	defer b.unlock()
 	b.ledger.RemoveQuota(q)
@@ -175,11 +182,11 @@ func (b *books) removeQuota(q *v1alpha1.SchedulingQuota) {
 
 // statement is one quota's sums, with the number of pods it keeps waiting.
 type statement struct {
-	quota.Balance
+	Balance
 	waiting int32
 }
 
-func (b *books) statements(namespace string) []statement {
+func (b *Cache) statements(namespace string) []statement {
 	b.lock()
 	defer b.unlock()
 	var statements []statement
@@ -189,7 +196,7 @@ func (b *books) statements(namespace string) []statement {
 	return statements
 }
 
-func (b *books) namespaces() []string {
+func (b *Cache) namespaces() []string {
 	b.lock()
 	defer b.unlock()
 	return b.ledger.Namespaces()

@@ -1,4 +1,4 @@
-package terminatingquota
+package quota
 
 import (
 	"context"
@@ -29,7 +29,7 @@ func describe(name, help string, labels ...string) *metrics.Desc {
 }
 
 // registerMetrics is for the leader, as a standby knows of no waiting pods.
-func registerMetrics(ctx context.Context, books *books) {
+func registerMetrics(ctx context.Context, books *Cache) {
 	if err := errors.Join(legacyregistry.CustomRegister(&collector{books: books}), legacyregistry.Register(quotaWait)); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not register the quota's metrics")
 	}
@@ -38,7 +38,7 @@ func registerMetrics(ctx context.Context, books *books) {
 // collector reads the books when it is scraped, which costs scheduling nothing.
 type collector struct {
 	metrics.BaseStableCollector
-	books *books
+	books *Cache
 }
 
 func (c *collector) DescribeWithStability(descriptions chan<- *metrics.Desc) {
@@ -61,7 +61,7 @@ func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
 	}
 }
 
-func (b *books) countSilent() (n int) {
+func (b *Cache) countSilent() (n int) {
 	b.lock()
 	defer b.unlock()
 	for node := range b.ledger.Silent() {

@@ -1,4 +1,4 @@
-package terminatingquota
+package quota
 
 import (
 	"cmp"
@@ -23,7 +23,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
@@ -41,20 +40,22 @@ const (
 
 // statusWriter keeps the status of every SchedulingQuota current.
 type statusWriter struct {
-	books   *books
-	quotas  *quotaclient.Client
-	caller  apicall.Caller
-	natives cache.SharedIndexInformer
-	queue   workqueue.TypedRateLimitingInterface[string]
+	books      *Cache
+	pluginName string
+	quotas     *quotaclient.Client
+	caller     apicall.Caller
+	natives    cache.SharedIndexInformer
+	queue      workqueue.TypedRateLimitingInterface[string]
 }
 
-func newStatusWriter(books *books, client kubernetes.Interface, quotas *quotaclient.Client) *statusWriter {
+func newStatusWriter(books *Cache, client kubernetes.Interface, quotas *quotaclient.Client, pluginName string) *statusWriter {
 	return &statusWriter{
-		books:   books,
-		quotas:  quotas,
-		caller:  apicall.Caller{Limiter: flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst)},
-		natives: coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
-		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](statusDelay, time.Minute)),
+		books:      books,
+		pluginName: pluginName,
+		quotas:     quotas,
+		caller:     apicall.Caller{Limiter: flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst)},
+		natives:    coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
+		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](statusDelay, time.Minute)),
 	}
 }
 
@@ -95,7 +96,7 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 	natives, err := corelisters.NewResourceQuotaLister(w.natives.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
 	errs := []error{err}
 	for _, s := range w.books.statements(namespace) {
-		status := statusOf(s, headroom(s.Balance, natives, w.natives.HasSynced()), w.books.clock.Now())
+		status := w.statusOf(s, headroom(s.Balance, natives, w.natives.HasSynced()), w.books.clock.Now())
 		if equality.Semantic.DeepEqual(status, s.Quota.Status) {
 			continue
 		}
@@ -107,7 +108,7 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 	return errors.Join(errs...)
 }
 
-func statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
+func (w *statusWriter) statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
 	status := v1alpha1.SchedulingQuotaStatus{
 		Used:               s.Used,
 		Discounted:         s.Discounted,
@@ -119,7 +120,7 @@ func statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.Sc
 	}
 	observed := metav1.Condition{
 		Type: v1alpha1.ConditionObserved, Status: metav1.ConditionTrue, Reason: "Counted",
-		Message: "Pods that are scheduled with " + Name + " wait for room in this quota",
+		Message: "Pods that are scheduled with " + w.pluginName + " wait for room in this quota",
 	}
 	for _, condition := range []metav1.Condition{observed, headroom} {
 		condition.ObservedGeneration, condition.LastTransitionTime = s.Quota.Generation, metav1.NewTime(now)
@@ -128,7 +129,7 @@ func statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.Sc
 	return status
 }
 
-func headroom(balance quota.Balance, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
+func headroom(balance Balance, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
 	slices.SortFunc(natives, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
 	var reasons []string
