@@ -36,9 +36,9 @@ func (l *Ledger) Check(request *Request) []Refusal {
 		return nil
 	}
 	var refusals []Refusal
-	for _, a := range ns.accounts {
-		if message := a.refuses(request); message != "" {
-			refusals = append(refusals, Refusal{Quota: a.quota.Name, Message: message})
+	for _, s := range ns.quotas {
+		if message := s.refuses(request); message != "" {
+			refusals = append(refusals, Refusal{Quota: s.quota.Name, Message: message})
 		}
 	}
 	return refusals
@@ -50,9 +50,9 @@ func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
 	if ns == nil {
 		return requests
 	}
-	taken := make([]corev1.ResourceList, len(ns.accounts))
-	for i, a := range ns.accounts {
-		taken[i] = a.used.DeepCopy()
+	taken := make([]corev1.ResourceList, len(ns.quotas))
+	for i, s := range ns.quotas {
+		taken[i] = s.used.DeepCopy()
 	}
 	var admitted []*Request
 	for _, request := range requests {
@@ -60,9 +60,9 @@ func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
 			continue
 		}
 		admitted = append(admitted, request)
-		for i, a := range ns.accounts {
-			if usage.InScope(request.Pod, a.scopes) {
-				a.add(taken[i], request.resources(), debit)
+		for i, s := range ns.quotas {
+			if usage.InScope(request.Pod, s.scopes) {
+				s.add(taken[i], request.resources(), plus)
 			}
 		}
 	}
@@ -70,34 +70,34 @@ func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
 }
 
 func (ns *namespace) admits(request *Request, taken []corev1.ResourceList) bool {
-	for i, a := range ns.accounts {
-		if usage.InScope(request.Pod, a.scopes) && (len(verdict.Exceeded(request.resources(), taken[i], a.quota.Spec.Hard)) > 0 || a.omissions(request) != nil) {
+	for i, s := range ns.quotas {
+		if usage.InScope(request.Pod, s.scopes) && (len(verdict.Exceeded(request.resources(), taken[i], s.quota.Spec.Hard)) > 0 || s.omissions(request) != nil) {
 			return false
 		}
 	}
 	return true
 }
 
-func (a *account) refuses(request *Request) string {
-	if !usage.InScope(request.Pod, a.scopes) {
+func (s *quotaSums) refuses(request *Request) string {
+	if !usage.InScope(request.Pod, s.scopes) {
 		return ""
 	}
-	if err := a.omissions(request); err != nil {
-		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", a.quota.Name, err)
+	if err := s.omissions(request); err != nil {
+		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", s.quota.Name, err)
 	}
 	var shortfalls []string
-	for _, name := range verdict.Exceeded(request.resources(), a.used, a.quota.Spec.Hard) {
+	for _, name := range verdict.Exceeded(request.resources(), s.used, s.quota.Spec.Hard) {
 		shortfalls = append(shortfalls, fmt.Sprintf("%s requested %s, used %s, discounted %s, limit %s", name,
-			format(request.resources(), name), format(a.used, name), format(a.discounted, name), format(a.quota.Spec.Hard, name)))
+			format(request.resources(), name), format(s.used, name), format(s.discounted, name), format(s.quota.Spec.Hard, name)))
 	}
 	if len(shortfalls) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("SchedulingQuota %s is full: %s", a.quota.Name, strings.Join(shortfalls, "; "))
+	return fmt.Sprintf("SchedulingQuota %s is full: %s", s.quota.Name, strings.Join(shortfalls, "; "))
 }
 
-func (a *account) omissions(request *Request) error {
-	return usage.Omissions(request.Pod, a.limited)
+func (s *quotaSums) omissions(request *Request) error {
+	return usage.Omissions(request.Pod, s.limited)
 }
 
 func format(list corev1.ResourceList, name corev1.ResourceName) string {

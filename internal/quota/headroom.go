@@ -15,12 +15,12 @@ import (
 // NoHeadroom says, for each limit of a native quota that would refuse a
 // replacement pod before the scheduler saw it, why it would: it is used up, or it
 // covers the SchedulingQuota's pods and could not take the largest of them once
-// the SchedulingQuota is full. The balance may be empty.
-func (b Balance) NoHeadroom(native *corev1.ResourceQuota) []string {
+// the SchedulingQuota is full. The totals may be empty.
+func (t Totals) NoHeadroom(native *corev1.ResourceQuota) []string {
 	limits, largest := corev1.ResourceList{}, corev1.ResourceList{}
-	if scopes := usage.Scopes(native.Spec.Scopes, native.Spec.ScopeSelector); b.Quota != nil && (len(scopes) == 0 || equality.Semantic.DeepEqual(scopes, Scopes(b.Quota))) {
-		for name, limit := range b.Quota.Spec.Hard {
-			limits[canonical(name)], largest[canonical(name)] = limit, b.Largest[name]
+	if scopes := usage.Scopes(native.Spec.Scopes, native.Spec.ScopeSelector); t.Quota != nil && (len(scopes) == 0 || equality.Semantic.DeepEqual(scopes, Scopes(t.Quota))) {
+		for name, limit := range t.Quota.Spec.Hard {
+			limits[canonical(name)], largest[canonical(name)] = limit, t.Largest[name]
 		}
 	}
 	var reasons []string

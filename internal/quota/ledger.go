@@ -31,8 +31,8 @@ type Ledger struct {
 }
 
 type namespace struct {
-	pods     map[types.UID]*entry
-	accounts []*account // by name
+	pods   map[types.UID]*entry
+	quotas []*quotaSums // by name
 }
 
 // entry is a pod that is bound or assumed, and not finished.
@@ -76,15 +76,15 @@ func (l *Ledger) Assume(request *Request, node string) {
 	}
 }
 
-// Holds reports whether a pod is still charged on the strength of that very request.
-func (l *Ledger) Holds(request *Request) bool {
+// IsAssumed reports whether a pod is still charged on the strength of that very request.
+func (l *Ledger) IsAssumed(request *Request) bool {
 	e := l.find(request.Pod)
 	return e != nil && e.assumed == request
 }
 
 // Forget undoes Assume, unless the pod has since been bound or assumed again.
 func (l *Ledger) Forget(request *Request) {
-	if l.Holds(request) {
+	if l.IsAssumed(request) {
 		l.RemovePod(request.Pod)
 	}
 }
@@ -92,7 +92,7 @@ func (l *Ledger) Forget(request *Request) {
 // HasQuota reports whether a namespace has any quota.
 func (l *Ledger) HasQuota(namespace string) bool {
 	ns := l.namespaces[namespace]
-	return ns != nil && len(ns.accounts) > 0
+	return ns != nil && len(ns.quotas) > 0
 }
 
 func (l *Ledger) isBound(pod *corev1.Pod) bool {
@@ -106,12 +106,12 @@ func (l *Ledger) RemovePod(pod *corev1.Pod) {
 	if e == nil {
 		return
 	}
-	l.post(e, credit)
+	l.update(e, minus)
 	delete(l.namespaces[pod.Namespace].pods, pod.UID)
 	if l.terminating[e.node].Delete(e).Len() == 0 {
 		delete(l.terminating, e.node)
 	}
-	l.tidy(pod.Namespace)
+	l.deleteIfEmpty(pod.Namespace)
 }
 
 // Changed returns, and forgets, the namespaces whose quotas or sums may have changed.
@@ -134,12 +134,12 @@ func (l *Ledger) add(e *entry) {
 		e.reason = l.reasonFor(e)
 		l.noteDeadline(e)
 	}
-	l.post(e, debit)
+	l.update(e, plus)
 }
 
-func (l *Ledger) post(e *entry, side side) {
-	for _, a := range l.namespaces[e.Pod.Namespace].accounts {
-		a.post(e, side)
+func (l *Ledger) update(e *entry, sign sign) {
+	for _, s := range l.namespaces[e.Pod.Namespace].quotas {
+		s.update(e, sign)
 		l.changed.Insert(e.Pod.Namespace)
 	}
 }
@@ -158,8 +158,8 @@ func (l *Ledger) namespace(name string) *namespace {
 	return l.namespaces[name]
 }
 
-func (l *Ledger) tidy(name string) {
-	if ns := l.namespaces[name]; len(ns.pods) == 0 && len(ns.accounts) == 0 {
+func (l *Ledger) deleteIfEmpty(name string) {
+	if ns := l.namespaces[name]; len(ns.pods) == 0 && len(ns.quotas) == 0 {
 		delete(l.namespaces, name)
 	}
 }

@@ -29,16 +29,16 @@ func describe(name, help string, labels ...string) *metrics.Desc {
 }
 
 // registerMetrics is for the leader, as a standby knows of no waiting pods.
-func registerMetrics(ctx context.Context, books *Cache) {
-	if err := errors.Join(legacyregistry.CustomRegister(&collector{books: books}), legacyregistry.Register(quotaWait)); err != nil {
+func registerMetrics(ctx context.Context, cache *Cache) {
+	if err := errors.Join(legacyregistry.CustomRegister(&collector{cache: cache}), legacyregistry.Register(quotaWait)); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not register the quota's metrics")
 	}
 }
 
-// collector reads the books when it is scraped, which costs scheduling nothing.
+// collector reads the cache when it is scraped, which costs scheduling nothing.
 type collector struct {
 	metrics.BaseStableCollector
-	books *Cache
+	cache *Cache
 }
 
 func (c *collector) DescribeWithStability(descriptions chan<- *metrics.Desc) {
@@ -48,9 +48,9 @@ func (c *collector) DescribeWithStability(descriptions chan<- *metrics.Desc) {
 }
 
 func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
-	samples <- metrics.NewLazyConstMetric(silentNodes, metrics.GaugeValue, float64(c.books.countSilent()))
-	for _, namespace := range c.books.namespaces() {
-		for _, s := range c.books.statements(namespace) {
+	samples <- metrics.NewLazyConstMetric(silentNodes, metrics.GaugeValue, float64(c.cache.countSilent()))
+	for _, namespace := range c.cache.namespaces() {
+		for _, s := range c.cache.reports(namespace) {
 			samples <- metrics.NewLazyConstMetric(quotaWaiting, metrics.GaugeValue, float64(s.waiting), namespace, s.Quota.Name)
 			for description, amounts := range map[*metrics.Desc]corev1.ResourceList{quotaLimit: s.Quota.Spec.Hard, quotaUsed: s.Used, quotaDiscounted: s.Discounted} {
 				for name, amount := range amounts {
@@ -61,11 +61,11 @@ func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
 	}
 }
 
-func (b *Cache) countSilent() (n int) {
-	b.lock()
-	defer b.unlock()
-	for node := range b.ledger.Silent() {
-		if b.ledger.IsUp(node) {
+func (c *Cache) countSilent() (n int) {
+	c.lock()
+	defer c.unlock()
+	for node := range c.ledger.Silent() {
+		if c.ledger.IsUp(node) {
 			n++
 		}
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // model is a cluster in plain numbers. It recounts from nothing, with none of
-// the ledger's code, and feeds the books through the plugin's own handlers.
+// the ledger's code, and feeds the cache through the plugin's own handlers.
 type model struct {
 	*testing.T
 	r      *rand.Rand
@@ -32,7 +32,7 @@ type model struct {
 	pods   map[string]*modelPod
 	quotas map[string]modelQuota
 
-	books                  *Cache
+	cache                  *Cache
 	onPod, onNode, onQuota cache.ResourceEventHandler
 	bindings, refusals     int
 }
@@ -122,12 +122,12 @@ func (m *model) fits(p *modelPod) bool {
 
 func (m *model) name(prefix string, n int) string { return fmt.Sprint(prefix, m.r.IntN(n)) }
 
-// restart starts new books, and lists the cluster into them in any order.
+// restart starts new cache, and lists the cluster into them in any order.
 func (m *model) restart() {
-	m.books, m.silent = NewCache(m.clock), map[string]bool{}
-	m.onPod = handlerFor(m.books.setPod, m.books.RemovePod)
-	m.onNode = handlerFor(m.books.setNode, m.books.removeNode)
-	m.onQuota = handlerFor(m.books.setQuota, m.books.removeQuota)
+	m.cache, m.silent = NewCache(m.clock), map[string]bool{}
+	m.onPod = handlerFor(m.cache.setPod, m.cache.RemovePod)
+	m.onNode = handlerFor(m.cache.setNode, m.cache.removeNode)
+	m.onQuota = handlerFor(m.cache.setQuota, m.cache.removeQuota)
 	var events []func()
 	for _, key := range slices.Sorted(maps.Keys(m.pods)) {
 		m.pods[key].assumedOn = ""
@@ -159,7 +159,7 @@ func (m *model) changeNode() {
 		m.deliverDelete(m.onNode, nodeObject(name, false))
 	case 1:
 		m.silent[name] = !m.silent[name]
-		m.books.ledger.SetSilent(name, m.silent[name])
+		m.cache.ledger.SetSilent(name, m.silent[name])
 	default:
 		m.nodes[name] = m.r.IntN(3) == 0
 		m.onNode.OnAdd(nodeObject(name, m.nodes[name]), false)
@@ -224,13 +224,13 @@ func (m *model) changePod() {
 
 func (m *model) unreserve(p *modelPod) {
 	if p.reserved != nil {
-		m.books.Forget(p.reserved)
+		m.cache.Forget(p.reserved)
 	}
 }
 
 // schedule lets the cluster change between PreFilter and Reserve.
 func (m *model) schedule(p *modelPod) {
-	seen, refusals := m.books.Check(p.object())
+	seen, refusals := m.cache.Check(p.object())
 	if len(refusals) == 0 != m.fits(p) {
 		m.Fatalf("PreFilter says %v of %+v", refusals, p)
 	}
@@ -240,7 +240,7 @@ func (m *model) schedule(p *modelPod) {
 	}
 	[]func(){m.changeNode, m.changeQuota, func() {}}[m.r.IntN(3)]()
 	node, fits := m.name("node", 3), m.fits(p)
-	if refusals = m.books.Reserve(seen.Request, node); len(refusals) == 0 != fits {
+	if refusals = m.cache.Reserve(seen.Request, node); len(refusals) == 0 != fits {
 		m.Fatalf("Reserve says %v of %+v", refusals, p)
 	}
 	if fits {
@@ -250,10 +250,10 @@ func (m *model) schedule(p *modelPod) {
 }
 
 func (m *model) compare() {
-	accounts := 0
-	for _, namespace := range m.books.namespaces() {
-		for _, s := range m.books.statements(namespace) {
-			accounts++
+	quotas := 0
+	for _, namespace := range m.cache.namespaces() {
+		for _, s := range m.cache.reports(namespace) {
+			quotas++
 			cpu, discountedCPU := s.Used[corev1.ResourceRequestsCPU], s.Discounted[corev1.ResourceRequestsCPU]
 			got := sums{cpu.MilliValue(), s.Used.Pods().Value(), discountedCPU.MilliValue(), int64(len(s.DiscountedPods))}
 			if want := m.recount(m.quotas[namespace+s.Quota.Name]); got != want {
@@ -261,15 +261,15 @@ func (m *model) compare() {
 			}
 		}
 	}
-	if accounts != len(m.quotas) {
-		m.Fatalf("%d accounts for %d quotas", accounts, len(m.quotas))
+	if quotas != len(m.quotas) {
+		m.Fatalf("%d quotas for %d quotas", quotas, len(m.quotas))
 	}
 }
 
 // wakeAll runs the requeuer until it is idle. After that no waiting pod may fit.
 func (m *model) wakeAll() {
 	for {
-		namespaces, fitting, _ := m.books.review()
+		namespaces, fitting, _ := m.cache.review()
 		if len(namespaces) == 0 {
 			break
 		}
@@ -280,13 +280,13 @@ func (m *model) wakeAll() {
 		}
 	}
 	for _, p := range m.pods {
-		if m.books.IsWaiting(p.object()) && m.fits(p) {
+		if m.cache.IsWaiting(p.object()) && m.fits(p) {
 			m.Fatalf("%+v fits, and nothing will wake it", p)
 		}
 	}
 }
 
-func TestTheBooksEqualARecountAndNoBindingExceedsAQuota(t *testing.T) {
+func TestTheCacheEqualsARecountAndNoBindingExceedsAQuota(t *testing.T) {
 	const histories, steps = 300, 200
 	var bindings, refusals int
 	for seed := range uint64(histories) {

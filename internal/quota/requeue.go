@@ -16,27 +16,27 @@ const (
 	relaxedPace = 200 * time.Millisecond
 	// requeueIdle is the longest sleep. Deadlines that turn up meanwhile cut it short.
 	requeueIdle = time.Hour
-	// wakePatience is how long room is set aside for a pod that was woken. Another
+	// wakeTimeout is how long room is set aside for a pod that was woken. Another
 	// plugin may refuse it before this one sees it again.
-	wakePatience = time.Second
+	wakeTimeout = time.Second
 )
 
 // requeuer wakes waiting pods when there is room for them.
 type requeuer struct {
-	books    *Cache
+	cache    *Cache
 	activate func(klog.Logger, map[string]*corev1.Pod)
 	// changed is told of each namespace whose sums may have changed.
 	changed func(namespace string)
 }
 
 func (r requeuer) run(ctx context.Context) {
-	clock := r.books.clock
+	clock := r.cache.clock
 	for ctx.Err() == nil {
 		idle := clock.NewTimer(r.step(klog.FromContext(ctx)))
 		select {
 		case <-ctx.Done():
 		case <-idle.C():
-		case <-r.books.attention:
+		case <-r.cache.dirty:
 		}
 		idle.Stop()
 	}
@@ -44,7 +44,7 @@ func (r requeuer) run(ctx context.Context) {
 
 // step returns how long it is until time alone may make room.
 func (r requeuer) step(logger klog.Logger) time.Duration {
-	namespaces, fitting, deadline := r.books.review()
+	namespaces, fitting, deadline := r.cache.review()
 	for _, namespace := range namespaces {
 		r.changed(namespace)
 	}
@@ -55,17 +55,17 @@ func (r requeuer) step(logger klog.Logger) time.Duration {
 	if len(wake) > 0 {
 		r.activate(logger, wake)
 	}
-	r.books.clock.Sleep(r.books.pace())
+	r.cache.clock.Sleep(r.cache.pace())
 	if deadline.IsZero() {
 		return requeueIdle
 	}
-	return deadline.Sub(r.books.clock.Now())
+	return deadline.Sub(r.cache.clock.Now())
 }
 
-func (b *Cache) pace() time.Duration {
-	b.lock()
-	defer b.unlock()
-	if len(b.waiting.byNamespace) == 0 {
+func (c *Cache) pace() time.Duration {
+	c.lock()
+	defer c.unlock()
+	if len(c.waiting.byNamespace) == 0 {
 		return relaxedPace
 	}
 	return requeuePace
@@ -74,41 +74,41 @@ func (b *Cache) pace() time.Duration {
 // review returns the namespaces that have changed, and only as many of their
 // waiting pods as fit together. Whatever becomes of those is another change, so
 // the rest get their turn.
-func (b *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.Time) {
-	b.lock()
-	defer b.unlock()
-	now := b.clock.Now()
-	b.dismissUnreturned(now)
-	namespaces = sets.List(b.waiting.changed.Insert(b.ledger.Changed()...))
-	clear(b.waiting.changed)
+func (c *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.Time) {
+	c.lock()
+	defer c.unlock()
+	now := c.clock.Now()
+	c.expireWakeups(now)
+	namespaces = sets.List(c.waiting.changed.Insert(c.ledger.Changed()...))
+	clear(c.waiting.changed)
 	for _, namespace := range namespaces {
-		requests := b.waiting.inOrder(namespace)
+		requests := c.waiting.inOrder(namespace)
 		if len(requests) == 0 {
 			continue
 		}
-		for _, request := range b.ledger.Admissible(namespace, requests) {
-			if w := b.waiting.find(request.Pod); w.woken.IsZero() {
+		for _, request := range c.ledger.Admissible(namespace, requests) {
+			if w := c.waiting.find(request.Pod); w.woken.IsZero() {
 				w.woken = now
-				b.waiting.wakings = append(b.waiting.wakings, waking{w, now})
+				c.waiting.wakeups = append(c.waiting.wakeups, wakeup{w, now})
 				fitting = append(fitting, request.Pod)
 			}
 		}
 	}
-	next = b.ledger.NextDeadline()
-	if len(b.waiting.wakings) > 0 {
-		if due := b.waiting.wakings[0].at.Add(wakePatience); next.IsZero() || due.Before(next) {
+	next = c.ledger.NextDeadline()
+	if len(c.waiting.wakeups) > 0 {
+		if due := c.waiting.wakeups[0].at.Add(wakeTimeout); next.IsZero() || due.Before(next) {
 			next = due
 		}
 	}
 	return namespaces, fitting, next
 }
 
-func (b *Cache) dismissUnreturned(now time.Time) {
-	for len(b.waiting.wakings) > 0 && now.Sub(b.waiting.wakings[0].at) >= wakePatience {
-		first := b.waiting.wakings[0]
-		b.waiting.wakings = b.waiting.wakings[1:]
-		if first.woken.Equal(first.at) && b.waiting.find(first.Pod) == first.waiter {
-			b.waiting.dismiss(first.Pod)
+func (c *Cache) expireWakeups(now time.Time) {
+	for len(c.waiting.wakeups) > 0 && now.Sub(c.waiting.wakeups[0].at) >= wakeTimeout {
+		first := c.waiting.wakeups[0]
+		c.waiting.wakeups = c.waiting.wakeups[1:]
+		if first.woken.Equal(first.at) && c.waiting.find(first.Pod) == first.waitingPod {
+			c.waiting.delete(first.Pod)
 			quotaWait.Observe(first.at.Sub(first.since).Seconds())
 		}
 	}

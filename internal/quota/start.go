@@ -33,12 +33,12 @@ type Scheduler struct {
 // Start keeps the cache current and requeues waiting pods until ctx ends. On the
 // leader it also writes status and serves metrics. The channel that it returns is
 // closed once the cache has every pod, node and quota.
-func (b *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}, error) {
+func (c *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}, error) {
 	// An informer on a missing or forbidden resource would wait in silence.
 	if _, err := apicall.List(ctx, apicall.Caller{}, scheduler.Quotas.In(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, quotaclient.Explain(err)
 	}
-	handlers, err := b.follow(ctx, scheduler.Informers, scheduler.Quotas)
+	handlers, err := c.follow(ctx, scheduler.Informers, scheduler.Quotas)
 	if err != nil {
 		return nil, err
 	}
@@ -48,17 +48,17 @@ func (b *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}
 			return
 		}
 		close(synced)
-		status := newStatusWriter(b, scheduler.Client, scheduler.Quotas, scheduler.PluginName)
-		go requeuer{books: b, activate: scheduler.Activate, changed: status.enqueue}.run(ctx)
+		status := newStatusWriter(c, scheduler.Client, scheduler.Quotas, scheduler.PluginName)
+		go requeuer{cache: c, activate: scheduler.Activate, changed: status.enqueue}.run(ctx)
 		scheduler.AwaitLeadership()
-		registerMetrics(ctx, b)
+		registerMetrics(ctx, c)
 		status.run(ctx)
 	}()
 	return synced, nil
 }
 
 // follow returns how to tell that the handlers, and not just the informers, have seen everything.
-func (b *Cache) follow(ctx context.Context, core coreinformers.Interface, client *quotaclient.Client) ([]cache.InformerSynced, error) {
+func (c *Cache) follow(ctx context.Context, core coreinformers.Interface, client *quotaclient.Client) ([]cache.InformerSynced, error) {
 	all := client.In(metav1.NamespaceAll)
 	quotas := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -69,9 +69,9 @@ func (b *Cache) follow(ctx context.Context, core coreinformers.Interface, client
 
 	var synced []cache.InformerSynced
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
-		core.Pods().Informer():  handlerFor(b.setPod, b.RemovePod),
-		core.Nodes().Informer(): handlerFor(b.setNode, b.removeNode),
-		quotas:                  handlerFor(b.setQuota, b.removeQuota),
+		core.Pods().Informer():  handlerFor(c.setPod, c.RemovePod),
+		core.Nodes().Informer(): handlerFor(c.setNode, c.removeNode),
+		quotas:                  handlerFor(c.setQuota, c.removeQuota),
 	} {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {

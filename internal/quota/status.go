@@ -40,7 +40,7 @@ const (
 
 // statusWriter keeps the status of every SchedulingQuota current.
 type statusWriter struct {
-	books      *Cache
+	cache      *Cache
 	pluginName string
 	quotas     *quotaclient.Client
 	caller     apicall.Caller
@@ -48,9 +48,9 @@ type statusWriter struct {
 	queue      workqueue.TypedRateLimitingInterface[string]
 }
 
-func newStatusWriter(books *Cache, client kubernetes.Interface, quotas *quotaclient.Client, pluginName string) *statusWriter {
+func newStatusWriter(c *Cache, client kubernetes.Interface, quotas *quotaclient.Client, pluginName string) *statusWriter {
 	return &statusWriter{
-		books:      books,
+		cache:      c,
 		pluginName: pluginName,
 		quotas:     quotas,
 		caller:     apicall.Caller{Limiter: flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst)},
@@ -71,7 +71,7 @@ func (w *statusWriter) run(ctx context.Context) {
 	go w.natives.RunWithContext(ctx)
 	go func() {
 		if cache.WaitForCacheSync(ctx.Done(), w.natives.HasSynced) {
-			for _, namespace := range w.books.namespaces() {
+			for _, namespace := range w.cache.namespaces() {
 				w.enqueue(namespace)
 			}
 		}
@@ -95,8 +95,8 @@ func (w *statusWriter) run(ctx context.Context) {
 func (w *statusWriter) write(ctx context.Context, namespace string) error {
 	natives, err := corelisters.NewResourceQuotaLister(w.natives.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
 	errs := []error{err}
-	for _, s := range w.books.statements(namespace) {
-		status := w.statusOf(s, headroom(s.Balance, natives, w.natives.HasSynced()), w.books.clock.Now())
+	for _, s := range w.cache.reports(namespace) {
+		status := w.statusOf(s, headroom(s.Totals, natives, w.natives.HasSynced()), w.cache.clock.Now())
 		if equality.Semantic.DeepEqual(status, s.Quota.Status) {
 			continue
 		}
@@ -108,7 +108,7 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 	return errors.Join(errs...)
 }
 
-func (w *statusWriter) statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
+func (w *statusWriter) statusOf(s quotaReport, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
 	status := v1alpha1.SchedulingQuotaStatus{
 		Used:               s.Used,
 		Discounted:         s.Discounted,
@@ -129,12 +129,12 @@ func (w *statusWriter) statusOf(s statement, headroom metav1.Condition, now time
 	return status
 }
 
-func headroom(balance Balance, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
+func headroom(totals Totals, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
 	slices.SortFunc(natives, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
 	var reasons []string
 	for _, native := range natives {
-		reasons = append(reasons, balance.NoHeadroom(native)...)
+		reasons = append(reasons, totals.NoHeadroom(native)...)
 	}
 	switch {
 	case !known:

@@ -11,21 +11,21 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// waitingRoom holds the pods that a quota has refused.
-type waitingRoom struct {
-	byNamespace map[string]map[types.UID]*waiter
+// waitingPods holds the pods that a quota has refused.
+type waitingPods struct {
+	byNamespace map[string]map[types.UID]*waitingPod
 	// changed are the namespaces whose waiters have changed.
 	changed sets.Set[string]
-	// wakings are the recent ones, oldest first.
-	wakings []waking
+	// wakeups are the recent ones, oldest first.
+	wakeups []wakeup
 }
 
-type waking struct {
-	*waiter
+type wakeup struct {
+	*waitingPod
 	at time.Time
 }
 
-type waiter struct {
+type waitingPod struct {
 	Request
 	refusals []Refusal
 	since    time.Time
@@ -33,52 +33,52 @@ type waiter struct {
 	woken time.Time
 }
 
-func newWaitingRoom() waitingRoom {
-	return waitingRoom{byNamespace: map[string]map[types.UID]*waiter{}, changed: sets.New[string]()}
+func newWaitingPods() waitingPods {
+	return waitingPods{byNamespace: map[string]map[types.UID]*waitingPod{}, changed: sets.New[string]()}
 }
 
-func (r *waitingRoom) find(pod *corev1.Pod) *waiter {
-	return r.byNamespace[pod.Namespace][pod.UID]
+func (p *waitingPods) find(pod *corev1.Pod) *waitingPod {
+	return p.byNamespace[pod.Namespace][pod.UID]
 }
 
-func (r *waitingRoom) seat(request Request, refusals []Refusal, now time.Time) {
+func (p *waitingPods) add(request Request, refusals []Refusal, now time.Time) {
 	pod := request.Pod
-	w := r.find(pod)
+	w := p.find(pod)
 	if w == nil {
-		if r.byNamespace[pod.Namespace] == nil {
-			r.byNamespace[pod.Namespace] = map[types.UID]*waiter{}
+		if p.byNamespace[pod.Namespace] == nil {
+			p.byNamespace[pod.Namespace] = map[types.UID]*waitingPod{}
 		}
-		w = &waiter{since: now}
-		r.byNamespace[pod.Namespace][pod.UID] = w
+		w = &waitingPod{since: now}
+		p.byNamespace[pod.Namespace][pod.UID] = w
 	}
 	w.Request, w.refusals, w.woken = request, refusals, time.Time{}
-	r.changed.Insert(pod.Namespace)
+	p.changed.Insert(pod.Namespace)
 }
 
 // update takes up a waiting pod's new spec, with which it may fit.
-func (r *waitingRoom) update(pod *corev1.Pod) {
-	if w := r.find(pod); w != nil && w.Pod.Generation != pod.Generation {
+func (p *waitingPods) update(pod *corev1.Pod) {
+	if w := p.find(pod); w != nil && w.Pod.Generation != pod.Generation {
 		w.Request = Request{Pod: pod}
-		r.changed.Insert(pod.Namespace)
+		p.changed.Insert(pod.Namespace)
 	}
 }
 
-// dismiss returns nil if the pod was not waiting.
-func (r *waitingRoom) dismiss(pod *corev1.Pod) *waiter {
-	w := r.find(pod)
+// delete returns nil if the pod was not waiting.
+func (p *waitingPods) delete(pod *corev1.Pod) *waitingPod {
+	w := p.find(pod)
 	if w != nil {
-		delete(r.byNamespace[pod.Namespace], pod.UID)
-		if len(r.byNamespace[pod.Namespace]) == 0 {
-			delete(r.byNamespace, pod.Namespace)
+		delete(p.byNamespace[pod.Namespace], pod.UID)
+		if len(p.byNamespace[pod.Namespace]) == 0 {
+			delete(p.byNamespace, pod.Namespace)
 		}
-		r.changed.Insert(pod.Namespace)
+		p.changed.Insert(pod.Namespace)
 	}
 	return w
 }
 
-func (r *waitingRoom) count(namespace, name string) int32 {
+func (p *waitingPods) count(namespace, name string) int32 {
 	var n int32
-	for _, w := range r.byNamespace[namespace] {
+	for _, w := range p.byNamespace[namespace] {
 		if slices.ContainsFunc(w.refusals, func(refusal Refusal) bool { return refusal.Quota == name }) {
 			n++
 		}
@@ -87,9 +87,9 @@ func (r *waitingRoom) count(namespace, name string) int32 {
 }
 
 // inOrder returns a namespace's requests by priority, then by age.
-func (r *waitingRoom) inOrder(namespace string) []*Request {
-	requests := make([]*Request, 0, len(r.byNamespace[namespace]))
-	for _, w := range r.byNamespace[namespace] {
+func (p *waitingPods) inOrder(namespace string) []*Request {
+	requests := make([]*Request, 0, len(p.byNamespace[namespace]))
+	for _, w := range p.byNamespace[namespace] {
 		requests = append(requests, &w.Request)
 	}
 	slices.SortFunc(requests, func(a, b *Request) int {

@@ -37,7 +37,7 @@ type quotaStatus struct {
 	WaitingPodCount int          `json:"waitingPodCount"`
 	WaitingPods     []waitingPod `json:"waitingPods"`
 
-	balance quota.Balance
+	totals quota.Totals
 }
 
 type waitingPod struct {
@@ -107,11 +107,11 @@ func withoutHeadroom(natives []corev1.ResourceQuota, quotas []quotaStatus) []nat
 		var reasons []string
 		for _, q := range quotas {
 			if q.Namespace == native.Namespace {
-				reasons = append(reasons, q.balance.NoHeadroom(native)...)
+				reasons = append(reasons, q.totals.NoHeadroom(native)...)
 			}
 		}
 		if len(reasons) == 0 {
-			reasons = quota.Balance{}.NoHeadroom(native)
+			reasons = quota.Totals{}.NoHeadroom(native)
 		}
 		if slices.Sort(reasons); len(reasons) > 0 {
 			tight = append(tight, nativeQuota{Namespace: native.Namespace, Name: native.Name, Reasons: slices.Compact(reasons)})

@@ -25,31 +25,31 @@ func recount(ctx context.Context, c *cluster, quotas []*v1alpha1.SchedulingQuota
 		c.warn("the sums of namespace %s are those that the scheduler last wrote: %v", namespace, err)
 		var described []quotaStatus
 		for _, q := range quotas {
-			reported := describeQuota(quota.Balance{Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods}, nil)
+			reported := describeQuota(quota.Totals{Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods}, nil)
 			reported.WaitingPodCount = int(q.Status.WaitingPodCount)
 			described = append(described, reported)
 		}
 		return described
 	}
 
-	books := quota.New(now)
+	ledger := quota.New(now)
 	reported := map[string]v1alpha1.DiscountReason{}
 	for _, q := range quotas {
-		books.SetQuota(q)
+		ledger.SetQuota(q)
 		for _, pod := range q.Status.DiscountedPods {
 			reported[pod.Node] = pod.Reason
 		}
 	}
 	for _, pod := range pods {
 		if name := pod.Spec.NodeName; pod.DeletionTimestamp != nil && name != "" {
-			enterNode(books, name, c.readNode(ctx, name, nodes), reported[name])
+			setNode(ledger, name, c.readNode(ctx, name, nodes), reported[name])
 		}
-		books.SetPod(pod)
+		ledger.SetPod(pod)
 	}
-	waiting := waitingPods(books, pods)
+	waiting := waitingPods(ledger, pods)
 	var described []quotaStatus
-	for _, balance := range books.Balances(namespace) {
-		described = append(described, describeQuota(balance, waiting[balance.Quota.Name]))
+	for _, totals := range ledger.Totals(namespace) {
+		described = append(described, describeQuota(totals, waiting[totals.Quota.Name]))
 	}
 	return described
 }
@@ -70,42 +70,42 @@ func (c *cluster) readNode(ctx context.Context, name string, known map[string]no
 	return reading
 }
 
-// enterNode takes the scheduler's word for silence, which only it can tell, and for a node that cannot be read.
-func enterNode(books *quota.Ledger, name string, reading nodeReading, reported v1alpha1.DiscountReason) {
-	books.SetSilent(name, reported == v1alpha1.ReasonNodeSilent)
+// setNode takes the scheduler's word for silence, which only it can tell, and for a node that cannot be read.
+func setNode(ledger *quota.Ledger, name string, reading nodeReading, reported v1alpha1.DiscountReason) {
+	ledger.SetSilent(name, reported == v1alpha1.ReasonNodeSilent)
 	if reading.node != nil {
-		books.SetNode(name, verdict.IsDown(reading.node))
+		ledger.SetNode(name, verdict.IsDown(reading.node))
 	} else if reading.err != nil && reported != v1alpha1.ReasonNodeGone {
-		books.SetNode(name, reported == v1alpha1.ReasonNodeDown)
+		ledger.SetNode(name, reported == v1alpha1.ReasonNodeDown)
 	}
 }
 
 // waitingPods returns, by quota, the unbound pods that do not fit.
-func waitingPods(books *quota.Ledger, pods []*corev1.Pod) map[string][]waitingPod {
+func waitingPods(ledger *quota.Ledger, pods []*corev1.Pod) map[string][]waitingPod {
 	waiting := map[string][]waitingPod{}
 	for _, pod := range pods {
 		schedulable := pod.Spec.NodeName == "" && len(pod.Spec.SchedulingGates) == 0 && pod.DeletionTimestamp == nil && !verdict.IsFinished(pod)
 		if !schedulable || !verdict.MayUseOurScheduler(pod) {
 			continue
 		}
-		for _, refusal := range books.Check(&quota.Request{Pod: pod}) {
+		for _, refusal := range ledger.Check(&quota.Request{Pod: pod}) {
 			waiting[refusal.Quota] = append(waiting[refusal.Quota], waitingPod{Name: pod.Name, Created: pod.CreationTimestamp.UTC(), Message: refusal.Message})
 		}
 	}
 	return waiting
 }
 
-func describeQuota(b quota.Balance, waiting []waitingPod) quotaStatus {
-	q := b.Quota
+func describeQuota(totals quota.Totals, waiting []waitingPod) quotaStatus {
+	q := totals.Quota
 	observed := meta.FindStatusCondition(q.Status.Conditions, v1alpha1.ConditionObserved)
 	slices.SortFunc(waiting, func(a, b waitingPod) int { return cmp.Compare(a.Name, b.Name) })
 	return quotaStatus{
 		Namespace: q.Namespace, Name: q.Name, Discount: q.Spec.Discount,
 		Observed: observed != nil && observed.ObservedGeneration == q.Generation,
-		Limit:    q.Spec.Hard, Used: b.Used, Discounted: b.Discounted,
-		DiscountedPods:  append([]v1alpha1.DiscountedPod{}, b.DiscountedPods...),
+		Limit:    q.Spec.Hard, Used: totals.Used, Discounted: totals.Discounted,
+		DiscountedPods:  append([]v1alpha1.DiscountedPod{}, totals.DiscountedPods...),
 		WaitingPods:     append([]waitingPod{}, waiting...),
 		WaitingPodCount: len(waiting),
-		balance:         b,
+		totals:          totals,
 	}
 }

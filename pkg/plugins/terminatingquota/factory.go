@@ -65,10 +65,10 @@ func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, le
 	}
 	core := handle.SharedInformerFactory().Core().V1()
 	p := &plugin{
-		lifetime: ctx, silentAfter: silentAfter, books: quota.NewCache(clock.RealClock{}), client: client,
+		lifetime: ctx, silentAfter: silentAfter, cache: quota.NewCache(clock.RealClock{}), client: client,
 		nodes: core.Nodes().Lister(), pods: core.Pods().Lister(), nominator: handle, scheduling: make(chan struct{}),
 	}
-	p.synced, err = p.books.Start(ctx, quota.Scheduler{
+	p.synced, err = p.cache.Start(ctx, quota.Scheduler{
 		PluginName: Name, Client: client, Quotas: quotas, Informers: core, Activate: handle.Activate,
 		AwaitLeadership: func() {
 			select {
@@ -82,7 +82,7 @@ func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, le
 		return nil, err
 	}
 	if silentAfter > 0 {
-		go nodelease.Monitor(ctx, client, silentAfter, p.books)
+		go nodelease.Monitor(ctx, client, silentAfter, p.cache)
 	}
 	return p, nil
 }

@@ -32,7 +32,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 	return nil
 }
 
-// refusesNode asks the informer's store, which is ahead of the snapshot, the books and the queueing hints.
+// refusesNode asks the informer's store, which is ahead of the snapshot, the cache and the queueing hints.
 func (p *plugin) refusesNode(ctx context.Context, pod *corev1.Pod, name string) bool {
 	node, err := p.nodes.Get(name)
 	if err != nil {
@@ -70,7 +70,7 @@ func (p *plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment
 }
 
 // EventsToRegister serves the pods that Filter refused. Those that wait for quota
-// are woken by the books, which a queueing hint could outrun.
+// are woken by the cache, which a queueing hint could outrun.
 func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{
 		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeCondition}, QueueingHintFn: p.afterNodeChange},
@@ -83,7 +83,7 @@ func (p *plugin) afterNodeChange(_ klog.Logger, pod *corev1.Pod, oldObj, newObj 
 	if err != nil {
 		return fwk.Queue, err
 	}
-	if p.books.IsWaiting(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
+	if p.cache.IsWaiting(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
 		return fwk.QueueSkip, nil
 	}
 	return fwk.Queue, nil

@@ -20,12 +20,12 @@ type plugin struct {
 	// lifetime bounds the work that outlasts a cycle.
 	lifetime    context.Context
 	silentAfter time.Duration
-	books       *quota.Cache
+	cache       *quota.Cache
 	client      kubernetes.Interface
 	nodes       corelisters.NodeLister
 	pods        corelisters.PodLister
 	nominator   fwk.PodNominator
-	// synced is closed once the books hold every pod, node and quota.
+	// synced is closed once the cache hold every pod, node and quota.
 	synced <-chan struct{}
 	// scheduling is closed by the first cycle, which only a leader runs.
 	scheduling   chan struct{}
@@ -59,8 +59,8 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	case <-ctx.Done():
 		return nil, fwk.AsStatus(ctx.Err())
 	}
-	p.holdForNominee(nodes)
-	seen, refusals := p.books.Check(pod)
+	p.chargeNominee(nodes)
+	seen, refusals := p.cache.Check(pod)
 	state.Write(stateKey, &cycle{seen})
 	if len(refusals) > 0 {
 		return nil, p.keepWaiting(pod, refusals)
@@ -86,9 +86,9 @@ func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Sta
 	return status
 }
 
-// dropIfGone follows an entry in the books for a pod whose deletion may have been delivered before it.
+// dropIfGone follows an entry in the cache for a pod whose deletion may have been delivered before it.
 func (p *plugin) dropIfGone(pod *corev1.Pod) {
 	if current, err := p.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || current.UID != pod.UID {
-		p.books.RemovePod(pod)
+		p.cache.RemovePod(pod)
 	}
 }

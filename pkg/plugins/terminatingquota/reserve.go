@@ -27,7 +27,7 @@ func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 		// An error, so that the pod is tried again without waiting for an event.
 		return fwk.AsStatus(fmt.Errorf("node %s has just gone down", node))
 	}
-	if refusals := p.books.Reserve(seen.Request, node); len(refusals) > 0 {
+	if refusals := p.cache.Reserve(seen.Request, node); len(refusals) > 0 {
 		return p.keepWaiting(pod, refusals)
 	}
 	return nil
@@ -42,28 +42,28 @@ func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Po
 	}
 	go func() {
 		_ = wait.PollUntilContextCancel(p.lifetime, time.Second, true, func(ctx context.Context) (bool, error) {
-			return p.settle(ctx, seen.Request), nil
+			return p.forgetIfUnbound(ctx, seen.Request), nil
 		})
 	}()
 }
 
-// settle reports whether it is known what became of a binding.
-func (p *plugin) settle(ctx context.Context, request *quota.Request) bool {
-	if !p.books.IsAssumed(request) {
+// forgetIfUnbound reports whether it is known what became of a binding.
+func (p *plugin) forgetIfUnbound(ctx context.Context, request *quota.Request) bool {
+	if !p.cache.IsAssumed(request) {
 		return true
 	}
 	pod := request.Pod
 	current, err := apicall.Get(ctx, apicall.Caller{}, p.client.CoreV1().Pods(pod.Namespace).Get, pod.Name)
 	if err == nil && (current == nil || current.UID != pod.UID || current.Spec.NodeName == "" || verdict.IsFinished(current)) {
-		p.books.Forget(request)
+		p.cache.Forget(request)
 	}
 	return err == nil
 }
 
-// holdForNominee charges the pod of the last cycle if it has preempted others and
+// chargeNominee charges the pod of the last cycle if it has preempted others and
 // waits for them to go. Otherwise every pod of a burst would preempt for room
 // that only one of them can have.
-func (p *plugin) holdForNominee(nodes []fwk.NodeInfo) {
+func (p *plugin) chargeNominee(nodes []fwk.NodeInfo) {
 	last := p.unplaced
 	if p.unplaced = nil; last == nil {
 		return
@@ -71,7 +71,7 @@ func (p *plugin) holdForNominee(nodes []fwk.NodeInfo) {
 	for _, node := range nodes {
 		for _, nominee := range p.nominator.NominatedPodsForNode(node.Node().Name) {
 			if nominee.GetPod().UID == last.Pod.UID {
-				p.books.Nominate(last, node.Node().Name)
+				p.cache.Nominate(last, node.Node().Name)
 				p.dropIfGone(last.Pod)
 				return
 			}

@@ -34,19 +34,19 @@ func TestUnreserveKeepsTheChargeUntilThePodIsKnownToBeUnbound(t *testing.T) {
 				client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 					return time.Now().Before(reachable), nil, errors.New("connection refused")
 				})
-				p := &plugin{lifetime: t.Context(), books: quota.NewCache(clock.RealClock{}), client: client}
-				seen, _ := p.books.Check(pending)
-				p.books.Reserve(seen.Request, "node")
+				p := &plugin{lifetime: t.Context(), cache: quota.NewCache(clock.RealClock{}), client: client}
+				seen, _ := p.cache.Check(pending)
+				p.cache.Reserve(seen.Request, "node")
 				state := framework.NewCycleState()
 				state.Write(stateKey, &cycle{seen})
 
 				p.Unreserve(t.Context(), state, pending, "node")
 
 				// The bubble's time passes at once.
-				if time.Sleep(50 * time.Second); !p.books.IsAssumed(seen.Request) {
+				if time.Sleep(50 * time.Second); !p.cache.IsAssumed(seen.Request) {
 					t.Fatal("a failed lookup was read as not bound")
 				}
-				if time.Sleep(time.Minute); p.books.IsAssumed(seen.Request) != tc.charged {
+				if time.Sleep(time.Minute); p.cache.IsAssumed(seen.Request) != tc.charged {
 					t.Errorf("charged: %t, want %t", !tc.charged, tc.charged)
 				}
 			})

@@ -72,9 +72,9 @@ func (l *Ledger) NextDeadline() time.Time { return l.nextDeadline }
 func (l *Ledger) reviewNode(name string) {
 	for e := range l.terminating[name] {
 		if reason := l.reasonFor(e); reason != e.reason {
-			l.post(e, credit)
+			l.update(e, minus)
 			e.reason = reason
-			l.post(e, debit)
+			l.update(e, plus)
 		}
 		l.noteDeadline(e)
 	}

@@ -13,8 +13,8 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// account holds the sums of one quota.
-type account struct {
+// quotaSums holds the sums of one quota.
+type quotaSums struct {
 	quota   *v1alpha1.SchedulingQuota
 	limited []corev1.ResourceName // sorted
 	scopes  []corev1.ScopedResourceSelectorRequirement
@@ -31,25 +31,25 @@ type size struct {
 	milli    int64
 }
 
-type side bool
+type sign bool
 
 const (
-	debit  side = true
-	credit side = false
+	plus  sign = true
+	minus sign = false
 )
 
 // SetQuota adds a quota or takes up its new version.
 func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 	ns := l.namespace(q.Namespace)
 	l.changed.Insert(q.Namespace)
-	i, found := ns.findAccount(q.Name)
+	i, found := ns.findQuota(q.Name)
 	if !found {
-		ns.accounts = slices.Insert(ns.accounts, i, nil)
-	} else if old := ns.accounts[i]; old.quota.UID == q.UID && old.quota.Generation == q.Generation {
+		ns.quotas = slices.Insert(ns.quotas, i, nil)
+	} else if old := ns.quotas[i]; old.quota.UID == q.UID && old.quota.Generation == q.Generation {
 		old.quota = q // Only its status or metadata has changed.
 		return
 	}
-	ns.accounts[i] = &account{
+	ns.quotas[i] = &quotaSums{
 		quota:          q,
 		limited:        slices.Sorted(slices.Values(quotav1.ResourceNames(q.Spec.Hard))),
 		scopes:         Scopes(q),
@@ -59,56 +59,56 @@ func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 		sizes:          map[size]int{},
 	}
 	for _, e := range ns.pods {
-		ns.accounts[i].post(e, debit)
+		ns.quotas[i].update(e, plus)
 	}
 }
 
 // RemoveQuota drops a quota.
 func (l *Ledger) RemoveQuota(q *v1alpha1.SchedulingQuota) {
 	ns := l.namespace(q.Namespace)
-	if i, found := ns.findAccount(q.Name); found {
-		ns.accounts = slices.Delete(ns.accounts, i, i+1)
+	if i, found := ns.findQuota(q.Name); found {
+		ns.quotas = slices.Delete(ns.quotas, i, i+1)
 		l.changed.Insert(q.Namespace)
 	}
-	l.tidy(q.Namespace)
+	l.deleteIfEmpty(q.Namespace)
 }
 
-func (ns *namespace) findAccount(name string) (int, bool) {
-	return slices.BinarySearchFunc(ns.accounts, name, func(a *account, name string) int { return cmp.Compare(a.quota.Name, name) })
+func (ns *namespace) findQuota(name string) (int, bool) {
+	return slices.BinarySearchFunc(ns.quotas, name, func(s *quotaSums, name string) int { return cmp.Compare(s.quota.Name, name) })
 }
 
-func (a *account) post(e *entry, side side) {
-	if !usage.InScope(e.Pod, a.scopes) {
+func (s *quotaSums) update(e *entry, sign sign) {
+	if !usage.InScope(e.Pod, s.scopes) {
 		return
 	}
-	sums := a.used
-	if verdict.Discounts(a.quota.Spec.Discount, e.reason) {
-		sums = a.discounted
-		if side == debit {
-			a.discountedPods.Insert(e)
+	sums := s.used
+	if verdict.Discounts(s.quota.Spec.Discount, e.reason) {
+		sums = s.discounted
+		if sign == plus {
+			s.discountedPods.Insert(e)
 		} else {
-			a.discountedPods.Delete(e)
+			s.discountedPods.Delete(e)
 		}
 	}
-	a.add(sums, e.resources(), side)
-	for _, name := range a.limited {
+	s.add(sums, e.resources(), sign)
+	for _, name := range s.limited {
 		amount := e.resources()[name]
-		if key := (size{name, amount.MilliValue()}); side == debit {
-			a.sizes[key]++
-		} else if a.sizes[key]--; a.sizes[key] == 0 {
-			delete(a.sizes, key)
+		if key := (size{name, amount.MilliValue()}); sign == plus {
+			s.sizes[key]++
+		} else if s.sizes[key]--; s.sizes[key] == 0 {
+			delete(s.sizes, key)
 		}
 	}
 }
 
-func (a *account) add(sums, resources corev1.ResourceList, side side) {
-	for _, name := range a.limited {
+func (s *quotaSums) add(sums, resources corev1.ResourceList, sign sign) {
+	for _, name := range s.limited {
 		amount, uses := resources[name]
 		if !uses {
 			continue
 		}
 		sum := sums[name].DeepCopy()
-		if side == debit {
+		if sign == plus {
 			sum.Add(amount)
 		} else {
 			sum.Sub(amount)
