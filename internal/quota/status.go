@@ -43,7 +43,7 @@ type statusWriter struct {
 	cache      *Cache
 	pluginName string
 	quotas     *quotaclient.Client
-	caller     apicall.Caller
+	limiter    flowcontrol.RateLimiter
 	natives    cache.SharedIndexInformer
 	queue      workqueue.TypedRateLimitingInterface[string]
 }
@@ -53,7 +53,7 @@ func newStatusWriter(c *Cache, client kubernetes.Interface, quotas *quotaclient.
 		cache:      c,
 		pluginName: pluginName,
 		quotas:     quotas,
-		caller:     apicall.Caller{Limiter: flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst)},
+		limiter:    flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst),
 		natives:    coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
 		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](statusDelay, time.Minute)),
 	}
@@ -100,7 +100,12 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 		if equality.Semantic.DeepEqual(status, s.Quota.Status) {
 			continue
 		}
-		err := w.caller.Write(ctx, func(ctx context.Context) error { return w.quotas.SetStatus(ctx, s.Quota, status) })
+		err := apicall.Caller{}.Write(ctx, func(ctx context.Context) error {
+			if err := w.limiter.Wait(ctx); err != nil {
+				return err
+			}
+			return w.quotas.SetStatus(ctx, s.Quota, status)
+		})
 		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The event for that is on its way.
 			errs = append(errs, err)
 		}
