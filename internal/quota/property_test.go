@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -20,7 +21,8 @@ import (
 )
 
 // model is a cluster in plain numbers. It recounts from nothing, with none of
-// the ledger's code, and feeds the cache through the plugin's own handlers.
+// the ledger's code, and feeds the cache through the scheduler's own handlers. It
+// also knows by itself which pods are waiting, and which of them are to be woken.
 type model struct {
 	*testing.T
 	r      *rand.Rand
@@ -34,7 +36,10 @@ type model struct {
 
 	cache                  *Cache
 	onPod, onNode, onQuota cache.ResourceEventHandler
-	bindings, refusals     int
+	// nextReview is when the requeuer's timer fires.
+	nextReview time.Time
+
+	bindings, refusals, wakeups int
 }
 
 type modelPod struct {
@@ -44,7 +49,17 @@ type modelPod struct {
 	bounded              bool
 	deadline             time.Time
 	reserved             *Request
+	priority             int32
+	created              time.Time
+	// refusedBy names the quotas that refused the pod, for as long as it is waiting.
+	refusedBy []string
+	// wokenAt is when the waiting pod was woken, unless it has been checked since.
+	wokenAt time.Time
 }
+
+func (p *modelPod) isWaiting() bool { return len(p.refusedBy) > 0 }
+
+func (p *modelPod) setRefusedBy(quotas []string) { p.refusedBy, p.wokenAt = quotas, time.Time{} }
 
 type modelQuota struct {
 	namespace, name string
@@ -56,8 +71,8 @@ type modelQuota struct {
 
 func (p *modelPod) object() *corev1.Pod {
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.name, UID: types.UID(p.uid), Generation: p.cpu},
-		Spec: corev1.PodSpec{NodeName: p.node, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.name, UID: types.UID(p.uid), Generation: p.cpu, CreationTimestamp: metav1.NewTime(p.created)},
+		Spec: corev1.PodSpec{NodeName: p.node, Priority: ptr.To(p.priority), Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(p.cpu, resource.DecimalSI)},
 		}}}},
 	}
@@ -111,14 +126,23 @@ func (m *model) recount(q modelQuota) (s sums) {
 	return s
 }
 
-func (m *model) fits(p *modelPod) bool {
+// refusing names the quotas that a pod does not fit, if the pods ahead of it are charged too.
+func (m *model) refusing(p *modelPod, ahead ...*modelPod) (names []string) {
 	for _, q := range m.quotas {
-		if s := m.recount(q); q.covers(p) && (s.cpu+p.cpu > q.cpu || s.pods+1 > q.pods) {
-			return false
+		s := m.recount(q)
+		for _, other := range ahead {
+			if q.covers(other) {
+				s.cpu, s.pods = s.cpu+other.cpu, s.pods+1
+			}
+		}
+		if q.covers(p) && (s.cpu+p.cpu > q.cpu || s.pods+1 > q.pods) {
+			names = append(names, q.name)
 		}
 	}
-	return true
+	return names
 }
+
+func (m *model) fits(p *modelPod) bool { return len(m.refusing(p)) == 0 }
 
 func (m *model) name(prefix string, n int) string { return fmt.Sprint(prefix, m.r.IntN(n)) }
 
@@ -128,9 +152,11 @@ func (m *model) restart() {
 	m.onPod = handlerFor(m.cache.setPod, m.cache.RemovePod)
 	m.onNode = handlerFor(m.cache.setNode, m.cache.removeNode)
 	m.onQuota = handlerFor(m.cache.setQuota, m.cache.removeQuota)
+	m.nextReview = m.clock.Now()
 	var events []func()
 	for _, key := range slices.Sorted(maps.Keys(m.pods)) {
 		m.pods[key].assumedOn = ""
+		m.pods[key].setRefusedBy(nil)
 		events = append(events, func() { m.onPod.OnAdd(m.pods[key].object(), true) })
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.nodes)) {
@@ -184,6 +210,7 @@ func (m *model) changeQuota() {
 func (m *model) changePod() {
 	m.serial++
 	fresh := &modelPod{namespace: m.name("ns", 2), name: m.name("pod", 6), uid: fmt.Sprint(m.serial), cpu: 250 * (1 + m.r.Int64N(6))}
+	fresh.priority, fresh.created = m.r.Int32N(2), m.clock.Now()
 	key := fresh.namespace + fresh.name
 	p := m.pods[key]
 	if p == nil {
@@ -208,6 +235,12 @@ func (m *model) changePod() {
 	case p.assumedOn != "": // An update that does not yet show the binding.
 	case p.node == "" && step == 2: // Another scheduler.
 		p.node = m.name("node", 3)
+		p.setRefusedBy(nil)
+	case p.node == "" && step == 3:
+		p.cpu = fresh.cpu
+	case p.node == "" && (step == 4 && p.isWaiting() || !p.deadline.IsZero()): // A finalizer keeps the deleted pod.
+		p.deadline = m.clock.Now()
+		p.setRefusedBy(nil)
 	case p.node == "":
 		m.schedule(p)
 	case step < 5:
@@ -231,6 +264,7 @@ func (m *model) unreserve(p *modelPod) {
 // schedule lets the cluster change between PreFilter and Reserve.
 func (m *model) schedule(p *modelPod) {
 	seen, refusals := m.cache.Check(p.object())
+	p.setRefusedBy(m.refusing(p))
 	if len(refusals) == 0 != m.fits(p) {
 		m.Fatalf("PreFilter says %v of %+v", refusals, p)
 	}
@@ -240,6 +274,7 @@ func (m *model) schedule(p *modelPod) {
 	}
 	[]func(){m.changeNode, m.changeQuota, func() {}}[m.r.IntN(3)]()
 	node, fits := m.name("node", 3), m.fits(p)
+	p.setRefusedBy(m.refusing(p))
 	if refusals = m.cache.Reserve(seen.Request, node); len(refusals) == 0 != fits {
 		m.Fatalf("Reserve says %v of %+v", refusals, p)
 	}
@@ -259,28 +294,103 @@ func (m *model) compare() {
 			if want := m.recount(m.quotas[namespace+s.Quota.Name]); got != want {
 				m.Fatalf("quota %s/%s has %+v, and a recount %+v", namespace, s.Quota.Name, got, want)
 			}
+			if want := m.countWaiting(namespace, s.Quota.Name); s.waiting != want {
+				m.Fatalf("quota %s/%s keeps %d pods waiting, want %d", namespace, s.Quota.Name, s.waiting, want)
+			}
 		}
 	}
 	if quotas != len(m.quotas) {
-		m.Fatalf("%d quotas for %d quotas", quotas, len(m.quotas))
+		m.Fatalf("the cache has %d quotas, want %d", quotas, len(m.quotas))
+	}
+	for _, p := range m.pods {
+		if got := m.cache.IsWaiting(p.object()); got != p.isWaiting() {
+			m.Fatalf("IsWaiting says %t of %+v", got, p)
+		}
+	}
+}
+
+func (m *model) countWaiting(namespace, quota string) (n int32) {
+	for _, p := range m.pods {
+		if p.namespace == namespace && slices.Contains(p.refusedBy, quota) {
+			n++
+		}
+	}
+	return n
+}
+
+// toWake returns the waiting pods that fit together and have not been woken yet.
+func (m *model) toWake() (pods []*modelPod) {
+	var ahead []*modelPod
+	for _, p := range slices.SortedFunc(maps.Values(m.pods), func(a, b *modelPod) int {
+		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(b.priority, a.priority), a.created.Compare(b.created), cmp.Compare(a.name, b.name))
+	}) {
+		if p.isWaiting() && len(m.refusing(p, ahead...)) == 0 {
+			if ahead = append(ahead, p); p.wokenAt.IsZero() {
+				pods = append(pods, p)
+			}
+		}
+	}
+	return pods
+}
+
+// review takes one step of the requeuer, and checks whom it wakes and when it will look again.
+func (m *model) review() []*modelPod {
+	now := m.clock.Now()
+	for _, p := range m.pods {
+		if !p.wokenAt.IsZero() && now.Sub(p.wokenAt) >= wakeTimeout {
+			p.setRefusedBy(nil)
+		}
+	}
+	want := m.toWake()
+	_, got, next := m.cache.review()
+	if !slices.EqualFunc(got, want, func(pod *corev1.Pod, p *modelPod) bool { return string(pod.UID) == p.uid }) {
+		m.Fatalf("the %d pods that were woken are not the %d that fit, in order", len(got), len(want))
+	}
+	for _, p := range want {
+		p.wokenAt = now
+		m.wakeups++
+	}
+	if m.nextReview = next; next.IsZero() {
+		m.nextReview = now.Add(requeueIdle)
+	}
+	for _, p := range m.pods {
+		for _, due := range []time.Time{p.deadline, p.wokenAt.Add(wakeTimeout)} {
+			if due.After(now) && due.Before(m.nextReview) {
+				m.Fatalf("the requeuer sleeps until %s, which is too long for %+v", m.nextReview, p)
+			}
+		}
+	}
+	return want
+}
+
+// requeuerIsDue reports whether the requeuer has been signalled, or its timer has fired.
+func (m *model) requeuerIsDue() bool {
+	select {
+	case <-m.cache.dirty:
+		return true
+	default:
+		return !m.clock.Now().Before(m.nextReview)
 	}
 }
 
 // wakeAll runs the requeuer until it is idle. After that no waiting pod may fit.
 func (m *model) wakeAll() {
 	for {
-		namespaces, fitting, _ := m.cache.review()
-		if len(namespaces) == 0 {
+		if m.requeuerIsDue() {
+			for _, p := range m.review() {
+				if m.r.IntN(4) > 0 { // Otherwise another plugin refuses the pod first.
+					m.schedule(p)
+				}
+			}
+		} else if slices.ContainsFunc(slices.Collect(maps.Values(m.pods)), func(p *modelPod) bool { return !p.wokenAt.IsZero() }) {
+			m.clock.Step(wakeTimeout / 2)
+		} else {
 			break
 		}
-		for _, pod := range fitting {
-			if p := m.pods[pod.Namespace+pod.Name]; p.assumedOn == "" {
-				m.schedule(p)
-			}
-		}
+		m.compare()
 	}
 	for _, p := range m.pods {
-		if m.cache.IsWaiting(p.object()) && m.fits(p) {
+		if p.isWaiting() && m.fits(p) {
 			m.Fatalf("%+v fits, and nothing will wake it", p)
 		}
 	}
@@ -288,7 +398,7 @@ func (m *model) wakeAll() {
 
 func TestTheCacheEqualsARecountAndNoBindingExceedsAQuota(t *testing.T) {
 	const histories, steps = 300, 200
-	var bindings, refusals int
+	var bindings, refusals, wakeups int
 	for seed := range uint64(histories) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{
@@ -313,10 +423,10 @@ func TestTheCacheEqualsARecountAndNoBindingExceedsAQuota(t *testing.T) {
 				}
 				m.compare()
 			}
-			bindings, refusals = bindings+m.bindings, refusals+m.refusals
+			bindings, refusals, wakeups = bindings+m.bindings, refusals+m.refusals, wakeups+m.wakeups
 		})
 	}
-	if bindings < histories || refusals < histories {
-		t.Errorf("%d bindings and %d refusals are too few to show anything", bindings, refusals)
+	if bindings < histories || refusals < histories || wakeups < histories/2 {
+		t.Errorf("%d bindings, %d refusals and %d wakeups are too few to show anything", bindings, refusals, wakeups)
 	}
 }
