@@ -1,35 +1,50 @@
+// Package quota enforces SchedulingQuotas.
+//
+// A Ledger keeps each quota's sums current as pods, nodes and time change, so
+// checking a pod costs the same however many pods its namespace has. A Cache is
+// the scheduler's ledger: informers feed it, and it wakes the pods that it has
+// refused, writes the quotas' status and serves their metrics.
 package quota
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
-
-	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// cache are all that the plugin knows, under one lock.
+// Cache keeps a ledger and the waiting pods under one lock. It is safe for concurrent use.
 type Cache struct {
 	clock clock.Clock
-	// dirty tells the requeuer that there may be work for it.
+	// dirty tells the requeue loop that a namespace has changed.
 	dirty chan struct{}
 
 	mu      sync.Mutex
 	ledger  *Ledger
-	waiting waitingPods
-	// nominees are the pods that are charged while their victims go.
+	waiting *waitingPods
+	// nominees are the pods that are charged while the pods that they preempted terminate.
 	nominees map[types.UID]*Request
 }
 
+// Snapshot is what Check saw at the same moment as the sums. A pod that got its
+// room from a node's death can therefore be kept off that node.
+type Snapshot struct {
+	Request      *Request
+	HasQuota     bool
+	Down, Silent NodeSet
+}
+
+// NewCache returns an empty cache. Start fills it.
 func NewCache(clock clock.Clock) *Cache {
+	ledger := NewLedger(clock.Now())
 	return &Cache{
 		clock:    clock,
 		dirty:    make(chan struct{}, 1),
-		ledger:   New(clock.Now()),
-		waiting:  newWaitingPods(),
+		ledger:   ledger,
+		waiting:  newWaitingPods(ledger.changed),
 		nominees: map[types.UID]*Request{},
 	}
 }
@@ -37,12 +52,12 @@ func NewCache(clock clock.Clock) *Cache {
 // lock also brings the ledger up to the present.
 func (c *Cache) lock() {
 	c.mu.Lock()
-	c.ledger.Advance(c.clock.Now())
+	c.ledger.advance(c.clock.Now())
 }
 
-// unlock also calls the requeuer if anything has changed.
+// unlock also signals the requeue loop if a namespace has changed.
 func (c *Cache) unlock() {
-	changed := c.ledger.HasChanges() || len(c.waiting.changed) > 0
+	changed := len(c.ledger.changed) > 0
 	c.mu.Unlock()
 	if changed {
 		select {
@@ -52,22 +67,16 @@ func (c *Cache) unlock() {
 	}
 }
 
-// Snapshot is what Check saw in the same moment as the sums. A pod that got its
-// room from a node's death can therefore be kept off that node.
-type Snapshot struct {
-	Request      *Request
-	HasQuota     bool
-	Down, Silent NodeSet
-}
-
+// Check returns the refusals of the quotas that a pod does not fit. A refused pod waits until it is woken.
 func (c *Cache) Check(pod *corev1.Pod) (Snapshot, []Refusal) {
 	c.lock()
 	defer c.unlock()
 	c.endNomination(pod)
-	seen := Snapshot{Request: &Request{Pod: pod}, HasQuota: c.ledger.HasQuota(pod.Namespace), Down: c.ledger.Down(), Silent: c.ledger.Silent()}
+	seen := Snapshot{Request: &Request{Pod: pod}, HasQuota: c.ledger.hasQuota(pod.Namespace), Down: c.ledger.down, Silent: c.ledger.silent}
 	return seen, c.admit(seen.Request)
 }
 
+// Reserve checks a pod again, and charges it if it still fits.
 func (c *Cache) Reserve(request *Request, node string) []Refusal {
 	c.lock()
 	defer c.unlock()
@@ -78,8 +87,8 @@ func (c *Cache) Reserve(request *Request, node string) []Refusal {
 	return refusals
 }
 
-// admit seats a refused pod in the waiting room under the same lock as the
-// refusal, so that no room can appear unseen in between.
+// admit records a refused pod as waiting under the same lock as the refusal, so
+// that no room can appear unseen in between.
 func (c *Cache) admit(request *Request) []Refusal {
 	refusals := c.ledger.Check(request)
 	if len(refusals) > 0 {
@@ -90,6 +99,7 @@ func (c *Cache) admit(request *Request) []Refusal {
 	return refusals
 }
 
+// Nominate charges a pod that has preempted others, until it is checked again, bound or deleted.
 func (c *Cache) Nominate(request *Request, node string) {
 	c.lock()
 	defer c.unlock()
@@ -104,100 +114,41 @@ func (c *Cache) endNomination(pod *corev1.Pod) {
 	}
 }
 
+// Forget undoes Reserve, unless the pod has since been bound or reserved again.
 func (c *Cache) Forget(request *Request) {
 	c.lock()
 	defer c.unlock()
 	c.ledger.Forget(request)
 }
 
+// IsAssumed reports whether Forget would end a charge.
 func (c *Cache) IsAssumed(request *Request) bool {
 	c.lock()
 	defer c.unlock()
-	return c.ledger.IsAssumed(request)
+	return c.ledger.isAssumed(request)
 }
 
+// IsWaiting reports whether a pod is waiting for room in a quota.
 func (c *Cache) IsWaiting(pod *corev1.Pod) bool {
 	c.lock()
 	defer c.unlock()
 	return c.waiting.find(pod) != nil
 }
 
-func (c *Cache) setPod(pod *corev1.Pod) {
+// totals returns the sums of a namespace's quotas, with their counts of waiting pods.
+func (c *Cache) totals(namespace string) []Totals {
 	c.lock()
 	defer c.unlock()
-	c.ledger.SetPod(pod)
-	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
-		c.waiting.delete(pod)
-		c.endNomination(pod)
-	} else {
-		c.waiting.update(pod)
+	all := c.ledger.Totals(namespace)
+	for i := range all {
+		all[i].waiting = c.waiting.count(namespace, all[i].Quota.Name)
 	}
+	return all
 }
 
-func (c *Cache) RemovePod(pod *corev1.Pod) {
-	c.lock()
-	defer c.unlock()
-	c.ledger.RemovePod(pod)
-	c.waiting.delete(pod)
-	c.endNomination(pod)
-}
-
-func (c *Cache) setNode(node *corev1.Node) {
-	c.lock()
-	defer c.unlock()
-	c.ledger.SetNode(node.Name, verdict.IsDown(node))
-}
-
-func (c *Cache) removeNode(node *corev1.Node) {
-	c.lock()
-	defer c.unlock()
-	c.ledger.RemoveNode(node.Name)
-}
-
-// IsUp reports whether a node exists and is not down.
-func (c *Cache) IsUp(node string) bool {
-	c.lock()
-	defer c.unlock()
-	return c.ledger.IsUp(node)
-}
-
-// SetSilent records whether a node is silent.
-func (c *Cache) SetSilent(node string, silent bool) {
-	c.lock()
-	defer c.unlock()
-	c.ledger.SetSilent(node, silent)
-}
-
-func (c *Cache) setQuota(q *v1alpha1.SchedulingQuota) {
-	c.lock()
-	defer c.unlock()
-	c.ledger.SetQuota(q)
-}
-
-func (c *Cache) removeQuota(q *v1alpha1.SchedulingQuota) {
-	c.lock()
-	defer c.unlock()
-	c.ledger.RemoveQuota(q)
-}
-
-// quotaReport is one quota's sums, with the number of pods it keeps waiting.
-type quotaReport struct {
-	Totals
-	waiting int32
-}
-
-func (c *Cache) reports(namespace string) []quotaReport {
-	c.lock()
-	defer c.unlock()
-	var reports []quotaReport
-	for _, totals := range c.ledger.Totals(namespace) {
-		reports = append(reports, quotaReport{Totals: totals, waiting: c.waiting.count(namespace, totals.Quota.Name)})
-	}
-	return reports
-}
-
+// namespaces returns the namespaces that have a quota, sorted.
 func (c *Cache) namespaces() []string {
 	c.lock()
 	defer c.unlock()
-	return c.ledger.Namespaces()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.ledger.namespaces)), func(name string) bool { return !c.ledger.hasQuota(name) })
 }

@@ -10,7 +10,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// Request is a pod and, once a quota has needed to know, what it uses.
+// Request is a pod with the resources that it uses, which are computed when a quota first needs them.
 type Request struct {
 	Pod   *corev1.Pod
 	usage corev1.ResourceList
@@ -29,7 +29,7 @@ type Refusal struct {
 	Message string
 }
 
-// Check returns the refusals of all quotas that a pod does not fit. One that is charged already fits.
+// Check returns the refusals of all quotas that a pod does not fit. A pod that is already charged fits.
 func (l *Ledger) Check(request *Request) []Refusal {
 	ns := l.namespaces[request.Pod.Namespace]
 	if ns == nil || ns.pods[request.Pod.UID] != nil {
@@ -44,10 +44,10 @@ func (l *Ledger) Check(request *Request) []Refusal {
 	return refusals
 }
 
-// Admissible returns those requests of one namespace that fit together, preferring earlier ones.
-func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
+// admissible returns those requests of one namespace that fit together, preferring earlier ones.
+func (l *Ledger) admissible(namespace string, requests []*Request) []*Request {
 	ns := l.namespaces[namespace]
-	if ns == nil {
+	if ns == nil || len(requests) == 0 {
 		return requests
 	}
 	taken := make([]corev1.ResourceList, len(ns.quotas))
@@ -71,7 +71,10 @@ func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
 
 func (ns *namespace) admits(request *Request, taken []corev1.ResourceList) bool {
 	for i, s := range ns.quotas {
-		if usage.InScope(request.Pod, s.scopes) && (len(verdict.Exceeded(request.resources(), taken[i], s.quota.Spec.Hard)) > 0 || s.omissions(request) != nil) {
+		if !usage.InScope(request.Pod, s.scopes) {
+			continue
+		}
+		if len(verdict.Exceeded(request.resources(), taken[i], s.quota.Spec.Hard)) > 0 || usage.Omissions(request.Pod, s.limited) != nil {
 			return false
 		}
 	}
@@ -82,7 +85,7 @@ func (s *quotaSums) refuses(request *Request) string {
 	if !usage.InScope(request.Pod, s.scopes) {
 		return ""
 	}
-	if err := s.omissions(request); err != nil {
+	if err := usage.Omissions(request.Pod, s.limited); err != nil {
 		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", s.quota.Name, err)
 	}
 	var shortfalls []string
@@ -94,10 +97,6 @@ func (s *quotaSums) refuses(request *Request) string {
 		return ""
 	}
 	return fmt.Sprintf("SchedulingQuota %s is full: %s", s.quota.Name, strings.Join(shortfalls, "; "))
-}
-
-func (s *quotaSums) omissions(request *Request) error {
-	return usage.Omissions(request.Pod, s.limited)
 }
 
 func format(list corev1.ResourceList, name corev1.ResourceName) string {

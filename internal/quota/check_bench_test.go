@@ -20,7 +20,7 @@ import (
 // Both namespaces are in one ledger, or the garbage collector's work on a larger
 // heap would pass for a cost of the check.
 func BenchmarkQuotaCheck(b *testing.B) {
-	l := quota.New(time.Now())
+	l := quota.NewLedger(time.Now())
 	l.SetNode("up", false)
 	l.SetNode("down", true)
 	small, large := fillNamespace(l, 100), fillNamespace(l, 100_000)

@@ -12,10 +12,10 @@ import (
 	"lifeboat.dev/lifeboat/internal/quota/usage"
 )
 
-// NoHeadroom says, for each limit of a native quota that would refuse a
-// replacement pod before the scheduler saw it, why it would: it is used up, or it
-// covers the SchedulingQuota's pods and could not take the largest of them once
-// the SchedulingQuota is full. The totals may be empty.
+// NoHeadroom describes each limit of a native quota that would refuse a replacement
+// pod before the scheduler saw it. Such a limit is used up, or it covers the
+// SchedulingQuota's pods and could not take the largest of them once the
+// SchedulingQuota is full. With empty totals, only the first kind is found.
 func (t Totals) NoHeadroom(native *corev1.ResourceQuota) []string {
 	limits, largest := corev1.ResourceList{}, corev1.ResourceList{}
 	if scopes := usage.Scopes(native.Spec.Scopes, native.Spec.ScopeSelector); t.Quota != nil && (len(scopes) == 0 || equality.Semantic.DeepEqual(scopes, Scopes(t.Quota))) {
@@ -30,7 +30,7 @@ func (t Totals) NoHeadroom(native *corev1.ResourceQuota) []string {
 		needed := limit.DeepCopy()
 		needed.Add(pod)
 		switch {
-		case !usage.LimitsPods(name) || hard.IsZero(): // A ban frees nothing when a pod goes.
+		case !usage.LimitsPods(name) || hard.IsZero(): // A limit of zero forbids the resource, so no pod is using it.
 		case limited && hard.Cmp(limit) <= 0:
 			reasons = append(reasons, fmt.Sprintf("ResourceQuota %s limits %s to %s, no more than the SchedulingQuota does", native.Name, name, hard.String()))
 		case used.Cmp(hard) >= 0:

@@ -1,8 +1,3 @@
-// Package quota keeps the sums of SchedulingQuotas as pods, nodes and time
-// change. It has no client and reads no clock.
-//
-// Every sum is kept current as events arrive, so checking a pod costs the same
-// however many pods its namespace has.
 package quota
 
 import (
@@ -16,37 +11,40 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// Ledger is not safe for concurrent use.
+// Ledger keeps the sums of SchedulingQuotas. It has no client, reads no clock, and
+// is not safe for concurrent use.
 type Ledger struct {
 	namespaces map[string]*namespace
 	nodes      sets.Set[string]
 	down       NodeSet
 	silent     NodeSet
-	// terminating holds, by node, the only pods whose charge depends on nodes or time.
+	// terminating has, by node, the only pods whose charge depends on nodes or time.
 	terminating map[string]sets.Set[*entry]
 
-	now          time.Time
+	now time.Time
+	// nextDeadline is when advance may next change a sum, or zero.
 	nextDeadline time.Time
-	changed      sets.Set[string]
+	// changed has the namespaces whose quotas or sums may have changed. A Cache clears it.
+	changed sets.Set[string]
 }
 
 type namespace struct {
 	pods   map[types.UID]*entry
-	quotas []*quotaSums // by name
+	quotas []*quotaSums // sorted by name
 }
 
 // entry is a pod that is bound or assumed, and not finished.
 type entry struct {
 	Request
 	node string
-	// assumed is the request that the pod is charged for, until it has been seen bound.
+	// assumed is the request that the pod is charged for, until the pod has been seen bound.
 	assumed *Request
 	// reason is why a quota may discount the pod. It is empty unless the pod is terminating.
 	reason v1alpha1.DiscountReason
 }
 
-// New returns an empty ledger.
-func New(now time.Time) *Ledger {
+// NewLedger returns an empty ledger.
+func NewLedger(now time.Time) *Ledger {
 	return &Ledger{
 		namespaces:  map[string]*namespace{},
 		nodes:       sets.New[string](),
@@ -60,9 +58,9 @@ func New(now time.Time) *Ledger {
 func (l *Ledger) SetPod(pod *corev1.Pod) {
 	switch {
 	case verdict.IsFinished(pod):
-		l.RemovePod(pod)
+		l.removePod(pod)
 	case pod.Spec.NodeName != "":
-		l.RemovePod(pod)
+		l.removePod(pod)
 		l.add(&entry{Request: Request{Pod: pod}, node: pod.Spec.NodeName})
 	}
 }
@@ -70,38 +68,32 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 // Assume charges a pod that is about to be bound, in place of any earlier
 // assumption. It does nothing if the pod is bound already.
 func (l *Ledger) Assume(request *Request, node string) {
-	if !l.isBound(request.Pod) {
-		l.RemovePod(request.Pod)
+	if e := l.find(request.Pod); e == nil || e.assumed != nil {
+		l.removePod(request.Pod)
 		l.add(&entry{Request: *request, node: node, assumed: request})
 	}
 }
 
-// IsAssumed reports whether a pod is still charged on the strength of that very request.
-func (l *Ledger) IsAssumed(request *Request) bool {
+// isAssumed reports whether a pod is still assumed, and for that very request.
+func (l *Ledger) isAssumed(request *Request) bool {
 	e := l.find(request.Pod)
 	return e != nil && e.assumed == request
 }
 
 // Forget undoes Assume, unless the pod has since been bound or assumed again.
 func (l *Ledger) Forget(request *Request) {
-	if l.IsAssumed(request) {
-		l.RemovePod(request.Pod)
+	if l.isAssumed(request) {
+		l.removePod(request.Pod)
 	}
 }
 
-// HasQuota reports whether a namespace has any quota.
-func (l *Ledger) HasQuota(namespace string) bool {
+func (l *Ledger) hasQuota(namespace string) bool {
 	ns := l.namespaces[namespace]
 	return ns != nil && len(ns.quotas) > 0
 }
 
-func (l *Ledger) isBound(pod *corev1.Pod) bool {
-	e := l.find(pod)
-	return e != nil && e.assumed == nil
-}
-
-// RemovePod ends a pod's charge, if it has one.
-func (l *Ledger) RemovePod(pod *corev1.Pod) {
+// removePod ends a pod's charge, if it has one.
+func (l *Ledger) removePod(pod *corev1.Pod) {
 	e := l.find(pod)
 	if e == nil {
 		return
@@ -113,16 +105,6 @@ func (l *Ledger) RemovePod(pod *corev1.Pod) {
 	}
 	l.deleteIfEmpty(pod.Namespace)
 }
-
-// Changed returns, and forgets, the namespaces whose quotas or sums may have changed.
-func (l *Ledger) Changed() []string {
-	changed := l.changed.UnsortedList()
-	clear(l.changed)
-	return changed
-}
-
-// HasChanges reports whether Changed would return anything.
-func (l *Ledger) HasChanges() bool { return len(l.changed) > 0 }
 
 func (l *Ledger) add(e *entry) {
 	l.namespace(e.Pod.Namespace).pods[e.Pod.UID] = e

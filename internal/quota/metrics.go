@@ -11,15 +11,15 @@ import (
 )
 
 var (
-	quotaLimit      = describe("lifeboat_quota_limit", "A SchedulingQuota's limit, in the resource's base unit.", "namespace", "quota", "resource")
-	quotaUsed       = describe("lifeboat_quota_used", "What counts against a SchedulingQuota's limit.", "namespace", "quota", "resource")
-	quotaDiscounted = describe("lifeboat_quota_discounted", "What the terminating pods hold that a SchedulingQuota does not charge.", "namespace", "quota", "resource")
+	quotaLimit      = describe("lifeboat_quota_limit", "A SchedulingQuota'totals limit, in the resource'totals base unit.", "namespace", "quota", "resource")
+	quotaUsed       = describe("lifeboat_quota_used", "What counts against a SchedulingQuota'totals limit.", "namespace", "quota", "resource")
+	quotaDiscounted = describe("lifeboat_quota_discounted", "What the terminating pods use that a SchedulingQuota does not charge.", "namespace", "quota", "resource")
 	quotaWaiting    = describe("lifeboat_quota_waiting_pods", "Pods that a SchedulingQuota keeps Pending.", "namespace", "quota")
 	silentNodes     = describe("lifeboat_silent_nodes", "Nodes that are still Ready but have not renewed their Lease for silentAfter.")
 
 	quotaWait = metrics.NewHistogram(&metrics.HistogramOpts{
 		Name:    "lifeboat_quota_wait_seconds",
-		Help:    "Time from a quota's first refusal of a pod until the pod fitted.",
+		Help:    "Time from a quota'totals first refusal of a pod until the pod fitted.",
 		Buckets: []float64{0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 300, 900, 3600},
 	})
 )
@@ -28,10 +28,10 @@ func describe(name, help string, labels ...string) *metrics.Desc {
 	return metrics.NewDesc(name, help, labels, nil, metrics.ALPHA, "")
 }
 
-// registerMetrics is for the leader, as a standby knows of no waiting pods.
+// registerMetrics is called only on the leader, as a standby knows of no waiting pods.
 func registerMetrics(ctx context.Context, cache *Cache) {
 	if err := errors.Join(legacyregistry.CustomRegister(&collector{cache: cache}), legacyregistry.Register(quotaWait)); err != nil {
-		klog.FromContext(ctx).Error(err, "Could not register the quota's metrics")
+		klog.FromContext(ctx).Error(err, "Could not register the quota'totals metrics")
 	}
 }
 
@@ -50,11 +50,11 @@ func (c *collector) DescribeWithStability(descriptions chan<- *metrics.Desc) {
 func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
 	samples <- metrics.NewLazyConstMetric(silentNodes, metrics.GaugeValue, float64(c.cache.countSilent()))
 	for _, namespace := range c.cache.namespaces() {
-		for _, s := range c.cache.reports(namespace) {
-			samples <- metrics.NewLazyConstMetric(quotaWaiting, metrics.GaugeValue, float64(s.waiting), namespace, s.Quota.Name)
-			for description, amounts := range map[*metrics.Desc]corev1.ResourceList{quotaLimit: s.Quota.Spec.Hard, quotaUsed: s.Used, quotaDiscounted: s.Discounted} {
+		for _, totals := range c.cache.totals(namespace) {
+			samples <- metrics.NewLazyConstMetric(quotaWaiting, metrics.GaugeValue, float64(totals.waiting), namespace, totals.Quota.Name)
+			for description, amounts := range map[*metrics.Desc]corev1.ResourceList{quotaLimit: totals.Quota.Spec.Hard, quotaUsed: totals.Used, quotaDiscounted: totals.Discounted} {
 				for name, amount := range amounts {
-					samples <- metrics.NewLazyConstMetric(description, metrics.GaugeValue, amount.AsApproximateFloat64(), namespace, s.Quota.Name, string(name))
+					samples <- metrics.NewLazyConstMetric(description, metrics.GaugeValue, amount.AsApproximateFloat64(), namespace, totals.Quota.Name, string(name))
 				}
 			}
 		}
@@ -64,8 +64,8 @@ func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
 func (c *Cache) countSilent() (n int) {
 	c.lock()
 	defer c.unlock()
-	for node := range c.ledger.Silent() {
-		if c.ledger.IsUp(node) {
+	for node := range c.ledger.silent {
+		if c.ledger.isUp(node) {
 			n++
 		}
 	}

@@ -23,14 +23,7 @@ func (s NodeSet) with(name string, member bool) NodeSet {
 	return changed
 }
 
-// Down returns the nodes that are down.
-func (l *Ledger) Down() NodeSet { return l.down }
-
-// Silent returns the nodes that are silent. They may be down as well.
-func (l *Ledger) Silent() NodeSet { return l.silent }
-
-// IsUp reports whether a node exists and is not down.
-func (l *Ledger) IsUp(node string) bool { return l.nodes.Has(node) && !l.down[node] }
+func (l *Ledger) isUp(node string) bool { return l.nodes.Has(node) && !l.down[node] }
 
 // SetNode records that a node exists, and whether it is down.
 func (l *Ledger) SetNode(name string, down bool) {
@@ -39,8 +32,7 @@ func (l *Ledger) SetNode(name string, down bool) {
 	l.reviewNode(name)
 }
 
-// RemoveNode records that a node is gone.
-func (l *Ledger) RemoveNode(name string) {
+func (l *Ledger) removeNode(name string) {
 	l.nodes.Delete(name)
 	l.down = l.down.with(name, false)
 	l.reviewNode(name)
@@ -52,8 +44,8 @@ func (l *Ledger) SetSilent(name string, silent bool) {
 	l.reviewNode(name)
 }
 
-// Advance moves the ledger's time forward.
-func (l *Ledger) Advance(now time.Time) {
+// advance moves the ledger's time forward.
+func (l *Ledger) advance(now time.Time) {
 	if now.After(l.now) {
 		l.now = now
 	}
@@ -66,9 +58,7 @@ func (l *Ledger) Advance(now time.Time) {
 	}
 }
 
-// NextDeadline is when Advance may next change a sum, or zero.
-func (l *Ledger) NextDeadline() time.Time { return l.nextDeadline }
-
+// reviewNode moves a node's terminating pods between the used and the discounted sums.
 func (l *Ledger) reviewNode(name string) {
 	for e := range l.terminating[name] {
 		if reason := l.reasonFor(e); reason != e.reason {
@@ -81,9 +71,17 @@ func (l *Ledger) reviewNode(name string) {
 }
 
 func (l *Ledger) noteDeadline(e *entry) {
-	if deadline := e.Pod.DeletionTimestamp.Time; deadline.After(l.now) && (l.nextDeadline.IsZero() || deadline.Before(l.nextDeadline)) {
-		l.nextDeadline = deadline
+	if deadline := e.Pod.DeletionTimestamp.Time; deadline.After(l.now) {
+		l.nextDeadline = earlier(l.nextDeadline, deadline)
 	}
+}
+
+// earlier returns the earlier of two times. The first may be zero, which means never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func (l *Ledger) reasonFor(e *entry) v1alpha1.DiscountReason {

@@ -36,7 +36,7 @@ type model struct {
 
 	cache                  *Cache
 	onPod, onNode, onQuota cache.ResourceEventHandler
-	// nextReview is when the requeuer's timer fires.
+	// nextReview is when the requeue loop's timer fires.
 	nextReview time.Time
 
 	bindings, refusals, wakeups int
@@ -146,12 +146,10 @@ func (m *model) fits(p *modelPod) bool { return len(m.refusing(p)) == 0 }
 
 func (m *model) name(prefix string, n int) string { return fmt.Sprint(prefix, m.r.IntN(n)) }
 
-// restart starts new cache, and lists the cluster into them in any order.
+// restart starts a new cache, and lists the cluster into it in any order.
 func (m *model) restart() {
 	m.cache, m.silent = NewCache(m.clock), map[string]bool{}
-	m.onPod = handlerFor(m.cache.setPod, m.cache.RemovePod)
-	m.onNode = handlerFor(m.cache.setNode, m.cache.removeNode)
-	m.onQuota = handlerFor(m.cache.setQuota, m.cache.removeQuota)
+	m.onPod, m.onNode, m.onQuota = m.cache.handlers()
 	m.nextReview = m.clock.Now()
 	var events []func()
 	for _, key := range slices.Sorted(maps.Keys(m.pods)) {
@@ -185,7 +183,7 @@ func (m *model) changeNode() {
 		m.deliverDelete(m.onNode, nodeObject(name, false))
 	case 1:
 		m.silent[name] = !m.silent[name]
-		m.cache.ledger.SetSilent(name, m.silent[name])
+		m.cache.SetSilent(name, m.silent[name])
 	default:
 		m.nodes[name] = m.r.IntN(3) == 0
 		m.onNode.OnAdd(nodeObject(name, m.nodes[name]), false)
@@ -287,7 +285,7 @@ func (m *model) schedule(p *modelPod) {
 func (m *model) compare() {
 	quotas := 0
 	for _, namespace := range m.cache.namespaces() {
-		for _, s := range m.cache.reports(namespace) {
+		for _, s := range m.cache.totals(namespace) {
 			quotas++
 			cpu, discountedCPU := s.Used[corev1.ResourceRequestsCPU], s.Discounted[corev1.ResourceRequestsCPU]
 			got := sums{cpu.MilliValue(), s.Used.Pods().Value(), discountedCPU.MilliValue(), int64(len(s.DiscountedPods))}
@@ -333,7 +331,7 @@ func (m *model) toWake() (pods []*modelPod) {
 	return pods
 }
 
-// review takes one step of the requeuer, and checks whom it wakes and when it will look again.
+// review takes one step of the requeue loop, and checks whom it wakes and when it will look again.
 func (m *model) review() []*modelPod {
 	now := m.clock.Now()
 	for _, p := range m.pods {
@@ -350,21 +348,19 @@ func (m *model) review() []*modelPod {
 		p.wokenAt = now
 		m.wakeups++
 	}
-	if m.nextReview = next; next.IsZero() {
-		m.nextReview = now.Add(requeueIdle)
-	}
+	m.nextReview = next
 	for _, p := range m.pods {
 		for _, due := range []time.Time{p.deadline, p.wokenAt.Add(wakeTimeout)} {
 			if due.After(now) && due.Before(m.nextReview) {
-				m.Fatalf("the requeuer sleeps until %s, which is too long for %+v", m.nextReview, p)
+				m.Fatalf("the requeue loop sleeps until %s, which is too long for %+v", m.nextReview, p)
 			}
 		}
 	}
 	return want
 }
 
-// requeuerIsDue reports whether the requeuer has been signalled, or its timer has fired.
-func (m *model) requeuerIsDue() bool {
+// reviewIsDue reports whether the requeue loop has been signalled, or its timer has fired.
+func (m *model) reviewIsDue() bool {
 	select {
 	case <-m.cache.dirty:
 		return true
@@ -373,10 +369,10 @@ func (m *model) requeuerIsDue() bool {
 	}
 }
 
-// wakeAll runs the requeuer until it is idle. After that no waiting pod may fit.
+// wakeAll runs the requeue loop until it is idle. After that no waiting pod may fit.
 func (m *model) wakeAll() {
 	for {
-		if m.requeuerIsDue() {
+		if m.reviewIsDue() {
 			for _, p := range m.review() {
 				if m.r.IntN(4) > 0 { // Otherwise another plugin refuses the pod first.
 					m.schedule(p)

@@ -10,56 +10,41 @@ import (
 )
 
 const (
-	// requeuePace lets a burst of changes be looked at together.
+	// requeuePace is the pause after a review, so that a burst of changes is reviewed together.
 	requeuePace = 20 * time.Millisecond
-	// relaxedPace is for when no pod is waiting, and changes matter only to status.
+	// relaxedPace is that pause while no pod is waiting, when changes matter only to status.
 	relaxedPace = 200 * time.Millisecond
-	// requeueIdle is the longest sleep. Deadlines that turn up meanwhile cut it short.
+	// requeueIdle is the longest time between reviews.
 	requeueIdle = time.Hour
-	// wakeTimeout is how long room is set aside for a pod that was woken. Another
-	// plugin may refuse it before this one sees it again.
+	// wakeTimeout is how long room is set aside for a pod that was woken. The pod
+	// may never come back, as another plugin can refuse it first.
 	wakeTimeout = time.Second
 )
 
-// requeuer wakes waiting pods when there is room for them.
-type requeuer struct {
-	cache    *Cache
-	activate func(klog.Logger, map[string]*corev1.Pod)
-	// changed is told of each namespace whose sums may have changed.
-	changed func(namespace string)
-}
-
-func (r requeuer) run(ctx context.Context) {
-	clock := r.cache.clock
+// requeue wakes waiting pods when there is room for them, until ctx ends. It calls
+// changed with each namespace whose sums or waiting pods may have changed.
+func (c *Cache) requeue(ctx context.Context, activate func(klog.Logger, map[string]*corev1.Pod), changed func(namespace string)) {
 	for ctx.Err() == nil {
-		idle := clock.NewTimer(r.step(klog.FromContext(ctx)))
+		namespaces, fitting, next := c.review()
+		for _, namespace := range namespaces {
+			changed(namespace)
+		}
+		wake := map[string]*corev1.Pod{}
+		for _, pod := range fitting {
+			wake[string(pod.UID)] = pod
+		}
+		if len(wake) > 0 {
+			activate(klog.FromContext(ctx), wake)
+		}
+		c.clock.Sleep(c.pace())
+		timer := c.clock.NewTimer(next.Sub(c.clock.Now()))
 		select {
 		case <-ctx.Done():
-		case <-idle.C():
-		case <-r.cache.dirty:
+		case <-timer.C():
+		case <-c.dirty:
 		}
-		idle.Stop()
+		timer.Stop()
 	}
-}
-
-// step returns how long it is until time alone may make room.
-func (r requeuer) step(logger klog.Logger) time.Duration {
-	namespaces, fitting, deadline := r.cache.review()
-	for _, namespace := range namespaces {
-		r.changed(namespace)
-	}
-	wake := map[string]*corev1.Pod{}
-	for _, pod := range fitting {
-		wake[string(pod.UID)] = pod
-	}
-	if len(wake) > 0 {
-		r.activate(logger, wake)
-	}
-	r.cache.clock.Sleep(r.cache.pace())
-	if deadline.IsZero() {
-		return requeueIdle
-	}
-	return deadline.Sub(r.cache.clock.Now())
 }
 
 func (c *Cache) pace() time.Duration {
@@ -71,45 +56,32 @@ func (c *Cache) pace() time.Duration {
 	return requeuePace
 }
 
-// review returns the namespaces that have changed, and only as many of their
-// waiting pods as fit together. Whatever becomes of those is another change, so
-// the rest get their turn.
+// review returns the namespaces that have changed, as many of their waiting pods
+// as fit together, and when time alone may next make room. Whatever becomes of
+// those pods is another change, so the other waiting pods get their turn.
 func (c *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.Time) {
 	c.lock()
 	defer c.unlock()
 	now := c.clock.Now()
-	c.expireWakeups(now)
-	namespaces = sets.List(c.waiting.changed.Insert(c.ledger.Changed()...))
-	clear(c.waiting.changed)
-	for _, namespace := range namespaces {
-		requests := c.waiting.inOrder(namespace)
-		if len(requests) == 0 {
-			continue
+	for w, at := range c.waiting.wokenAt {
+		if now.Sub(at) >= wakeTimeout {
+			c.waiting.delete(w.Pod)
+			quotaWait.Observe(at.Sub(w.since).Seconds())
 		}
-		for _, request := range c.ledger.Admissible(namespace, requests) {
-			if w := c.waiting.find(request.Pod); w.woken.IsZero() {
-				w.woken = now
-				c.waiting.wakeups = append(c.waiting.wakeups, wakeup{w, now})
+	}
+	namespaces = sets.List(c.ledger.changed)
+	clear(c.ledger.changed)
+	for _, namespace := range namespaces {
+		for _, request := range c.ledger.admissible(namespace, c.waiting.inOrder(namespace)) {
+			if w := c.waiting.find(request.Pod); c.waiting.wokenAt[w].IsZero() {
+				c.waiting.wokenAt[w] = now
 				fitting = append(fitting, request.Pod)
 			}
 		}
 	}
-	next = c.ledger.NextDeadline()
-	if len(c.waiting.wakeups) > 0 {
-		if due := c.waiting.wakeups[0].at.Add(wakeTimeout); next.IsZero() || due.Before(next) {
-			next = due
-		}
+	next = earlier(c.ledger.nextDeadline, now.Add(requeueIdle))
+	for _, at := range c.waiting.wokenAt {
+		next = earlier(next, at.Add(wakeTimeout))
 	}
 	return namespaces, fitting, next
-}
-
-func (c *Cache) expireWakeups(now time.Time) {
-	for len(c.waiting.wakeups) > 0 && now.Sub(c.waiting.wakeups[0].at) >= wakeTimeout {
-		first := c.waiting.wakeups[0]
-		c.waiting.wakeups = c.waiting.wakeups[1:]
-		if first.woken.Equal(first.at) && c.waiting.find(first.Pod) == first.waitingPod {
-			c.waiting.delete(first.Pod)
-			quotaWait.Observe(first.at.Sub(first.since).Seconds())
-		}
-	}
 }

@@ -34,7 +34,7 @@ type Scheduler struct {
 // leader it also writes status and serves metrics. The channel that it returns is
 // closed once the cache has every pod, node and quota.
 func (c *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}, error) {
-	// An informer on a missing or forbidden resource would wait in silence.
+	// An informer on a missing or forbidden resource would wait for ever, with no error.
 	if _, err := apicall.List(ctx, apicall.Caller{}, scheduler.Quotas.In(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, quotaclient.Explain(err)
 	}
@@ -49,7 +49,7 @@ func (c *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}
 		}
 		close(synced)
 		status := newStatusWriter(c, scheduler.Client, scheduler.Quotas, scheduler.PluginName)
-		go requeuer{cache: c, activate: scheduler.Activate, changed: status.enqueue}.run(ctx)
+		go c.requeue(ctx, scheduler.Activate, status.enqueue)
 		scheduler.AwaitLeadership()
 		registerMetrics(ctx, c)
 		status.run(ctx)
@@ -57,7 +57,8 @@ func (c *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}
 	return synced, nil
 }
 
-// follow returns how to tell that the handlers, and not just the informers, have seen everything.
+// follow adds the cache's handlers to the informers. The functions that it returns
+// tell whether the handlers, and not just the informers, have seen every object.
 func (c *Cache) follow(ctx context.Context, core coreinformers.Interface, client *quotaclient.Client) ([]cache.InformerSynced, error) {
 	all := client.In(metav1.NamespaceAll)
 	quotas := cache.NewSharedIndexInformer(&cache.ListWatch{
@@ -67,11 +68,12 @@ func (c *Cache) follow(ctx context.Context, core coreinformers.Interface, client
 		WatchFuncWithContext: all.Watch,
 	}, &v1alpha1.SchedulingQuota{}, 0, nil)
 
+	onPod, onNode, onQuota := c.handlers()
 	var synced []cache.InformerSynced
 	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
-		core.Pods().Informer():  handlerFor(c.setPod, c.RemovePod),
-		core.Nodes().Informer(): handlerFor(c.setNode, c.removeNode),
-		quotas:                  handlerFor(c.setQuota, c.removeQuota),
+		core.Pods().Informer():  onPod,
+		core.Nodes().Informer(): onNode,
+		quotas:                  onQuota,
 	} {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {
@@ -81,28 +83,4 @@ func (c *Cache) follow(ctx context.Context, core coreinformers.Interface, client
 	}
 	go quotas.RunWithContext(ctx)
 	return synced, nil
-}
-
-// handlerFor unwraps tombstones, and sees through an update that a relist has
-// made of one object's deletion and another's creation.
-func handlerFor[T metav1.Object](set, remove func(T)) cache.ResourceEventHandler {
-	return cache.ResourceEventHandlerFuncs{
-		AddFunc: func(object any) { set(object.(T)) },
-		UpdateFunc: func(oldObject, newObject any) {
-			old, updated := oldObject.(T), newObject.(T)
-			// The new one first, so that there is no moment with room for neither.
-			set(updated)
-			if _, byUID := newObject.(*corev1.Pod); byUID && old.GetUID() != updated.GetUID() {
-				remove(old)
-			}
-		},
-		DeleteFunc: func(object any) {
-			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-				object = tombstone.Obj
-			}
-			if deleted, ok := object.(T); ok {
-				remove(deleted)
-			}
-		},
-	}
 }

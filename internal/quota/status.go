@@ -95,46 +95,46 @@ func (w *statusWriter) run(ctx context.Context) {
 func (w *statusWriter) write(ctx context.Context, namespace string) error {
 	natives, err := corelisters.NewResourceQuotaLister(w.natives.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
 	errs := []error{err}
-	for _, s := range w.cache.reports(namespace) {
-		status := w.statusOf(s, headroom(s.Totals, natives, w.natives.HasSynced()), w.cache.clock.Now())
-		if equality.Semantic.DeepEqual(status, s.Quota.Status) {
+	for _, totals := range w.cache.totals(namespace) {
+		status := w.statusOf(totals, headroom(totals, natives, w.natives.HasSynced()), w.cache.clock.Now())
+		if equality.Semantic.DeepEqual(status, totals.Quota.Status) {
 			continue
 		}
 		err := apicall.Caller{}.Write(ctx, func(ctx context.Context) error {
 			if err := w.limiter.Wait(ctx); err != nil {
 				return err
 			}
-			return w.quotas.SetStatus(ctx, s.Quota, status)
+			return w.quotas.SetStatus(ctx, totals.Quota, status)
 		})
-		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The event for that is on its way.
+		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The quota'totals own event will queue it again.
 			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (w *statusWriter) statusOf(s quotaReport, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
+func (w *statusWriter) statusOf(totals Totals, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
 	status := v1alpha1.SchedulingQuotaStatus{
-		Used:               s.Used,
-		Discounted:         s.Discounted,
-		DiscountedPods:     s.DiscountedPods[:min(len(s.DiscountedPods), maxDiscountedPods)],
-		DiscountedPodCount: int32(len(s.DiscountedPods)),
-		WaitingPodCount:    s.waiting,
-		Summary:            s.Summary(),
-		Conditions:         slices.Clone(s.Quota.Status.Conditions),
+		Used:               totals.Used,
+		Discounted:         totals.Discounted,
+		DiscountedPods:     totals.DiscountedPods[:min(len(totals.DiscountedPods), maxDiscountedPods)],
+		DiscountedPodCount: int32(len(totals.DiscountedPods)),
+		WaitingPodCount:    totals.waiting,
+		Summary:            totals.Summary(),
+		Conditions:         slices.Clone(totals.Quota.Status.Conditions),
 	}
 	observed := metav1.Condition{
 		Type: v1alpha1.ConditionObserved, Status: metav1.ConditionTrue, Reason: "Counted",
 		Message: "Pods that are scheduled with " + w.pluginName + " wait for room in this quota",
 	}
 	for _, condition := range []metav1.Condition{observed, headroom} {
-		condition.ObservedGeneration, condition.LastTransitionTime = s.Quota.Generation, metav1.NewTime(now)
+		condition.ObservedGeneration, condition.LastTransitionTime = totals.Quota.Generation, metav1.NewTime(now)
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	return status
 }
 
-func headroom(totals Totals, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
+func headroom(totals Totals, natives []*corev1.ResourceQuota, listed bool) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
 	slices.SortFunc(natives, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
 	var reasons []string
@@ -142,7 +142,7 @@ func headroom(totals Totals, natives []*corev1.ResourceQuota, known bool) metav1
 		reasons = append(reasons, totals.NoHeadroom(native)...)
 	}
 	switch {
-	case !known:
+	case !listed:
 		condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, "NotRead", "The scheduler has not been able to list ResourceQuotas"
 	case len(reasons) > 0:
 		condition.Status, condition.Reason = metav1.ConditionFalse, "NoHeadroom"

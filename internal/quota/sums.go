@@ -13,7 +13,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// quotaSums holds the sums of one quota.
+// quotaSums are the running sums of one quota.
 type quotaSums struct {
 	quota   *v1alpha1.SchedulingQuota
 	limited []corev1.ResourceName // sorted
@@ -22,7 +22,7 @@ type quotaSums struct {
 	used           corev1.ResourceList
 	discounted     corev1.ResourceList
 	discountedPods sets.Set[*entry]
-	// sizes counts the pods that use each amount, which tells the largest.
+	// sizes counts the pods that use each amount, so that the largest amount is known after a pod has gone.
 	sizes map[size]int
 }
 
@@ -31,6 +31,7 @@ type size struct {
 	milli    int64
 }
 
+// sign says whether a pod is added to the sums or subtracted from them.
 type sign bool
 
 const (
@@ -38,7 +39,7 @@ const (
 	minus sign = false
 )
 
-// SetQuota adds a quota or takes up its new version.
+// SetQuota adds a quota or records its new version.
 func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 	ns := l.namespace(q.Namespace)
 	l.changed.Insert(q.Namespace)
@@ -63,8 +64,7 @@ func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 	}
 }
 
-// RemoveQuota drops a quota.
-func (l *Ledger) RemoveQuota(q *v1alpha1.SchedulingQuota) {
+func (l *Ledger) removeQuota(q *v1alpha1.SchedulingQuota) {
 	ns := l.namespace(q.Namespace)
 	if i, found := ns.findQuota(q.Name); found {
 		ns.quotas = slices.Delete(ns.quotas, i, i+1)

@@ -13,7 +13,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
-// Totals is a copy of one quota's sums. Both lists have every limited resource.
+// Totals is a copy of one quota's sums. Used and Discounted have every limited resource.
 type Totals struct {
 	Quota      *v1alpha1.SchedulingQuota
 	Used       corev1.ResourceList
@@ -22,14 +22,12 @@ type Totals struct {
 	Largest corev1.ResourceList
 	// DiscountedPods are sorted by name.
 	DiscountedPods []v1alpha1.DiscountedPod
+
+	// waiting counts the pods that the quota has refused. Only a Cache knows it.
+	waiting int32
 }
 
-// Namespaces returns the namespaces that have a quota, sorted.
-func (l *Ledger) Namespaces() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.namespaces)), func(name string) bool { return !l.HasQuota(name) })
-}
-
-// Totals returns the sums of a namespace's quotas, by name.
+// Totals returns the sums of a namespace's quotas, sorted by name.
 func (l *Ledger) Totals(namespace string) []Totals {
 	ns := l.namespaces[namespace]
 	if ns == nil {

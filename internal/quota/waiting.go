@@ -11,30 +11,23 @@ import (
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// waitingPods holds the pods that a quota has refused.
+// waitingPods are the pods that a quota has refused.
 type waitingPods struct {
 	byNamespace map[string]map[types.UID]*waitingPod
-	// changed are the namespaces whose waiters have changed.
+	// wokenAt has the pods that were sent back to the scheduler and have not been checked since.
+	wokenAt map[*waitingPod]time.Time
+	// changed is the ledger's set of changed namespaces, which changes here are added to.
 	changed sets.Set[string]
-	// wakeups are the recent ones, oldest first.
-	wakeups []wakeup
-}
-
-type wakeup struct {
-	*waitingPod
-	at time.Time
 }
 
 type waitingPod struct {
 	Request
 	refusals []Refusal
 	since    time.Time
-	// woken is when the pod was last sent back to the scheduler, unless it has returned.
-	woken time.Time
 }
 
-func newWaitingPods() waitingPods {
-	return waitingPods{byNamespace: map[string]map[types.UID]*waitingPod{}, changed: sets.New[string]()}
+func newWaitingPods(changed sets.Set[string]) *waitingPods {
+	return &waitingPods{byNamespace: map[string]map[types.UID]*waitingPod{}, wokenAt: map[*waitingPod]time.Time{}, changed: changed}
 }
 
 func (p *waitingPods) find(pod *corev1.Pod) *waitingPod {
@@ -51,11 +44,12 @@ func (p *waitingPods) add(request Request, refusals []Refusal, now time.Time) {
 		w = &waitingPod{since: now}
 		p.byNamespace[pod.Namespace][pod.UID] = w
 	}
-	w.Request, w.refusals, w.woken = request, refusals, time.Time{}
+	w.Request, w.refusals = request, refusals
+	delete(p.wokenAt, w)
 	p.changed.Insert(pod.Namespace)
 }
 
-// update takes up a waiting pod's new spec, with which it may fit.
+// update records a waiting pod's new spec, with which the pod may fit.
 func (p *waitingPods) update(pod *corev1.Pod) {
 	if w := p.find(pod); w != nil && w.Pod.Generation != pod.Generation {
 		w.Request = Request{Pod: pod}
@@ -63,10 +57,11 @@ func (p *waitingPods) update(pod *corev1.Pod) {
 	}
 }
 
-// delete returns nil if the pod was not waiting.
+// delete returns what was recorded of a pod, or nil if the pod was not waiting.
 func (p *waitingPods) delete(pod *corev1.Pod) *waitingPod {
 	w := p.find(pod)
 	if w != nil {
+		delete(p.wokenAt, w)
 		delete(p.byNamespace[pod.Namespace], pod.UID)
 		if len(p.byNamespace[pod.Namespace]) == 0 {
 			delete(p.byNamespace, pod.Namespace)
@@ -76,6 +71,7 @@ func (p *waitingPods) delete(pod *corev1.Pod) *waitingPod {
 	return w
 }
 
+// count returns how many pods the quota of that name has refused.
 func (p *waitingPods) count(namespace, name string) int32 {
 	var n int32
 	for _, w := range p.byNamespace[namespace] {

@@ -16,8 +16,8 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// recount fills the scheduler's own kind of ledger with one namespace, so that
-// the answer does not depend on a scheduler's being up.
+// recount fills a ledger like the scheduler's with one namespace, so that the
+// answer does not depend on a running scheduler.
 func recount(ctx context.Context, c *cluster, quotas []*v1alpha1.SchedulingQuota, nodes map[string]nodeReading, now time.Time) []quotaStatus {
 	namespace := quotas[0].Namespace
 	pods, err := c.podsIn(ctx, namespace, metav1.ListOptions{})
@@ -32,7 +32,7 @@ func recount(ctx context.Context, c *cluster, quotas []*v1alpha1.SchedulingQuota
 		return described
 	}
 
-	ledger := quota.New(now)
+	ledger := quota.NewLedger(now)
 	reported := map[string]v1alpha1.DiscountReason{}
 	for _, q := range quotas {
 		ledger.SetQuota(q)
@@ -70,7 +70,8 @@ func (c *cluster) readNode(ctx context.Context, name string, known map[string]no
 	return reading
 }
 
-// setNode takes the scheduler's word for silence, which only it can tell, and for a node that cannot be read.
+// setNode records a node in the ledger. It relies on the reason that the scheduler
+// reported for silence, which only the scheduler can tell, and for a node that cannot be read.
 func setNode(ledger *quota.Ledger, name string, reading nodeReading, reported v1alpha1.DiscountReason) {
 	ledger.SetSilent(name, reported == v1alpha1.ReasonNodeSilent)
 	if reading.node != nil {

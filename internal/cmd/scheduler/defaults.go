@@ -37,8 +37,8 @@ func setDefaults(config *configv1.KubeSchedulerConfiguration) {
 	}
 }
 
-// completeProfile enables the plugin wherever a profile mentions it. With its
-// arguments alone it would enforce nothing, and with PreFilter alone it would overshoot.
+// completeProfile enables the plugin wherever a profile mentions it. With only its
+// arguments the plugin would enforce nothing, and with only PreFilter pods could pass a limit.
 func completeProfile(profile *configv1.KubeSchedulerProfile) {
 	isOurs := func(plugin configv1.Plugin) bool { return plugin.Name == terminatingquota.Name }
 	profile.Plugins = cmp.Or(profile.Plugins, &configv1.Plugins{})

@@ -67,7 +67,7 @@ func (c *Client) SetStatus(ctx context.Context, q *v1alpha1.SchedulingQuota, sta
 	if err != nil {
 		return err
 	}
-	// The answer is not decoded: the watch brings the same.
+	// The answer is not decoded: the watch delivers the same object.
 	return c.rest.Patch(types.JSONPatchType).Namespace(q.Namespace).Resource(Resource).Name(q.Name).SubResource("status").Body(patch).Do(ctx).Error()
 }
 

@@ -33,7 +33,7 @@ func Omissions(pod *corev1.Pod, limited []corev1.ResourceName) error {
 	return evaluator.Constraints(limited, pod)
 }
 
-// Scopes puts a quota's two ways to name scopes into one.
+// Scopes joins a quota's scopes and its scope selector into one list.
 func Scopes(scopes []corev1.ResourceQuotaScope, selector *corev1.ScopeSelector) []corev1.ScopedResourceSelectorRequirement {
 	var all []corev1.ScopedResourceSelectorRequirement
 	for _, scope := range scopes {
@@ -45,7 +45,7 @@ func Scopes(scopes []corev1.ResourceQuotaScope, selector *corev1.ScopeSelector) 
 	return all
 }
 
-// InScope reports whether a pod matches all the scopes. One that cannot be
+// InScope reports whether a pod matches all the scopes. A scope that cannot be
 // evaluated counts as a match, so that it never lets a pod past a limit.
 func InScope(pod *corev1.Pod, scopes []corev1.ScopedResourceSelectorRequirement) bool {
 	if len(scopes) == 0 {

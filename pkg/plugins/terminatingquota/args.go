@@ -18,7 +18,7 @@ const defaultSilentAfter = 15 * time.Second
 
 type args struct {
 	metav1.TypeMeta `json:",inline"`
-	// SilentAfter is a duration or, needing no unit, 0.
+	// SilentAfter is a duration, or 0 with no unit.
 	SilentAfter json.RawMessage `json:"silentAfter"`
 }
 

@@ -32,7 +32,7 @@ const (
 //
 // Only the leader writes status, and the framework does not tell plugins who that
 // is. Close leading when this replica starts to schedule. If it is nil, the first
-// pod that the plugin sees is taken as the sign.
+// pod that the plugin sees is taken as the sign of leadership.
 func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
 	var shared *plugin
 	return func(ctx context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {

@@ -32,7 +32,8 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 	return nil
 }
 
-// refusesNode asks the informer's store, which is ahead of the snapshot, the cache and the queueing hints.
+// refusesNode reports whether a node is down and the pod does not tolerate that. It asks
+// the informer's store, which is ahead of the snapshot, the cache and the queueing hints.
 func (p *plugin) refusesNode(ctx context.Context, pod *corev1.Pod, name string) bool {
 	node, err := p.nodes.Get(name)
 	if err != nil {
@@ -52,7 +53,7 @@ func (p *plugin) PreScore(_ context.Context, state fwk.CycleState, _ *corev1.Pod
 	return status
 }
 
-// Score puts silent nodes last. They are not refused, as silence is only a suspicion.
+// Score puts silent nodes last. They are not refused, as a silent node may be alive.
 func (p *plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
 	seen, status := readCycle(state)
 	if status != nil || seen.Silent[node.Node().Name] {
@@ -69,8 +70,8 @@ func (p *plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment
 	return []fwk.SignFragment{{Key: fwk.TolerationsSignerName, Value: fwk.TolerationsSigner(pod)}}, nil
 }
 
-// EventsToRegister serves the pods that Filter refused. Those that wait for quota
-// are woken by the cache, which a queueing hint could outrun.
+// EventsToRegister requeues the pods that Filter refused. Pods that wait for quota
+// are woken by the cache, because a queueing hint could run before the cache has seen the event.
 func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{
 		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeCondition}, QueueingHintFn: p.afterNodeChange},

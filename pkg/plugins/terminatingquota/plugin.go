@@ -25,7 +25,7 @@ type plugin struct {
 	nodes       corelisters.NodeLister
 	pods        corelisters.PodLister
 	nominator   fwk.PodNominator
-	// synced is closed once the cache hold every pod, node and quota.
+	// synced is closed once the cache has every pod, node and quota.
 	synced <-chan struct{}
 	// scheduling is closed by the first cycle, which only a leader runs.
 	scheduling   chan struct{}
@@ -76,7 +76,8 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 
 func (p *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
-// keepWaiting is unresolvable, as preemption would otherwise kill pods to no end.
+// keepWaiting returns the status for a refused pod. It is unresolvable, because
+// preemption would otherwise kill pods without making room in the quota.
 func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Status {
 	p.dropIfGone(pod)
 	status := fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
@@ -86,7 +87,8 @@ func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Sta
 	return status
 }
 
-// dropIfGone follows an entry in the cache for a pod whose deletion may have been delivered before it.
+// dropIfGone is called after a pod was added to the cache. If the pod's deletion
+// was delivered before that, no later event would remove it.
 func (p *plugin) dropIfGone(pod *corev1.Pod) {
 	if current, err := p.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || current.UID != pod.UID {
 		p.cache.RemovePod(pod)

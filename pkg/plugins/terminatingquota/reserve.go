@@ -24,7 +24,7 @@ func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 		return status
 	}
 	if p.refusesNode(ctx, pod, node) {
-		// An error, so that the pod is tried again without waiting for an event.
+		// This is an error, so that the pod is tried again without waiting for an event.
 		return fwk.AsStatus(fmt.Errorf("node %s has just gone down", node))
 	}
 	if refusals := p.cache.Reserve(seen.Request, node); len(refusals) > 0 {
@@ -47,7 +47,8 @@ func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Po
 	}()
 }
 
-// forgetIfUnbound reports whether it is known what became of a binding.
+// forgetIfUnbound ends a pod's charge if its binding did not take place. It
+// returns false if the pod could not be read.
 func (p *plugin) forgetIfUnbound(ctx context.Context, request *quota.Request) bool {
 	if !p.cache.IsAssumed(request) {
 		return true
