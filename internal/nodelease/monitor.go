@@ -46,7 +46,8 @@ func Monitor(ctx context.Context, client kubernetes.Interface, silentAfter time.
 	}
 	// This is a bare reflector because an informer would queue, store and dispatch
 	// each of the 500 renewals a second that 5,000 nodes make.
-	reflector := cache.NewReflectorWithOptions(listWatch, &coordinationv1.Lease{}, store{seen}, cache.ReflectorOptions{Name: "node leases"})
+	reflector := cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(listWatch, client),
+		&coordinationv1.Lease{}, store{seen}, cache.ReflectorOptions{Name: "node leases"})
 	go reflector.RunWithContext(ctx)
 
 	for {
