@@ -10,7 +10,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// Request is a pod and, once a quota has needed to know, what it uses.
+// Request is a pod with the resources that it uses, which are computed when a quota first needs them.
 type Request struct {
 	Pod   *corev1.Pod
 	usage corev1.ResourceList
@@ -29,30 +29,30 @@ type Refusal struct {
 	Message string
 }
 
-// Check returns the refusals of all quotas that a pod does not fit. One that is charged already fits.
+// Check returns the refusals of all quotas that a pod does not fit. A pod that is already charged fits.
 func (l *Ledger) Check(request *Request) []Refusal {
 	ns := l.namespaces[request.Pod.Namespace]
 	if ns == nil || ns.pods[request.Pod.UID] != nil {
 		return nil
 	}
 	var refusals []Refusal
-	for _, a := range ns.accounts {
-		if message := a.refuses(request); message != "" {
-			refusals = append(refusals, Refusal{Quota: a.quota.Name, Message: message})
+	for _, s := range ns.quotas {
+		if message := s.refuses(request); message != "" {
+			refusals = append(refusals, Refusal{Quota: s.quota.Name, Message: message})
 		}
 	}
 	return refusals
 }
 
-// Admissible returns those requests of one namespace that fit together, preferring earlier ones.
-func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
+// admissible returns those requests of one namespace that fit together, preferring earlier ones.
+func (l *Ledger) admissible(namespace string, requests []*Request) []*Request {
 	ns := l.namespaces[namespace]
-	if ns == nil {
+	if ns == nil || len(requests) == 0 {
 		return requests
 	}
-	taken := make([]corev1.ResourceList, len(ns.accounts))
-	for i, a := range ns.accounts {
-		taken[i] = a.used.DeepCopy()
+	taken := make([]corev1.ResourceList, len(ns.quotas))
+	for i, s := range ns.quotas {
+		taken[i] = s.used.DeepCopy()
 	}
 	var admitted []*Request
 	for _, request := range requests {
@@ -60,9 +60,9 @@ func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
 			continue
 		}
 		admitted = append(admitted, request)
-		for i, a := range ns.accounts {
-			if usage.InScope(request.Pod, a.scopes) {
-				a.add(taken[i], request.resources(), debit)
+		for i, s := range ns.quotas {
+			if usage.InScope(request.Pod, s.scopes) {
+				s.add(taken[i], request.resources(), plus)
 			}
 		}
 	}
@@ -70,34 +70,33 @@ func (l *Ledger) Admissible(namespace string, requests []*Request) []*Request {
 }
 
 func (ns *namespace) admits(request *Request, taken []corev1.ResourceList) bool {
-	for i, a := range ns.accounts {
-		if usage.InScope(request.Pod, a.scopes) && (len(verdict.Exceeded(request.resources(), taken[i], a.quota.Spec.Hard)) > 0 || a.omissions(request) != nil) {
+	for i, s := range ns.quotas {
+		if !usage.InScope(request.Pod, s.scopes) {
+			continue
+		}
+		if len(verdict.Exceeded(request.resources(), taken[i], s.quota.Spec.Hard)) > 0 || usage.Omissions(request.Pod, s.limited) != nil {
 			return false
 		}
 	}
 	return true
 }
 
-func (a *account) refuses(request *Request) string {
-	if !usage.InScope(request.Pod, a.scopes) {
+func (s *quotaSums) refuses(request *Request) string {
+	if !usage.InScope(request.Pod, s.scopes) {
 		return ""
 	}
-	if err := a.omissions(request); err != nil {
-		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", a.quota.Name, err)
+	if err := usage.Omissions(request.Pod, s.limited); err != nil {
+		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", s.quota.Name, err)
 	}
 	var shortfalls []string
-	for _, name := range verdict.Exceeded(request.resources(), a.used, a.quota.Spec.Hard) {
+	for _, name := range verdict.Exceeded(request.resources(), s.used, s.quota.Spec.Hard) {
 		shortfalls = append(shortfalls, fmt.Sprintf("%s requested %s, used %s, discounted %s, limit %s", name,
-			format(request.resources(), name), format(a.used, name), format(a.discounted, name), format(a.quota.Spec.Hard, name)))
+			format(request.resources(), name), format(s.used, name), format(s.discounted, name), format(s.quota.Spec.Hard, name)))
 	}
 	if len(shortfalls) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("SchedulingQuota %s is full: %s", a.quota.Name, strings.Join(shortfalls, "; "))
-}
-
-func (a *account) omissions(request *Request) error {
-	return usage.Omissions(request.Pod, a.limited)
+	return fmt.Sprintf("SchedulingQuota %s is full: %s", s.quota.Name, strings.Join(shortfalls, "; "))
 }
 
 func format(list corev1.ResourceList, name corev1.ResourceName) string {

@@ -26,13 +26,14 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 	if status != nil {
 		return status
 	}
-	if name := node.Node().Name; seen.down[name] && p.refusesNode(ctx, pod, name) {
+	if name := node.Node().Name; seen.Down[name] && p.refusesNode(ctx, pod, name) {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were down")
 	}
 	return nil
 }
 
-// refusesNode asks the informer's store, which is ahead of the snapshot, the books and the queueing hints.
+// refusesNode reports whether a node is down and the pod does not tolerate that. It asks
+// the informer's store, which is ahead of the snapshot, the cache and the queueing hints.
 func (p *plugin) refusesNode(ctx context.Context, pod *corev1.Pod, name string) bool {
 	node, err := p.nodes.Get(name)
 	if err != nil {
@@ -46,16 +47,16 @@ func (p *plugin) refusesNode(ctx context.Context, pod *corev1.Pod, name string) 
 // PreScore skips scoring while no node is silent, which is nearly always.
 func (p *plugin) PreScore(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ []fwk.NodeInfo) *fwk.Status {
 	seen, status := readCycle(state)
-	if status == nil && len(seen.silent) == 0 {
+	if status == nil && len(seen.Silent) == 0 {
 		return fwk.NewStatus(fwk.Skip)
 	}
 	return status
 }
 
-// Score puts silent nodes last. They are not refused, as silence is only a suspicion.
+// Score puts silent nodes last. They are not refused, as a silent node may be alive.
 func (p *plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
 	seen, status := readCycle(state)
-	if status != nil || seen.silent[node.Node().Name] {
+	if status != nil || seen.Silent[node.Node().Name] {
 		return fwk.MinScore, status
 	}
 	return fwk.MaxScore, nil
@@ -69,8 +70,8 @@ func (p *plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment
 	return []fwk.SignFragment{{Key: fwk.TolerationsSignerName, Value: fwk.TolerationsSigner(pod)}}, nil
 }
 
-// EventsToRegister serves the pods that Filter refused. Those that wait for quota
-// are woken by the books, which a queueing hint could outrun.
+// EventsToRegister requeues the pods that Filter refused. Pods that wait for quota
+// are woken by the cache, because a queueing hint could run before the cache has seen the event.
 func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{
 		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeCondition}, QueueingHintFn: p.afterNodeChange},
@@ -83,7 +84,7 @@ func (p *plugin) afterNodeChange(_ klog.Logger, pod *corev1.Pod, oldObj, newObj 
 	if err != nil {
 		return fwk.Queue, err
 	}
-	if p.books.isWaiting(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
+	if p.cache.IsWaiting(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
 		return fwk.QueueSkip, nil
 	}
 	return fwk.Queue, nil

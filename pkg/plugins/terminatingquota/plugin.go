@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/quota"
 )
@@ -19,14 +18,15 @@ const stateKey fwk.StateKey = Name
 
 type plugin struct {
 	// lifetime bounds the work that outlasts a cycle.
-	lifetime  context.Context
-	books     *books
-	client    kubernetes.Interface
-	nodes     corelisters.NodeLister
-	pods      corelisters.PodLister
-	nominator fwk.PodNominator
-	// synced is closed once the books hold every pod, node and quota.
-	synced chan struct{}
+	lifetime    context.Context
+	silentAfter time.Duration
+	cache       *quota.Cache
+	client      kubernetes.Interface
+	nodes       corelisters.NodeLister
+	pods        corelisters.PodLister
+	nominator   fwk.PodNominator
+	// synced is closed once the cache has every pod, node and quota.
+	synced <-chan struct{}
 	// scheduling is closed by the first cycle, which only a leader runs.
 	scheduling   chan struct{}
 	onFirstCycle sync.Once
@@ -36,26 +36,8 @@ type plugin struct {
 
 var _ fwk.PreFilterPlugin = (*plugin)(nil)
 
-func newPlugin(ctx context.Context, handle fwk.Handle, silentAfter time.Duration) *plugin {
-	core := handle.SharedInformerFactory().Core().V1()
-	return &plugin{
-		lifetime:   ctx,
-		books:      newBooks(silentAfter, clock.RealClock{}),
-		nodes:      core.Nodes().Lister(),
-		pods:       core.Pods().Lister(),
-		nominator:  handle,
-		synced:     make(chan struct{}),
-		scheduling: make(chan struct{}),
-	}
-}
-
-// cycle is what PreFilter saw, in the same moment as the sums. A pod that got its
-// room from a node's death is therefore kept off that node.
-type cycle struct {
-	request      quota.Request
-	hasQuota     bool
-	down, silent quota.NodeSet
-}
+// cycle is the state that PreFilter leaves for the later extension points.
+type cycle struct{ quota.Snapshot }
 
 func (c *cycle) Clone() fwk.StateData { return c }
 
@@ -77,16 +59,16 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	case <-ctx.Done():
 		return nil, fwk.AsStatus(ctx.Err())
 	}
-	p.holdForNominee(nodes)
-	seen, refusals := p.books.check(pod)
-	state.Write(stateKey, seen)
+	p.chargeNominee(nodes)
+	seen, refusals := p.cache.Check(pod)
+	state.Write(stateKey, &cycle{seen})
 	if len(refusals) > 0 {
 		return nil, p.keepWaiting(pod, refusals)
 	}
-	if seen.hasQuota {
-		p.unplaced = &seen.request
+	if seen.HasQuota {
+		p.unplaced = seen.Request
 	}
-	if len(seen.down) == 0 {
+	if len(seen.Down) == 0 {
 		return nil, fwk.NewStatus(fwk.Skip) // Filter has nothing to refuse.
 	}
 	return nil, nil
@@ -94,7 +76,8 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 
 func (p *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
-// keepWaiting is unresolvable, as preemption would otherwise kill pods to no end.
+// keepWaiting returns the status for a refused pod. It is unresolvable, because
+// preemption would otherwise kill pods without making room in the quota.
 func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Status {
 	p.dropIfGone(pod)
 	status := fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
@@ -104,9 +87,10 @@ func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Sta
 	return status
 }
 
-// dropIfGone follows an entry in the books for a pod whose deletion may have been delivered before it.
+// dropIfGone is called after a pod was added to the cache. If the pod's deletion
+// was delivered before that, no later event would remove it.
 func (p *plugin) dropIfGone(pod *corev1.Pod) {
 	if current, err := p.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || current.UID != pod.UID {
-		p.books.removePod(pod)
+		p.cache.RemovePod(pod)
 	}
 }

@@ -1,4 +1,4 @@
-package terminatingquota
+package quota
 
 import (
 	"cmp"
@@ -23,7 +23,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
@@ -41,20 +40,22 @@ const (
 
 // statusWriter keeps the status of every SchedulingQuota current.
 type statusWriter struct {
-	books   *books
-	quotas  *quotaclient.Client
-	caller  apicall.Caller
-	natives cache.SharedIndexInformer
-	queue   workqueue.TypedRateLimitingInterface[string]
+	cache      *Cache
+	pluginName string
+	quotas     *quotaclient.Client
+	limiter    flowcontrol.RateLimiter
+	natives    cache.SharedIndexInformer
+	queue      workqueue.TypedRateLimitingInterface[string]
 }
 
-func newStatusWriter(books *books, client kubernetes.Interface, quotas *quotaclient.Client) *statusWriter {
+func newStatusWriter(c *Cache, client kubernetes.Interface, quotas *quotaclient.Client, pluginName string) *statusWriter {
 	return &statusWriter{
-		books:   books,
-		quotas:  quotas,
-		caller:  apicall.Caller{Limiter: flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst)},
-		natives: coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
-		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](statusDelay, time.Minute)),
+		cache:      c,
+		pluginName: pluginName,
+		quotas:     quotas,
+		limiter:    flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst),
+		natives:    coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
+		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](statusDelay, time.Minute)),
 	}
 }
 
@@ -70,7 +71,7 @@ func (w *statusWriter) run(ctx context.Context) {
 	go w.natives.RunWithContext(ctx)
 	go func() {
 		if cache.WaitForCacheSync(ctx.Done(), w.natives.HasSynced) {
-			for _, namespace := range w.books.namespaces() {
+			for _, namespace := range w.cache.namespaces() {
 				w.enqueue(namespace)
 			}
 		}
@@ -94,49 +95,54 @@ func (w *statusWriter) run(ctx context.Context) {
 func (w *statusWriter) write(ctx context.Context, namespace string) error {
 	natives, err := corelisters.NewResourceQuotaLister(w.natives.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
 	errs := []error{err}
-	for _, s := range w.books.statements(namespace) {
-		status := statusOf(s, headroom(s.Balance, natives, w.natives.HasSynced()), w.books.clock.Now())
-		if equality.Semantic.DeepEqual(status, s.Quota.Status) {
+	for _, totals := range w.cache.totals(namespace) {
+		status := w.statusOf(totals, headroom(totals, natives, w.natives.HasSynced()), w.cache.clock.Now())
+		if equality.Semantic.DeepEqual(status, totals.Quota.Status) {
 			continue
 		}
-		err := w.caller.Write(ctx, func(ctx context.Context) error { return w.quotas.SetStatus(ctx, s.Quota, status) })
-		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The event for that is on its way.
+		err := apicall.Caller{}.Write(ctx, func(ctx context.Context) error {
+			if err := w.limiter.Wait(ctx); err != nil {
+				return err
+			}
+			return w.quotas.SetStatus(ctx, totals.Quota, status)
+		})
+		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The quota'totals own event will queue it again.
 			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func statusOf(s statement, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
+func (w *statusWriter) statusOf(totals Totals, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
 	status := v1alpha1.SchedulingQuotaStatus{
-		Used:               s.Used,
-		Discounted:         s.Discounted,
-		DiscountedPods:     s.DiscountedPods[:min(len(s.DiscountedPods), maxDiscountedPods)],
-		DiscountedPodCount: int32(len(s.DiscountedPods)),
-		WaitingPodCount:    s.waiting,
-		Summary:            s.Summary(),
-		Conditions:         slices.Clone(s.Quota.Status.Conditions),
+		Used:               totals.Used,
+		Discounted:         totals.Discounted,
+		DiscountedPods:     totals.DiscountedPods[:min(len(totals.DiscountedPods), maxDiscountedPods)],
+		DiscountedPodCount: int32(len(totals.DiscountedPods)),
+		WaitingPodCount:    totals.waiting,
+		Summary:            totals.Summary(),
+		Conditions:         slices.Clone(totals.Quota.Status.Conditions),
 	}
 	observed := metav1.Condition{
 		Type: v1alpha1.ConditionObserved, Status: metav1.ConditionTrue, Reason: "Counted",
-		Message: "Pods that are scheduled with " + Name + " wait for room in this quota",
+		Message: "Pods that are scheduled with " + w.pluginName + " wait for room in this quota",
 	}
 	for _, condition := range []metav1.Condition{observed, headroom} {
-		condition.ObservedGeneration, condition.LastTransitionTime = s.Quota.Generation, metav1.NewTime(now)
+		condition.ObservedGeneration, condition.LastTransitionTime = totals.Quota.Generation, metav1.NewTime(now)
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	return status
 }
 
-func headroom(balance quota.Balance, natives []*corev1.ResourceQuota, known bool) metav1.Condition {
+func headroom(totals Totals, natives []*corev1.ResourceQuota, listed bool) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
 	slices.SortFunc(natives, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
 	var reasons []string
 	for _, native := range natives {
-		reasons = append(reasons, balance.NoHeadroom(native)...)
+		reasons = append(reasons, totals.NoHeadroom(native)...)
 	}
 	switch {
-	case !known:
+	case !listed:
 		condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, "NotRead", "The scheduler has not been able to list ResourceQuotas"
 	case len(reasons) > 0:
 		condition.Status, condition.Reason = metav1.ConditionFalse, "NoHeadroom"

@@ -1,0 +1,154 @@
+// Package quota enforces SchedulingQuotas.
+//
+// A Ledger keeps each quota's sums current as pods, nodes and time change, so
+// checking a pod costs the same however many pods its namespace has. A Cache is
+// the scheduler's ledger: informers feed it, and it wakes the pods that it has
+// refused, writes the quotas' status and serves their metrics.
+package quota
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+)
+
+// Cache keeps a ledger and the waiting pods under one lock. It is safe for concurrent use.
+type Cache struct {
+	clock clock.Clock
+	// dirty tells the requeue loop that a namespace has changed.
+	dirty chan struct{}
+
+	mu      sync.Mutex
+	ledger  *Ledger
+	waiting *waitingPods
+	// nominees are the pods that are charged while the pods that they preempted terminate.
+	nominees map[types.UID]*Request
+}
+
+// Snapshot is what Check saw at the same moment as the sums. A pod that got its
+// room from a node's death can therefore be kept off that node.
+type Snapshot struct {
+	Request      *Request
+	HasQuota     bool
+	Down, Silent NodeSet
+}
+
+// NewCache returns an empty cache. Start fills it.
+func NewCache(clock clock.Clock) *Cache {
+	ledger := NewLedger(clock.Now())
+	return &Cache{
+		clock:    clock,
+		dirty:    make(chan struct{}, 1),
+		ledger:   ledger,
+		waiting:  newWaitingPods(ledger.changed),
+		nominees: map[types.UID]*Request{},
+	}
+}
+
+// lock also brings the ledger up to the present.
+func (c *Cache) lock() {
+	c.mu.Lock()
+	c.ledger.advance(c.clock.Now())
+}
+
+// unlock also signals the requeue loop if a namespace has changed.
+func (c *Cache) unlock() {
+	changed := len(c.ledger.changed) > 0
+	c.mu.Unlock()
+	if changed {
+		select {
+		case c.dirty <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Check returns the refusals of the quotas that a pod does not fit. A refused pod waits until it is woken.
+func (c *Cache) Check(pod *corev1.Pod) (Snapshot, []Refusal) {
+	c.lock()
+	defer c.unlock()
+	c.endNomination(pod)
+	seen := Snapshot{Request: &Request{Pod: pod}, HasQuota: c.ledger.hasQuota(pod.Namespace), Down: c.ledger.down, Silent: c.ledger.silent}
+	return seen, c.admit(seen.Request)
+}
+
+// Reserve checks a pod again, and charges it if it still fits.
+func (c *Cache) Reserve(request *Request, node string) []Refusal {
+	c.lock()
+	defer c.unlock()
+	refusals := c.admit(request)
+	if len(refusals) == 0 {
+		c.ledger.Assume(request, node)
+	}
+	return refusals
+}
+
+// admit records a refused pod as waiting under the same lock as the refusal, so
+// that no room can appear unseen in between.
+func (c *Cache) admit(request *Request) []Refusal {
+	refusals := c.ledger.Check(request)
+	if len(refusals) > 0 {
+		c.waiting.add(*request, refusals, c.clock.Now())
+	} else if w := c.waiting.delete(request.Pod); w != nil {
+		quotaWait.Observe(c.clock.Since(w.since).Seconds())
+	}
+	return refusals
+}
+
+// Nominate charges a pod that has preempted others, until it is checked again, bound or deleted.
+func (c *Cache) Nominate(request *Request, node string) {
+	c.lock()
+	defer c.unlock()
+	c.ledger.Assume(request, node)
+	c.nominees[request.Pod.UID] = request
+}
+
+func (c *Cache) endNomination(pod *corev1.Pod) {
+	if request := c.nominees[pod.UID]; request != nil {
+		c.ledger.Forget(request)
+		delete(c.nominees, pod.UID)
+	}
+}
+
+// Forget undoes Reserve, unless the pod has since been bound or reserved again.
+func (c *Cache) Forget(request *Request) {
+	c.lock()
+	defer c.unlock()
+	c.ledger.Forget(request)
+}
+
+// IsAssumed reports whether Forget would end a charge.
+func (c *Cache) IsAssumed(request *Request) bool {
+	c.lock()
+	defer c.unlock()
+	return c.ledger.isAssumed(request)
+}
+
+// IsWaiting reports whether a pod is waiting for room in a quota.
+func (c *Cache) IsWaiting(pod *corev1.Pod) bool {
+	c.lock()
+	defer c.unlock()
+	return c.waiting.find(pod) != nil
+}
+
+// totals returns the sums of a namespace's quotas, with their counts of waiting pods.
+func (c *Cache) totals(namespace string) []Totals {
+	c.lock()
+	defer c.unlock()
+	all := c.ledger.Totals(namespace)
+	for i := range all {
+		all[i].waiting = c.waiting.count(namespace, all[i].Quota.Name)
+	}
+	return all
+}
+
+// namespaces returns the namespaces that have a quota, sorted.
+func (c *Cache) namespaces() []string {
+	c.lock()
+	defer c.unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.ledger.namespaces)), func(name string) bool { return !c.ledger.hasQuota(name) })
+}

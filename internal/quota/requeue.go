@@ -1,0 +1,87 @@
+package quota
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// requeuePace is the pause after a review, so that a burst of changes is reviewed together.
+	requeuePace = 20 * time.Millisecond
+	// relaxedPace is that pause while no pod is waiting, when changes matter only to status.
+	relaxedPace = 200 * time.Millisecond
+	// requeueIdle is the longest time between reviews.
+	requeueIdle = time.Hour
+	// wakeTimeout is how long room is set aside for a pod that was woken. The pod
+	// may never come back, as another plugin can refuse it first.
+	wakeTimeout = time.Second
+)
+
+// requeue wakes waiting pods when there is room for them, until ctx ends. It calls
+// changed with each namespace whose sums or waiting pods may have changed.
+func (c *Cache) requeue(ctx context.Context, activate func(klog.Logger, map[string]*corev1.Pod), changed func(namespace string)) {
+	for ctx.Err() == nil {
+		namespaces, fitting, next := c.review()
+		for _, namespace := range namespaces {
+			changed(namespace)
+		}
+		wake := map[string]*corev1.Pod{}
+		for _, pod := range fitting {
+			wake[string(pod.UID)] = pod
+		}
+		if len(wake) > 0 {
+			activate(klog.FromContext(ctx), wake)
+		}
+		c.clock.Sleep(c.pace())
+		timer := c.clock.NewTimer(next.Sub(c.clock.Now()))
+		select {
+		case <-ctx.Done():
+		case <-timer.C():
+		case <-c.dirty:
+		}
+		timer.Stop()
+	}
+}
+
+func (c *Cache) pace() time.Duration {
+	c.lock()
+	defer c.unlock()
+	if len(c.waiting.byNamespace) == 0 {
+		return relaxedPace
+	}
+	return requeuePace
+}
+
+// review returns the namespaces that have changed, as many of their waiting pods
+// as fit together, and when time alone may next make room. Whatever becomes of
+// those pods is another change, so the other waiting pods get their turn.
+func (c *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.Time) {
+	c.lock()
+	defer c.unlock()
+	now := c.clock.Now()
+	for w, at := range c.waiting.wokenAt {
+		if now.Sub(at) >= wakeTimeout {
+			c.waiting.delete(w.Pod)
+			quotaWait.Observe(at.Sub(w.since).Seconds())
+		}
+	}
+	namespaces = sets.List(c.ledger.changed)
+	clear(c.ledger.changed)
+	for _, namespace := range namespaces {
+		for _, request := range c.ledger.admissible(namespace, c.waiting.inOrder(namespace)) {
+			if w := c.waiting.find(request.Pod); c.waiting.wokenAt[w].IsZero() {
+				c.waiting.wokenAt[w] = now
+				fitting = append(fitting, request.Pod)
+			}
+		}
+	}
+	next = earlier(c.ledger.nextDeadline, now.Add(requeueIdle))
+	for _, at := range c.waiting.wokenAt {
+		next = earlier(next, at.Add(wakeTimeout))
+	}
+	return namespaces, fitting, next
+}
