@@ -8,10 +8,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/client-go/kubernetes/fake"
-	"sigs.k8s.io/descheduler/pkg/api"
 	"sigs.k8s.io/descheduler/pkg/descheduler"
 	"sigs.k8s.io/yaml"
 
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
 
@@ -24,16 +24,17 @@ func withArgs(args string) string {
 	return header + "profiles:\n- name: p\n  pluginConfig:\n  - name: RemovePodsFromNotReadyNodes\n    args: " + args + "\n" + enabled
 }
 
-func load(t *testing.T, text string) (ours, stock *api.DeschedulerPolicy) {
+func load(t *testing.T, text string) *Loaded {
 	t.Helper()
 	p, err := Read("test", strings.NewReader(text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if ours, stock, err = p.Load(fake.NewClientset()); err != nil {
+	loaded, err := p.Load(fake.NewClientset())
+	if err != nil {
 		t.Fatal(err)
 	}
-	return ours, stock
+	return loaded
 }
 
 func asUTF16(text string) string {
@@ -50,7 +51,7 @@ func TestAPolicyMeansTheSameHoweverItIsSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want, _ := load(t, clean)
+	want := load(t, clean).policy
 	for name, text := range map[string]string{
 		"CRLF":                   strings.ReplaceAll(clean, "\n", "\r\n"),
 		"a byte-order mark":      "\ufeff" + clean,
@@ -68,7 +69,7 @@ func TestAPolicyMeansTheSameHoweverItIsSaved(t *testing.T) {
 		"no pluginConfig at all": header + "profiles:\n- name: p\n" + enabled,
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, _ := load(t, text)
+			got := load(t, text).policy
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Errorf("-want +got:\n%s", diff)
 			}
@@ -77,7 +78,7 @@ func TestAPolicyMeansTheSameHoweverItIsSaved(t *testing.T) {
 }
 
 func TestAnEmptyListIsNotItsDefault(t *testing.T) {
-	ours, _ := load(t, withArgs("{replaceableOwners: [], fencedTaints: []}"))
+	ours := load(t, withArgs("{replaceableOwners: [], fencedTaints: []}")).policy
 	config, _ := descheduler.GetPluginConfig(notreadynodes.PluginName, ours.Profiles[0].PluginConfigs)
 	if args := config.Args.(*notreadynodes.Args).DeepCopy(); args.ReplaceableOwners == nil || len(args.ReplaceableOwners)+len(args.FencedTaints) > 0 {
 		t.Errorf("got %v and %v", args.ReplaceableOwners, args.FencedTaints)
@@ -139,20 +140,25 @@ func TestMistakesAreRefusedByName(t *testing.T) {
 }
 
 func TestStockPluginsAreSplitOff(t *testing.T) {
-	ours, stock := load(t, header+`profiles:
+	loaded := load(t, header+`profiles:
 - name: both
   pluginConfig: [{name: RemoveDuplicates}, {name: RemoveFailedPods}]
   plugins: {deschedule: {enabled: [RemoveFailedPods, RemovePodsFromNotReadyNodes]}, balance: {enabled: [RemoveDuplicates]}}
 - name: only-ours
 `+enabled)
-	summary := func(policy *api.DeschedulerPolicy) (lines []string) {
-		for _, p := range policy.Profiles {
-			lines = append(lines, fmt.Sprint(p.Name, p.Plugins.Deschedule.Enabled, p.Plugins.Balance.Enabled))
-		}
-		return lines
+	profiles, err := loaded.Profiles(t.Context(), plan.Live{Client: fake.NewClientset()})
+	if err != nil {
+		t.Fatal(err)
 	}
-	want := [][]string{{"both[RemovePodsFromNotReadyNodes] []", "only-ours[RemovePodsFromNotReadyNodes] []"}, {"both[RemoveFailedPods] [RemoveDuplicates]"}}
-	if diff := cmp.Diff(want, [][]string{summary(ours), summary(stock)}); diff != "" {
+	var ours, stock []string
+	for _, p := range profiles {
+		ours = append(ours, p.Name)
+	}
+	for _, p := range loaded.Stock().Profiles {
+		stock = append(stock, fmt.Sprint(p.Name, p.Plugins.Deschedule.Enabled, p.Plugins.Balance.Enabled))
+	}
+	want := [][]string{{"both", "only-ours"}, {"both[RemoveFailedPods] [RemoveDuplicates]"}}
+	if diff := cmp.Diff(want, [][]string{ours, stock}); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
 }
