@@ -123,7 +123,7 @@ func (t *dueTrial) run(ctx context.Context, c *cluster.Cluster, death time.Time)
 	if err != nil {
 		return err
 	}
-	if err := waitUntil(ctx, due); err != nil {
+	if err := cluster.SleepUntil(ctx, due); err != nil {
 		return err
 	}
 	if t.byHand {
@@ -146,7 +146,7 @@ func (t *dueTrial) run(ctx context.Context, c *cluster.Cluster, death time.Time)
 
 // strand leaves the pod terminating on a dead node, and returns when its removal is due.
 func (t *dueTrial) strand(ctx context.Context, c *cluster.Cluster, death time.Time) (time.Time, error) {
-	if err := waitUntil(ctx, death); err != nil {
+	if err := cluster.SleepUntil(ctx, death); err != nil {
 		return time.Time{}, err
 	}
 	t.node.Kill()

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -40,15 +39,6 @@ func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) 
 		return err
 	}
 	return ctx.Err()
-}
-
-func waitUntil(ctx context.Context, t time.Time) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(time.Until(t)):
-		return nil
-	}
 }
 
 func nodeName(i int) string { return fmt.Sprint("node-", i) }

@@ -46,7 +46,7 @@ func startRenewals(ctx context.Context, c *cluster.Cluster, nodes int) (*renewal
 }
 
 func (r *renewals) renew(ctx context.Context, client coordinationclient.LeaseInterface, lease *coordinationv1.Lease, next time.Time) (err error) {
-	for ; waitUntil(ctx, next) == nil; next = next.Add(renewalPeriod) {
+	for ; cluster.SleepUntil(ctx, next) == nil; next = next.Add(renewalPeriod) {
 		lease.Spec.RenewTime = ptr.To(metav1.NowMicro())
 		// A renewal that is under way may finish, so that stopping is no failure.
 		if lease, err = client.Update(context.WithoutCancel(ctx), lease, metav1.UpdateOptions{}); err != nil {

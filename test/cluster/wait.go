@@ -39,3 +39,14 @@ func Eventually(ctx context.Context, what string, check func(context.Context) (b
 	}
 	return nil
 }
+
+// SleepUntil returns at the given time, or with an error when the context ends.
+// It paces measurements; a test waits on a condition instead.
+func SleepUntil(ctx context.Context, t time.Time) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(time.Until(t)):
+		return nil
+	}
+}

@@ -73,7 +73,7 @@ func (s *soak) startProgram(name string, args ...string) error {
 // monitor samples the gauges until end, and fails if the program stops answering.
 func (p *program) monitor(ctx context.Context, end time.Time) error {
 	for next := time.Now(); next.Before(end); next = next.Add(samplePeriod) {
-		if err := waitUntil(ctx, next); err != nil {
+		if err := cluster.SleepUntil(ctx, next); err != nil {
 			return err
 		}
 		if err := p.sample(ctx); err != nil {

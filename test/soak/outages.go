@@ -82,7 +82,7 @@ func (s *soak) inflict(ctx context.Context, node *cluster.Kubelet, outages []out
 			at time.Duration
 			do func(context.Context, *cluster.Kubelet, outage) error
 		}{{o.begin, s.beginOutage}, {o.turn, turnOutage}, {o.end, endOutage}} {
-			if err := waitUntil(ctx, s.started.Add(step.at)); err != nil {
+			if err := cluster.SleepUntil(ctx, s.started.Add(step.at)); err != nil {
 				return err
 			}
 			if err := step.do(ctx, node, o); err != nil {
@@ -158,13 +158,4 @@ func (s *soak) drain(ctx context.Context, node string) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func waitUntil(ctx context.Context, t time.Time) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(time.Until(t)):
-		return nil
-	}
 }
