@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"html"
 	"slices"
@@ -72,8 +73,9 @@ func (d *drawing) panel(x, y float64, f figure) {
 	for _, s := range f.Series {
 		longest = max(longest, s.spread().Max)
 	}
+	scale := barWidth / cmp.Or(longest, 1) // Every sample may be zero.
 	for i, s := range f.Series {
-		d.bar(x+labelWidth, y+float64(titleDepth-4+i*barPitch), barWidth/longest, s)
+		d.bar(x+labelWidth, y+float64(titleDepth-4+i*barPitch), scale, s)
 	}
 }
 

@@ -15,6 +15,11 @@ type figure struct {
 	Targets []target `json:"targets,omitempty"`
 }
 
+// compare adds a series, and a target for the first series over it.
+func (f *figure) compare(other series, limit float64) {
+	f.Series, f.Targets = append(f.Series, other), append(f.Targets, ratio(f.Series[0], other, limit))
+}
+
 // series is one contender's samples, in the order of the rounds.
 type series struct {
 	Name    string    `json:"name"`

@@ -58,10 +58,15 @@ func createNodes(ctx context.Context, c *cluster.Cluster, count int) error {
 	})
 }
 
+// These labels put a pod in the scope of the streaming profiles that act at once.
+var (
+	asTaskManager = cluster.WithLabels(map[string]string{"type": "flink-native-kubernetes", "component": "taskmanager"})
+	asExecutor    = cluster.WithLabels(map[string]string{"spark-role": "executor"})
+)
+
 // asApplication gives a pod the bulk of a real one, on which the cost of reading it depends.
 func asApplication(template *corev1.PodTemplateSpec) {
 	cluster.WithEmptyDir()(template)
-	cluster.WithLabels(map[string]string{"type": "flink-native-kubernetes", "component": "taskmanager"})(template)
 	container := &template.Spec.Containers[0]
 	container.Resources.Requests = cluster.Resources(map[corev1.ResourceName]string{corev1.ResourceCPU: "1", corev1.ResourceMemory: "2Gi"})
 	container.Resources.Limits = container.Resources.Requests
@@ -70,10 +75,14 @@ func asApplication(template *corev1.PodTemplateSpec) {
 	}
 }
 
-// createRunningPod also writes the status that the node's kubelet would have.
 func createRunningPod(ctx context.Context, c *cluster.Cluster, name, node string) error {
-	pods := c.Client.CoreV1().Pods(metav1.NamespaceDefault)
-	pod, err := pods.Create(ctx, cluster.NewPod(metav1.NamespaceDefault, name, asApplication, cluster.OnNode(node)), metav1.CreateOptions{})
+	return createAsRunning(ctx, c, cluster.NewPod(metav1.NamespaceDefault, name, asApplication, asTaskManager, cluster.OnNode(node)))
+}
+
+// createAsRunning creates a pod, and writes the status that its node's kubelet would have.
+func createAsRunning(ctx context.Context, c *cluster.Cluster, pod *corev1.Pod) error {
+	pods := c.Client.CoreV1().Pods(pod.Namespace)
+	pod, err := pods.Create(ctx, pod, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}

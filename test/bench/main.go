@@ -27,6 +27,8 @@ type row struct {
 var rows = []row{
 	{"due", onCluster(cluster.Options{}, measureDue)},
 	{"sweep", onCluster(cluster.Options{NoScheduler: true}, measureSweep)},
+	{"outage", measureOutage},
+	{"staying", measureStaying},
 	{"idle", onCluster(apiServerOnly, measureIdle)},
 	{"one-quota", onCluster(apiServerOnly, burst{quotas: 1}.measure)},
 	{"many-quotas", onCluster(apiServerOnly, burst{quotas: 500}.measure)},
@@ -34,6 +36,16 @@ var rows = []row{
 	{"quota-check", measureQuotaCheck},
 	{"verdicts", measureVerdicts},
 }
+
+// longRounds is the most rounds of a row in which a round takes minutes.
+const longRounds = 3
+
+// shortcuts make the rows outage and staying quicker, for tuning.
+type shortcuts struct{ small, alone bool }
+
+var tuning shortcuts
+
+var publishedResults = filepath.Join("docs", "results")
 
 func rowNames() (names []string) {
 	for _, r := range rows {
@@ -44,8 +56,10 @@ func rowNames() (names []string) {
 
 func main() {
 	chosen := flag.String("rows", strings.Join(rowNames(), ","), "the `rows` to measure; the others keep their saved results, and an empty list only redraws")
-	rounds := flag.Int("rounds", 5, "how often Lifeboat and each peer take their turn")
-	output := flag.String("output", filepath.Join("docs", "results"), "`directory` of bench.json, performance.svg and, if it is to be drawn too, engines.json")
+	rounds := flag.Int("rounds", 5, "how often Lifeboat and each peer take their turn; outage and staying stop at three")
+	output := flag.String("output", publishedResults, "`directory` of bench.json, performance.svg and, if it is to be drawn too, engines.json")
+	flag.BoolVar(&tuning.small, "small", false, "run outage and staying at a tenth of their size; needs --output")
+	flag.BoolVar(&tuning.alone, "alone", false, "run only Lifeboat's turn of outage and staying, at one size; needs --output")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 
@@ -61,6 +75,9 @@ func main() {
 func run(ctx context.Context, chosen []string, rounds int, output string) error {
 	if rounds < 1 {
 		return errors.New("--rounds must be positive")
+	}
+	if tuning != (shortcuts{}) && filepath.Clean(output) == publishedResults {
+		return fmt.Errorf("--small and --alone give partial figures: name an --output other than %s", publishedResults)
 	}
 	for _, name := range chosen {
 		if !slices.Contains(rowNames(), name) {
@@ -87,19 +104,28 @@ func run(ctx context.Context, chosen []string, rounds int, output string) error 
 	return errors.Join(printResults(os.Stdout, results), saveChart(output, results))
 }
 
-// onCluster gives a row a cluster of its own. The cluster is closed and not
-// stopped, as deleting thousands of pods first would only take time.
+// onCluster gives a row a cluster of its own.
 func onCluster(options cluster.Options, measure func(context.Context, *cluster.Cluster, int) ([]figure, error)) func(context.Context, int) ([]figure, error) {
-	return func(ctx context.Context, rounds int) ([]figure, error) {
-		c, err := cluster.Start(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		ctx, cancel := context.WithCancel(ctx)
-		figures, err := measure(ctx, c, rounds)
-		cancel()
-		return figures, errors.Join(err, c.Close())
+	return func(ctx context.Context, rounds int) (figures []figure, err error) {
+		err = withCluster(ctx, options, func(ctx context.Context, c *cluster.Cluster) (err error) {
+			figures, err = measure(ctx, c, rounds)
+			return err
+		})
+		return figures, err
 	}
+}
+
+// withCluster starts a cluster for use. The cluster is closed and not stopped,
+// as deleting thousands of pods first would only take time.
+func withCluster(ctx context.Context, options cluster.Options, use func(context.Context, *cluster.Cluster) error) error {
+	c, err := cluster.Start(ctx, options)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	err = use(ctx, c)
+	cancel()
+	return errors.Join(err, c.Close())
 }
 
 // takeTurns gives each contender a turn in each round. Who goes first rotates, so

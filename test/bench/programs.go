@@ -17,7 +17,7 @@ const (
 	capacityScheduler = ".cache/bin/capacity-scheduler"
 )
 
-// startProgram starts a program with one file of configuration, and no port.
+// startProgram starts a program with one file of configuration, and no port unless args give one.
 func startProgram(c *cluster.Cluster, program, configFlag, config string, args ...string) (*cluster.Process, error) {
 	root, err := cluster.Root()
 	if err != nil {
@@ -27,7 +27,7 @@ func startProgram(c *cluster.Cluster, program, configFlag, config string, args .
 	if err != nil {
 		return nil, err
 	}
-	return c.Exec(cluster.Command{Path: filepath.Join(root, program), Args: append(args, configFlag, path, "--secure-port=0"), Dir: c.Dir})
+	return c.Exec(cluster.Command{Path: filepath.Join(root, program), Args: append([]string{configFlag, path, "--secure-port=0"}, args...), Dir: c.Dir})
 }
 
 const policy = `

@@ -99,24 +99,31 @@ func sweepByPass(ctx context.Context, c *cluster.Cluster) error {
 }
 
 func sweepByHand(ctx context.Context, c *cluster.Cluster) error {
-	pods := c.Client.CoreV1().Pods(metav1.NamespaceDefault)
-	list, err := pods.List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + deadNode})
+	list, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + deadNode})
 	if err != nil {
 		return err
 	}
 	return inParallel(ctx, len(list.Items), func(ctx context.Context, i int) error {
-		pod := &list.Items[i]
-		patch, err := failedPatch(pod)
-		if err != nil {
+		if err := markFailed(ctx, c, &list.Items[i]); err != nil {
 			return err
 		}
-		if _, err := pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
-			return err
-		}
-		options := metav1.NewDeleteOptions(0)
-		options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
-		return pods.Delete(ctx, pod.Name, *options)
+		return forceDelete(ctx, c, &list.Items[i])
 	})
+}
+
+func markFailed(ctx context.Context, c *cluster.Cluster, pod *corev1.Pod) error {
+	patch, err := failedPatch(pod)
+	if err != nil {
+		return err
+	}
+	_, err = c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
+}
+
+func forceDelete(ctx context.Context, c *cluster.Cluster, pod *corev1.Pod) error {
+	options := metav1.NewDeleteOptions(0)
+	options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
+	return c.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)
 }
 
 // failedPatch sets the same fields as the descheduler's.

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+const podsPerNode = 20
+
+// layout is a cluster with no kubelets, whose first nodes go down with their pods.
+type layout struct{ nodes, down, namespaces int }
+
+func (l layout) pods() int { return l.down * podsPerNode }
+
+func (l layout) tenth() layout { return layout{l.nodes / 10, l.down / 10, l.namespaces / 10} }
+
+// tuned returns the size that the flags ask for.
+func (l layout) tuned() layout {
+	if tuning.small {
+		return l.tenth()
+	}
+	return l
+}
+
+// namespace returns the namespace of pod i. No two pods of a node share one.
+func (l layout) namespace(i int) string { return fmt.Sprint("team-", i%l.namespaces) }
+
+// newPod returns pod i, which runs on a node that is to go down.
+func (l layout) newPod(i int, options ...cluster.PodOption) *corev1.Pod {
+	options = append([]cluster.PodOption{asApplication, cluster.OnNode(nodeName(i / podsPerNode % l.down))}, options...)
+	return cluster.NewPod(l.namespace(i), fmt.Sprint("pod-", i), options...)
+}
+
+// withControllers is apiServerOnly with some controllers. It leaves out the garbage
+// collector and the workloads' controllers, so the owners of pods need not exist.
+func withControllers(names ...string) cluster.Options {
+	options := apiServerOnly
+	options.NoControllerManager = false
+	options.ControllerManagerFlags = []string{"--controllers=" + strings.Join(append(names, "serviceaccount-controller"), ",")}
+	return options
+}
+
+func ownedBy(apiVersion, kind string) cluster.PodOption {
+	return func(pod *corev1.PodTemplateSpec) {
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: "owner", UID: types.UID("owner-" + kind), Controller: ptr.To(true)}}
+	}
+}
+
+// create makes the nodes, their Leases and the namespaces. Nothing renews the
+// Leases. Those of the nodes that are to go down run out after a second.
+func (l layout) create(ctx context.Context, c *cluster.Cluster) error {
+	if err := createNodes(ctx, c, l.nodes); err != nil {
+		return err
+	}
+	err := inParallel(ctx, l.nodes, func(ctx context.Context, i int) error {
+		lease := newLease(nodeName(i))
+		lease.Spec.LeaseDurationSeconds = ptr.To(int32(time.Hour.Seconds()))
+		if i < l.down {
+			lease.Spec.LeaseDurationSeconds = ptr.To[int32](1)
+		}
+		_, err := c.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Create(ctx, lease, metav1.CreateOptions{})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return inParallel(ctx, l.namespaces, func(ctx context.Context, i int) error { return c.CreateNamespace(ctx, l.namespace(i)) })
+}
+
+// takeDown marks and taints the nodes as Kubernetes would. Create their pods
+// first: a pod that is younger than its node's failure is never evicted.
+func (l layout) takeDown(ctx context.Context, c *cluster.Cluster) error {
+	now := metav1.Now()
+	patch, err := json.Marshal(struct {
+		Spec corev1.NodeSpec `json:"spec"`
+	}{corev1.NodeSpec{Taints: []corev1.Taint{
+		{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule, TimeAdded: &now},
+		{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute, TimeAdded: &now},
+	}}})
+	if err != nil {
+		return err
+	}
+	nodes := c.Client.CoreV1().Nodes()
+	err = inParallel(ctx, l.down, func(ctx context.Context, i int) error {
+		node, err := nodes.Patch(ctx, nodeName(i), types.MergePatchType, patch, metav1.PatchOptions{})
+		if err != nil {
+			return err
+		}
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Reason: "NodeStatusUnknown", LastTransitionTime: now}}
+		_, err = nodes.UpdateStatus(ctx, node, metav1.UpdateOptions{})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// Even the latest Lease has run out by then, though times are kept to the second.
+	return cluster.SleepUntil(ctx, now.Add(2*time.Second))
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/yaml"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+const streamingValues = "manifests/chart/values-streaming.yaml"
+
+// streamer is a long-running descheduler with the chart's streaming profiles, at
+// its default request limit.
+type streamer struct {
+	*cluster.Process
+	port int
+}
+
+func startStreamer(c *cluster.Cluster) (*streamer, error) {
+	policy, policyErr := streamingPolicy()
+	port, portErr := cluster.FreePort()
+	if err := errors.Join(policyErr, portErr); err != nil {
+		return nil, err
+	}
+	process, err := startProgram(c, ourDescheduler, "--policy-config-file", policy,
+		"--kubeconfig", c.Kubeconfig, "--descheduling-interval=5m", "--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", port))
+	return &streamer{Process: process, port: port}, err
+}
+
+func streamingPolicy() (string, error) {
+	root, err := cluster.Root()
+	if err != nil {
+		return "", err
+	}
+	data, err := os.ReadFile(filepath.Join(root, streamingValues))
+	if err != nil {
+		return "", err
+	}
+	var values struct {
+		Policy map[string]json.RawMessage `json:"deschedulerPolicy"`
+	}
+	if err := yaml.Unmarshal(data, &values); err != nil {
+		return "", fmt.Errorf("reading %s: %w", streamingValues, err)
+	}
+	if values.Policy == nil {
+		return "", fmt.Errorf("%s has no deschedulerPolicy", streamingValues)
+	}
+	values.Policy["apiVersion"], values.Policy["kind"] = []byte(`"descheduler/v1alpha2"`), []byte(`"DeschedulerPolicy"`)
+	policy, err := yaml.Marshal(values.Policy)
+	return string(policy), err
+}
+
+// await waits for something that the descheduler should bring about.
+func (s *streamer) await(ctx context.Context, patience time.Duration, what string, check func(context.Context) (bool, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return s.WaitUntil(ctx, what, check)
+}
+
+// cost is what a descheduler has used since its start.
+type cost struct {
+	at       time.Time
+	cpu      time.Duration
+	peakRSS  int64
+	logLines int
+	// byMethod counts requests by their HTTP method.
+	byMethod map[string]float64
+}
+
+func (c cost) requests() (total float64) {
+	for _, count := range c.byMethod {
+		total += count
+	}
+	return total
+}
+
+// requestCounter is client-go's. It counts every attempt, and a watch once it is open.
+var requestCounter = regexp.MustCompile(`(?m)^rest_client_requests_total\{.*method="(\w+)".*\} (\S+)$`)
+
+// cost takes the requests from the process's own metrics, as a proxy would compete for the CPU.
+func (s *streamer) cost(ctx context.Context) (cost, error) {
+	c := cost{at: time.Now(), cpu: s.CPUTime(), peakRSS: s.PeakRSS(), logLines: strings.Count(s.Output(), "\n"), byMethod: map[string]float64{}}
+	metrics, err := s.metrics(ctx)
+	if err != nil {
+		return c, fmt.Errorf("reading the descheduler's metrics: %w\n%s", err, s.Tail(20))
+	}
+	for _, match := range requestCounter.FindAllStringSubmatch(metrics, -1) {
+		count, err := strconv.ParseFloat(match[2], 64)
+		if err != nil {
+			return c, err
+		}
+		c.byMethod[match[1]] += count
+	}
+	if c.requests() == 0 {
+		return c, errors.New("the descheduler's metrics have no rest_client_requests_total")
+	}
+	return c, nil
+}
+
+// metricsClient does not verify the descheduler's self-signed certificate.
+var metricsClient = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}, Timeout: time.Minute}
+
+func (s *streamer) metrics(ctx context.Context) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("https://127.0.0.1:%d/metrics", s.port), nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := metricsClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	body, err := io.ReadAll(response.Body)
+	return string(body), errors.Join(err, response.Body.Close())
+}
