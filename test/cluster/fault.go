@@ -33,6 +33,9 @@ type Fault struct {
 	After func()
 	// DropAfter forwards the request and loses the answer.
 	DropAfter bool
+	// Mute, once it is closed, loses the rest of the answer and leaves the
+	// connection open. A watch then stalls without its client knowing.
+	Mute <-chan struct{}
 }
 
 func (f Fault) afterForwarding() error {

@@ -114,20 +114,21 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		dropConnection()
 	}
 	fault := p.record(request)
-	w = &meter{ResponseWriter: w, mu: &p.mu, request: request}
+	metered := &meter{ResponseWriter: w, mu: &p.mu, request: request, mute: fault.Mute}
+	defer metered.end()
 	if fault.Before != nil {
 		fault.Before()
 	}
 	switch {
 	case fault.Status != 0:
-		writeStatus(w, request, fault)
+		writeStatus(metered, request, fault)
 	case fault.Hang:
 		<-ctx.Done()
 		dropConnection()
 	case fault.Drop:
 		dropConnection()
 	default:
-		p.forwarder(fault).ServeHTTP(w, r.WithContext(ctx))
+		p.forwarder(fault).ServeHTTP(metered, r.WithContext(ctx))
 	}
 }
 

@@ -26,6 +26,8 @@ type Request struct {
 	Code int
 	// ResponseBytes counts the answer's body so far, compressed if it was sent so.
 	ResponseBytes int64
+	// Ended is when the request was answered in full or given up. It is zero until then.
+	Ended time.Time
 }
 
 // IsWrite reports whether the request could change something.
@@ -58,6 +60,7 @@ type meter struct {
 	http.ResponseWriter
 	mu      *sync.Mutex
 	request *Request
+	mute    <-chan struct{}
 }
 
 func (m *meter) WriteHeader(code int) {
@@ -68,10 +71,21 @@ func (m *meter) WriteHeader(code int) {
 }
 
 func (m *meter) Write(data []byte) (int, error) {
+	select {
+	case <-m.mute:
+		return len(data), nil
+	default:
+	}
 	m.mu.Lock()
 	m.request.ResponseBytes += int64(len(data))
 	m.mu.Unlock()
 	return m.ResponseWriter.Write(data)
+}
+
+func (m *meter) end() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.request.Ended = time.Now()
 }
 
 // Unwrap lets the reverse proxy flush.
