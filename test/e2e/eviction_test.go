@@ -167,7 +167,7 @@ func (w *world) withStockPlugin() string {
 
 func TestAStockPluginInTheSamePolicyWorks(t *testing.T) {
 	t.Parallel()
-	for name, flags := range map[string][]string{"once": nil, "long-running": {longRunning}} {
+	for name, flags := range modes {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 4)
 			stranded, old := w.pod("stranded"), w.pod("old", cluster.OnNode(w.nodes[1].Name))

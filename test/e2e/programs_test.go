@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -92,6 +93,16 @@ func (w *world) descheduler(policy string, flags ...string) *cluster.Process {
 
 const longRunning = "--descheduling-interval=5m"
 
+// modes are the flags of the descheduler's two ways to run.
+var modes = map[string][]string{"once": nil, "long-running": {longRunning}}
+
+// stop ends a long-running program, after which it can send nothing more.
+func (w *world) stop(process *cluster.Process) {
+	w.Helper()
+	w.must(process.Signal(syscall.SIGTERM))
+	w.expectExit(0, process)
+}
+
 func (w *world) exitCode(process *cluster.Process) int {
 	w.Helper()
 	ctx, cancel := context.WithTimeout(w.ctx, 2*time.Minute)
@@ -142,6 +153,11 @@ func (w *world) proxy(hook cluster.Hook) (*cluster.Proxy, string) {
 // podWrites are the requests that would change a pod.
 func podWrites(proxy *cluster.Proxy) []cluster.Request {
 	return slices.DeleteFunc(proxy.Requests(), func(r cluster.Request) bool { return !r.IsWrite() || r.Resource != "pods" })
+}
+
+// writesTo are the requests that would change one pod.
+func writesTo(proxy *cluster.Proxy, pod *corev1.Pod) []cluster.Request {
+	return slices.DeleteFunc(podWrites(proxy), func(r cluster.Request) bool { return r.Namespace != pod.Namespace || r.Name != pod.Name })
 }
 
 // endpoint is a program's HTTPS port on loopback.

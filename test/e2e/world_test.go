@@ -9,10 +9,12 @@ import (
 	"sync/atomic"
 	"testing"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"lifeboat.dev/lifeboat/test/cluster"
 )
@@ -229,6 +231,24 @@ func (w *world) expectEvent(uid types.UID, eventType, reason string, parts ...st
 		return
 	}
 	w.contains("the Event "+reason, events[0].Message, parts...)
+}
+
+func (w *world) awaitEvent(uid types.UID, reason string) {
+	w.Helper()
+	w.eventually("an Event "+reason, func() bool { return len(w.events(uid, reason)) > 0 })
+}
+
+// awaitAllowed waits until the authorizer, which learns of roles through a cache,
+// lets a service account of this namespace do something.
+func (w *world) awaitAllowed(account string, action authorizationv1.ResourceAttributes) {
+	w.Helper()
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: serviceaccount.MakeUsername(w.namespace, account), ResourceAttributes: &action,
+	}}
+	w.eventually(fmt.Sprintf("%s to be allowed to %s %s", account, action.Verb, action.Resource), func() bool {
+		answer, err := w.Client.AuthorizationV1().SubjectAccessReviews().Create(w.ctx, review, create)
+		return err == nil && answer.Status.Allowed
+	})
 }
 
 func (w *world) uidOf(node *cluster.Kubelet) types.UID {
