@@ -20,6 +20,8 @@ import (
 type timeline struct {
 	mu     sync.Mutex
 	origin time.Time
+	// unfollow ends the watches of follow, and waits for that.
+	unfollow func()
 }
 
 func (t *timeline) start() time.Time {
@@ -29,7 +31,11 @@ func (t *timeline) start() time.Time {
 	return t.origin
 }
 
+// stop must come before the API server's end, which would break the watches.
 func (t *timeline) stop() {
+	if t.unfollow != nil {
+		t.unfollow()
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.origin = time.Time{}
@@ -59,9 +65,14 @@ func (t *timeline) flinkLog(job string) func(string) {
 	}
 }
 
-// follow reports changes to nodes and pods until the context ends.
+// follow reports changes to nodes and pods until the timeline stops or the context ends.
 func (t *timeline) follow(ctx context.Context, client kubernetes.Interface) error {
 	factory := informers.NewSharedInformerFactory(client, 0)
+	ctx, cancel := context.WithCancel(ctx)
+	t.unfollow = func() {
+		cancel()
+		factory.Shutdown()
+	}
 	pods := factory.Core().V1().Pods().Informer()
 	_, nodeErr := factory.Core().V1().Nodes().Informer().AddEventHandler(cluster.OnUpdate(t.nodeChanged))
 	_, podErr := pods.AddEventHandler(cluster.OnUpdate(t.podChanged))
