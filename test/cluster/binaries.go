@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,6 +39,36 @@ func Program(name string) (string, error) {
 	return built(filepath.Join("bin", name), "programs")
 }
 
+// BuildPrograms brings bin/ up to date with the sources. Call it from TestMain
+// before any cluster starts, as the compiler would starve the simulated kubelets.
+func BuildPrograms() error {
+	root, err := Root()
+	if err != nil {
+		return err
+	}
+	building.Lock()
+	defer building.Unlock()
+	return build(root, "programs")
+}
+
+// TrackSources makes Go's test cache forget a result once the programs' sources or
+// the manifests change. Go cannot see what a child process is built from or reads,
+// but it notes every file that a running test looks at. So call this from a
+// test: what TestMain looks at before the tests begin is not noted.
+var TrackSources = sync.OnceValue(func() error {
+	root, err := Root()
+	if err != nil {
+		return err
+	}
+	for _, source := range []string{"cmd", "internal", "pkg", "manifests", "hack", "go.mod", "go.sum", "VERSION"} {
+		// To open a directory is to look at the size and time of each file in it.
+		if err := filepath.WalkDir(filepath.Join(root, source), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			return err
+		}
+	}
+	return nil
+})
+
 // ControlPlaneBinary returns the path of etcd, kubectl or a kube-* server, and
 // builds it if it is missing.
 func ControlPlaneBinary(name string) (string, error) {
@@ -64,15 +95,22 @@ func built(relative, target string) (string, error) {
 	if exists(path) {
 		return path, nil
 	}
-	build := exec.Command(filepath.Join(root, "hack", "build.sh"), target)
-	build.Stdout, build.Stderr = os.Stderr, os.Stderr
-	if err := build.Run(); err != nil {
-		return "", fmt.Errorf("hack/build.sh %s: %w", target, err)
+	if err := build(root, target); err != nil {
+		return "", err
 	}
 	if !exists(path) {
 		return "", fmt.Errorf("hack/build.sh %s did not build %s", target, relative)
 	}
 	return path, nil
+}
+
+func build(root, target string) error {
+	script := exec.Command(filepath.Join(root, "hack", "build.sh"), target)
+	script.Stdout, script.Stderr = os.Stderr, os.Stderr
+	if err := script.Run(); err != nil {
+		return fmt.Errorf("hack/build.sh %s: %w", target, err)
+	}
+	return nil
 }
 
 func exists(path string) bool {

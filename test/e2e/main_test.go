@@ -29,6 +29,9 @@ func TestMain(m *testing.M) {
 func runWithCluster(m *testing.M) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	if err := cluster.BuildPrograms(); err != nil {
+		return err
+	}
 	if shared, err = cluster.Start(ctx, cluster.Options{}); err != nil {
 		return err
 	}

@@ -64,6 +64,7 @@ func newPrivateWorld(t *testing.T, options cluster.Options, nodes int) *world {
 
 func worldIn(t *testing.T, c *cluster.Cluster, nodes int) *world {
 	w := &world{T: t, Cluster: c, ctx: t.Context(), zone: uniqueName("w")}
+	w.must(cluster.TrackSources())
 	for i := range nodes {
 		node, err := c.AddNode(w.ctx, fmt.Sprintf("%s-node%d", w.zone, i), cluster.Zone(w.zone), nil)
 		w.must(err)

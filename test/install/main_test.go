@@ -37,6 +37,10 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	}
+	if err := cluster.BuildPrograms(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
 	os.Exit(m.Run())
 }
 
@@ -56,6 +60,9 @@ func wantError(t *testing.T, err error, text string) {
 
 // run returns a command's standard output. If it fails, the error holds all it said.
 func run(ctx context.Context, command cluster.Command) (string, error) {
+	if err := cluster.TrackSources(); err != nil {
+		return "", err
+	}
 	process, err := cluster.StartProcess(command)
 	if err != nil {
 		return "", err

@@ -25,6 +25,7 @@ type site struct {
 
 func newSite(t *testing.T) site {
 	t.Helper()
+	must(t, cluster.TrackSources())
 	runtime := &podRuntime{logDir: t.TempDir()}
 	c, err := cluster.Start(t.Context(), cluster.Options{Runtime: func(pod *corev1.Pod) (*cluster.Command, error) {
 		return runtime.command(t.Context(), pod)
