@@ -47,10 +47,11 @@ bench: control-plane build ## Measure Lifeboat against its peers.
 generate: ## Rewrite the generated files.
 	hack/generate.sh
 
-verify: ## Check that the generated files are current, without rewriting them.
+verify: ## Check the generated files and the released Go API, without rewriting anything.
 	hack/verify.sh
+	hack/apidiff.sh
 
-lint: ## Run golangci-lint and go vet.
+lint: ## Run golangci-lint and go vet, and check the layers.
 	hack/lint.sh
 
 check: lint verify test ## Run lint, verify and test.

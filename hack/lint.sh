@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs go vet, and golangci-lint on all code, tests too. It installs golangci-lint
-# into .cache/: from conda-forge where micromamba is at hand, or else from source.
+# Runs go vet and golangci-lint on all code, tests too, and checks the layers. It
+# installs golangci-lint into .cache/: from conda-forge where micromamba is at hand,
+# or else from source.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . hack/env.sh
@@ -14,4 +15,5 @@ if [[ ! -x $prefix/bin/golangci-lint ]]; then
 fi
 
 go vet ./...
+go test ./test/layers
 "$prefix/bin/golangci-lint" run ./...

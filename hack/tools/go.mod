@@ -259,6 +259,7 @@ require (
 )
 
 tool (
+	golang.org/x/exp/cmd/apidiff
 	helm.sh/helm/v4/cmd/helm
 	lifeboat.dev/lifeboat/hack/tools/capacity-scheduler
 	sigs.k8s.io/controller-tools/cmd/controller-gen

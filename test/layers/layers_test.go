@@ -1,0 +1,114 @@
+// Package layers_test keeps the programs' packages in their layers.
+package layers_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "lifeboat.dev/lifeboat/"
+
+// layers lists the packages from the top down. A package may import only the
+// lines below its own, though those of the last line may import each other.
+// A package that is not listed counts as part of its nearest listed parent.
+var layers = [][]string{
+	{"cmd"},
+	{"pkg/descheduler", "pkg/cli"},
+	{"internal/cmd/descheduler", "internal/cmd/scheduler", "internal/cmd/kubectl"},
+	{"internal/policy"},
+	{"pkg/plugins/notreadynodes", "pkg/plugins/terminatingquota"},
+	{"internal/recovery"},
+	{"internal/recovery/plan"},
+	{"internal/quota"},
+	{"internal/nodelease"},
+	{"pkg/verdict", "pkg/apis/v1alpha1"},
+	{"internal/apicall", "internal/strict", "internal/text", "internal/version"},
+}
+
+// unlayered packages are to be removed, and are not checked until then.
+var unlayered = []string{"internal/host", "internal/profiles", "internal/taints"}
+
+var repository = os.DirFS("../..")
+
+// place returns the entry of layers that a package belongs to and its line, or -1.
+func place(pkg string) (entry string, line int) {
+	for entry = pkg; entry != "."; entry = path.Dir(entry) {
+		if line = slices.IndexFunc(layers, func(entries []string) bool { return slices.Contains(entries, entry) }); line >= 0 {
+			return entry, line
+		}
+	}
+	return "", -1
+}
+
+func mayImport(from, to string) bool {
+	fromEntry, fromLine := place(from)
+	toEntry, toLine := place(to)
+	return toLine > fromLine || toEntry == fromEntry || toLine == len(layers)-1
+}
+
+func TestTheRule(t *testing.T) {
+	for _, test := range []struct {
+		from, to string
+		want     bool
+	}{
+		{"internal/recovery", "internal/recovery/plan", true},
+		{"internal/recovery/events", "internal/recovery", true},
+		{"internal/apicall", "internal/text", true},
+		{"internal/recovery/plan", "internal/recovery/events", false},
+		{"pkg/verdict", "internal/quota/usage", false},
+		{"pkg/plugins/notreadynodes", "pkg/plugins/terminatingquota", false},
+		{"cmd/lifeboat-scheduler", "test/cluster", false},
+	} {
+		if got := mayImport(test.from, test.to); got != test.want {
+			t.Errorf("%s may import %s: %t, want %t", test.from, test.to, got, test.want)
+		}
+	}
+}
+
+func TestEveryPackageImportsOnlyTheLayersBelowIt(t *testing.T) {
+	for _, pkg := range unlayered {
+		if _, err := fs.Stat(repository, pkg); err != nil {
+			t.Errorf("%s is gone: take it off the list of unlayered packages", pkg)
+		}
+	}
+	for _, top := range []string{"cmd", "pkg", "internal"} {
+		err := fs.WalkDir(repository, top, func(file string, _ fs.DirEntry, err error) error {
+			if err == nil && strings.HasSuffix(file, ".go") && !strings.HasSuffix(file, "_test.go") && !slices.Contains(unlayered, path.Dir(file)) {
+				checkFile(t, file)
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func checkFile(t *testing.T, file string) {
+	t.Helper()
+	from := path.Dir(file)
+	if _, line := place(from); line < 0 {
+		t.Errorf("%s is in no layer: add %s to the layers in test/layers", file, from)
+		return
+	}
+	source, err := fs.ReadFile(repository, file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	parsed, err := parser.ParseFile(token.NewFileSet(), file, source, parser.ImportsOnly)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, spec := range parsed.Imports {
+		to, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module)
+		if ours && !slices.Contains(unlayered, to) && !mayImport(from, to) {
+			t.Errorf("%s imports %s, which is not in a layer below it", file, to)
+		}
+	}
+}
