@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/test/cluster"
 )
@@ -85,6 +86,30 @@ func TestProxyStreamsRecordsAndCallsBack(t *testing.T) {
 	if len(requests) != 2 || requests[0].Verb != "watch" || requests[0].ResponseBytes == 0 || requests[1].Code != http.StatusCreated {
 		t.Errorf("recorded %v; want a watch with an event, and a create", requests)
 	}
+}
+
+func TestProxyMutesAnAnswerAndNotesItsEnd(t *testing.T) {
+	t.Parallel()
+	proxy, client := startProxy(t, shared.Kubeconfig)
+	mute := make(chan struct{})
+	proxy.SetHook(func(cluster.Request) cluster.Fault { return cluster.Fault{Mute: mute} })
+	// The API server ends this watch, so by then all that it sent has reached the proxy.
+	watch, err := client.CoreV1().ConfigMaps("default").Watch(t.Context(), metav1.ListOptions{
+		FieldSelector: "metadata.name=unheard", ResourceVersion: "0", TimeoutSeconds: ptr.To[int64](2),
+	})
+	must(t, err)
+	defer watch.Stop()
+
+	close(mute)
+	_, err = shared.Client.CoreV1().ConfigMaps("default").Create(t.Context(), configMap("unheard"), metav1.CreateOptions{})
+	must(t, err)
+
+	for event := range watch.ResultChan() {
+		t.Errorf("a muted watch delivered %v", event)
+	}
+	must(t, cluster.Eventually(t.Context(), "the watch's end to be noted", func(context.Context) (bool, error) {
+		return !proxy.Requests()[0].Ended.IsZero(), nil
+	}))
 }
 
 func TestProxyKeepsAServiceAccountsLimits(t *testing.T) {
