@@ -140,6 +140,18 @@ func (k *Kubelet) WaitTaint(ctx context.Context, key string, effect corev1.Taint
 	})
 }
 
+// WaitDown waits until Kubernetes has done all that it does to a silent node: marked
+// it Unknown, and given it both taints. Each of the three is a write of its own.
+func (k *Kubelet) WaitDown(ctx context.Context) error {
+	if err := k.WaitReady(ctx, corev1.ConditionUnknown); err != nil {
+		return err
+	}
+	if err := k.WaitTaint(ctx, corev1.TaintNodeUnreachable, corev1.TaintEffectNoSchedule); err != nil {
+		return err
+	}
+	return k.WaitTaint(ctx, corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute)
+}
+
 func (k *Kubelet) waitNode(ctx context.Context, what string, holds func(*corev1.Node) bool) error {
 	return Eventually(ctx, what+" on node "+k.Name, func(ctx context.Context) (bool, error) {
 		node, err := k.cluster.Client.CoreV1().Nodes().Get(ctx, k.Name, metav1.GetOptions{})

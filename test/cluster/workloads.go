@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -29,6 +31,19 @@ func (c *Cluster) CreateResourceQuota(ctx context.Context, quota *corev1.Resourc
 		counted, err := quotas.Get(ctx, quota.Name, metav1.GetOptions{})
 		return err == nil && len(counted.Status.Used) == len(quota.Spec.Hard), err
 	})
+}
+
+// CreatePod creates a pod that admission should accept. It tries again while the
+// pod is forbidden, because admission learns of quotas, their status and priority
+// classes through caches.
+func (c *Cluster) CreatePod(ctx context.Context, pod *corev1.Pod) (created *corev1.Pod, err error) {
+	waitErr := Eventually(ctx, "pod "+pod.Name+" to be admitted", func(ctx context.Context) (bool, error) {
+		if created, err = c.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); apierrors.IsForbidden(err) {
+			return false, err
+		}
+		return true, nil
+	})
+	return created, cmp.Or(waitErr, err)
 }
 
 // WaitRunning waits until count pods of a built workload are Ready, are not

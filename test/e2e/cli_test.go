@@ -3,6 +3,7 @@ package e2e
 import (
 	"testing"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
@@ -59,6 +60,8 @@ func TestStatusNamesAFullQuotaAndSaysWhatItMayNotRead(t *testing.T) {
 	w.kubectl("create", "clusterrolebinding", w.namespace, "--clusterrole="+w.namespace, "--serviceaccount="+w.namespace+":tenant")
 	w.kubectl("create", "role", "pods", "--verb=list", "--resource=pods")
 	w.kubectl("create", "rolebinding", "pods", "--role=pods", "--serviceaccount="+w.namespace+":tenant")
+	w.awaitAllowed("tenant", authorizationv1.ResourceAttributes{Verb: "list", Resource: "nodes"})
+	w.awaitAllowed("tenant", authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods", Namespace: w.namespace})
 	tenant, err := w.ServiceAccountKubeconfig(w.ctx, w.namespace, "tenant")
 	w.must(err)
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/descheduler/cmd/descheduler/app/options"
 	"sigs.k8s.io/descheduler/pkg/descheduler"
 	"sigs.k8s.io/descheduler/pkg/features"
@@ -21,8 +23,9 @@ import (
 func (w *world) budget(name, app string) {
 	w.Helper()
 	w.kubectl("create", "poddisruptionbudget", name, "--selector", cluster.AppLabel+"="+app, "--min-available=1")
-	w.eventually("the budget to be counted", func() bool {
-		return w.kubectl("get", "pdb", name, "-o", "jsonpath={.status.observedGeneration}") == "1"
+	w.eventually("the budget to count its pod", func() bool {
+		budget, err := w.Client.PolicyV1().PodDisruptionBudgets(w.namespace).Get(w.ctx, name, metav1.GetOptions{})
+		return err == nil && budget.Status.ObservedGeneration == budget.Generation && budget.Status.ExpectedPods > 0
 	})
 }
 
@@ -46,6 +49,13 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}
 `, w.namespace, denied.Name)))
+	w.eventually("the admission policy to take effect", func() bool {
+		err := w.Client.CoreV1().Pods(w.namespace).EvictV1(w.ctx, &policyv1.Eviction{
+			ObjectMeta:    metav1.ObjectMeta{Namespace: w.namespace, Name: denied.Name},
+			DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}},
+		})
+		return err != nil && strings.Contains(err.Error(), "ask the owner first")
+	})
 	w.killVictim()
 
 	w.pass(nil)

@@ -132,6 +132,11 @@ func TestTheOutOfServiceTaintDetachesVolumesAndComesOffAgain(t *testing.T) {
 		w.must(err)
 		return slices.ContainsFunc(list.Items, func(a storagev1.VolumeAttachment) bool { return a.Spec.NodeName == w.victim.Name })
 	}
+	// Kubernetes detaches at once a volume that its node has never reported in use.
+	w.eventually("the node to report its volume", func() bool {
+		node, err := w.Client.CoreV1().Nodes().Get(w.ctx, w.victim.Name, metav1.GetOptions{})
+		return err == nil && len(node.Status.VolumesInUse) > 0
+	})
 	w.killVictim()
 	w.taint(w.victim, corev1.Taint{Key: shutdownTaint})
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -222,6 +223,7 @@ func TestARunThatCannotStartGivesUpWithin15Seconds(t *testing.T) {
 	w := newWorld(t, 2)
 	w.kubectl("create", "role", "events", "--verb=create", "--resource=events")
 	w.kubectl("create", "rolebinding", "events", "--role=events", "--serviceaccount="+w.namespace+":powerless")
+	w.awaitAllowed("powerless", authorizationv1.ResourceAttributes{Verb: "create", Resource: "events", Namespace: w.namespace})
 	powerless, err := w.ServiceAccountKubeconfig(w.ctx, w.namespace, "powerless")
 	w.must(err)
 	_, hanging := w.proxy(func(cluster.Request) cluster.Fault { return cluster.Fault{Hang: true} })

@@ -24,6 +24,7 @@ func TestFlinkIsRecoveredUnderAFullResourceQuota(t *testing.T) {
 			job := w.flink(3)
 			stranded := boundTo(w.victim, job.Running())
 			w.killVictim()
+			w.awaitTerminating(stranded...)
 			w.eventually("the quota to refuse a replacement", func() bool { return job.Refusals() > 0 })
 
 			w.pass(args{"evictAfter": "1h"})
@@ -217,7 +218,7 @@ func TestANamespaceThatWaitsForAPodOnADownNodeGoes(t *testing.T) {
 	pod := w.deployment("web", cluster.WithGrace(2*time.Second))
 	w.killVictim()
 	w.must(w.Client.CoreV1().Namespaces().Delete(w.ctx, w.namespace, metav1.DeleteOptions{}))
-	w.eventually("the pod to be terminating", func() bool { return w.current(pod).DeletionTimestamp != nil })
+	w.awaitTerminating(pod)
 
 	w.pass(nil)
 

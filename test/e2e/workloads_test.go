@@ -67,7 +67,7 @@ func (w *world) runningOnVictim(app string) *corev1.Pod {
 
 func (w *world) createPod(name string, options ...cluster.PodOption) *corev1.Pod {
 	w.Helper()
-	pod, err := w.Client.CoreV1().Pods(w.namespace).Create(w.ctx, cluster.NewPod(w.namespace, name, options...), create)
+	pod, err := w.CreatePod(w.ctx, cluster.NewPod(w.namespace, name, options...))
 	w.must(err)
 	return pod
 }
@@ -142,6 +142,19 @@ func (w *world) terminate(pods ...*corev1.Pod) {
 	w.Helper()
 	for _, pod := range pods {
 		w.must(w.Client.CoreV1().Pods(pod.Namespace).Delete(w.ctx, pod.Name, metav1.DeleteOptions{}))
+	}
+}
+
+func (w *world) awaitTerminating(pods ...*corev1.Pod) {
+	w.Helper()
+	for _, pod := range pods {
+		w.eventually("pod "+pod.Name+" to be terminating", func() bool {
+			now := w.current(pod)
+			if now == nil {
+				w.Fatalf("pod %s is gone", pod.Name)
+			}
+			return now.DeletionTimestamp != nil
+		})
 	}
 }
 

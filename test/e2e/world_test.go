@@ -136,7 +136,7 @@ func (w *world) down(how func(*cluster.Kubelet), nodes ...*cluster.Kubelet) {
 		how(node)
 	}
 	for _, node := range nodes {
-		w.must(node.WaitTaint(w.ctx, corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute))
+		w.must(node.WaitDown(w.ctx))
 	}
 }
 

@@ -88,9 +88,9 @@ func TestCronJobRecoversAJobThoughItsOwnRunDiedWithTheNode(t *testing.T) {
 
 func (s site) startPod(t *testing.T, pod *corev1.Pod) *corev1.Pod {
 	t.Helper()
-	_, err := s.Client.CoreV1().Pods(tenant).Create(t.Context(), pod, metav1.CreateOptions{})
+	_, err := s.CreatePod(t.Context(), pod)
 	must(t, err)
-	running, err := s.WaitRunning(t.Context(), tenant, pod.Name, 1)
+	running, err := s.WaitRunning(t.Context(), pod.Namespace, pod.Name, 1)
 	must(t, err)
 	return &running[0]
 }
@@ -128,7 +128,7 @@ func (s site) killLongAgo(t *testing.T, name string) {
 	t.Helper()
 	node := s.Kubelet(name)
 	node.Kill()
-	must(t, node.WaitTaint(t.Context(), corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute))
+	must(t, node.WaitDown(t.Context()))
 	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","lastTransitionTime":%q}]}}`, time.Now().Add(-time.Hour).Format(time.RFC3339))
 	_, err := s.Client.CoreV1().Nodes().PatchStatus(t.Context(), name, patch)
 	must(t, err)

@@ -44,6 +44,9 @@ func TestSchedulerHalfFromInstallToUninstall(t *testing.T) {
 
 func testQuotaRecovery(t *testing.T, s site, leader corev1.Pod) {
 	s.addNodes(t, "doomed")
+	// The TaskManager only prefers that node, so the scheduler has to know of it first.
+	s.startPod(t, cluster.NewPod(corev1.NamespaceDefault, "scout", cluster.WithScheduler(schedulerName),
+		cluster.WithNodeSelector(map[string]string{corev1.LabelHostname: "doomed"})))
 	job, lost := s.startFlink(t, cluster.FlinkOptions{HeartbeatTimeout: time.Second, Pod: []cluster.PodOption{
 		// The long grace leaves the node's death as the only ground for a discount.
 		cluster.WithScheduler(schedulerName), cluster.PreferNode("doomed"), cluster.WithGrace(time.Hour),
