@@ -41,6 +41,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get]
+  # To read the namespaces of a node's pods in one request, just before they are removed.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
   # To see a pod's quota released before its owner is woken.
   - apiGroups: [""]
     resources: [resourcequotas]

@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
-	"sigs.k8s.io/descheduler/pkg/api"
 	"sigs.k8s.io/yaml"
 
 	"lifeboat.dev/lifeboat/internal/policy"
@@ -98,15 +97,15 @@ func TestEveryLinkInTheDocsLeadsToAFile(t *testing.T) {
 
 func TestTheExamplePolicyShowsTheDefaults(t *testing.T) {
 	w := &world{T: t}
-	load := func(text string) *api.DeschedulerPolicy {
+	load := func(text string) *policy.Loaded {
 		parsed, err := policy.Read("example", strings.NewReader(text))
 		w.must(err)
-		loaded, _, err := parsed.Load(fake.NewClientset())
+		loaded, err := parsed.Load(fake.NewClientset())
 		w.must(err)
 		return loaded
 	}
 	for _, example := range w.read("docs/examples/policy.yaml") {
-		if diff := cmp.Diff(load(policy.Default), load(example), cmpopts.EquateEmpty()); diff != "" {
+		if diff := cmp.Diff(load(policy.Default), load(example), cmpopts.EquateEmpty(), cmp.AllowUnexported(policy.Loaded{})); diff != "" {
 			t.Errorf("-defaults +example:\n%s", diff)
 		}
 	}

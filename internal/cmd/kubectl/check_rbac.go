@@ -61,7 +61,7 @@ func deschedulerNeeds(half installation) []permission {
 		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"), need("", "persistentvolumeclaims", "list", "watch"))
 	}
 	if half.flag("descheduling-interval") != "" {
-		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"), need(corev1.NamespaceNodeLease, leases, "list", "watch"))
+		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"))
 	}
 	if half.flag("leader-elect") == "true" {
 		needs = append(needs, needOwnLease(
@@ -69,6 +69,18 @@ func deschedulerNeeds(half installation) []permission {
 			cmp.Or(half.flag("leader-elect-resource-name"), "lifeboat-descheduler"))...)
 	}
 	return needs
+}
+
+// deschedulerWants are the permissions without which the descheduler still works, with more requests.
+func deschedulerWants(half installation) []permission {
+	wants := need("", "namespaces", "list")
+	if half.flag("descheduling-interval") != "" {
+		for _, resource := range []string{"namespaces", "persistentvolumeclaims", "jobs.batch", "poddisruptionbudgets.policy"} {
+			wants = append(wants, need("", resource, "watch")...)
+		}
+		wants = append(wants, need(corev1.NamespaceNodeLease, leases, "watch")...)
+	}
+	return wants
 }
 
 // schedulerNeeds samples the stock roles, and lists in full what the plugin adds.
@@ -88,13 +100,32 @@ func schedulerNeeds(half installation) []permission {
 }
 
 func (r *checks) addPermissions(ctx context.Context, c *cluster, half installation) {
-	name, needs := half.component+" RBAC", schedulerNeeds
+	name, needs, wants := half.component+" RBAC", schedulerNeeds(half), []permission(nil)
 	if half.component == "descheduler" {
-		needs = deschedulerNeeds
+		needs, wants = deschedulerNeeds(half), deschedulerWants(half)
 	}
 	namespace, account := half.meta.Namespace, cmp.Or(half.pod.ServiceAccountName, "default")
-	var missing []string
-	for _, wanted := range needs(half) {
+	missing, err := c.deniedTo(ctx, namespace, account, needs)
+	var helpful []string
+	if err == nil {
+		helpful, err = c.deniedTo(ctx, namespace, account, wants)
+	}
+	switch {
+	case err != nil:
+		r.add(name, unlessForbidden(err), "could not be checked: %v", err)
+	case len(missing) > 0:
+		r.add(name, failed, "service account %s/%s may not %s", namespace, account, strings.Join(missing, ", "))
+	case len(helpful) > 0:
+		r.add(name, warned, "service account %s/%s may not %s, so the descheduler makes more requests and sees changes later; upgrade the chart",
+			namespace, account, strings.Join(helpful, ", "))
+	default:
+		r.add(name, passed, "service account %s/%s has what it needs", namespace, account)
+	}
+}
+
+// deniedTo describes those of the permissions that a service account lacks.
+func (c *cluster) deniedTo(ctx context.Context, namespace, account string, permissions []permission) (denied []string, err error) {
+	for _, wanted := range permissions {
 		review, err := apicall.Read(ctx, c.Caller, func(ctx context.Context) (*authorizationv1.SubjectAccessReview, error) {
 			return c.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
 				Spec: authorizationv1.SubjectAccessReviewSpec{
@@ -105,18 +136,13 @@ func (r *checks) addPermissions(ctx context.Context, c *cluster, half installati
 			}, metav1.CreateOptions{})
 		})
 		if err != nil {
-			r.add(name, unlessForbidden(err), "could not be checked: %v", err)
-			return
+			return nil, err
 		}
-		if !review.Status.Allowed && !slices.Contains(missing, describePermission(wanted)) {
-			missing = append(missing, describePermission(wanted))
+		if !review.Status.Allowed && !slices.Contains(denied, describePermission(wanted)) {
+			denied = append(denied, describePermission(wanted))
 		}
 	}
-	if len(missing) > 0 {
-		r.add(name, failed, "service account %s/%s may not %s", namespace, account, strings.Join(missing, ", "))
-	} else {
-		r.add(name, passed, "service account %s/%s has what it needs", namespace, account)
-	}
+	return denied, nil
 }
 
 func describePermission(p permission) string {

@@ -35,6 +35,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get]
+  # To read the namespaces of a node's pods in one request, just before they are removed.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
   # To see a pod's quota released before its owner is woken.
   - apiGroups: [""]
     resources: [resourcequotas]
@@ -44,9 +48,15 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
   {{- if $longRunning }}
-  # To wake when a node or one of its pods changes.
+  # To wake when a node, one of its pods, or something that keeps such a pod changes.
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes, pods, namespaces, persistentvolumeclaims]
+    verbs: [watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [watch]
   {{- end }}
   {{- if $needs.finalizers }}

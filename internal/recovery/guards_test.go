@@ -1,0 +1,300 @@
+package recovery
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+)
+
+var podWrites = []string{evictPod, patchStatus, deletePod, patchFinalizer}
+
+func TestEachWriteFollowsALiveCheckOfItsOwn(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		pod := c.addPod("web", withFinalizer(ourFinalizer))
+
+		c.mustPass()
+
+		c.expect(gone, pod)
+		var steps, want []string
+		for _, r := range c.sent(append(podWrites, getNode, getLease)...)[1:] { // The first reads the Lease for the plan.
+			steps = append(steps, r.kind)
+		}
+		for _, write := range podWrites {
+			want = append(want, getNode, getLease, write)
+		}
+		if !slices.Equal(steps, want) {
+			c.Errorf("the steps were %q", steps)
+		}
+	})
+}
+
+func TestAWriteIsRetriedOnlyIfTheNodeIsStillDown(t *testing.T) {
+	failures := map[string]error{"500": apierrors.NewInternalError(errors.New("oops")), "429": apierrors.NewTooManyRequests("later", 2)}
+	changes := map[string]func() object{
+		"Ready":     func() object { return readyNode("node-0") },
+		"held":      func() object { return heldNode("node-0") },
+		"renewing":  func() object { return freshLease("node-0") },
+		"unchanged": func() object { return downNode("node-0") },
+	}
+	for _, write := range podWrites {
+		for code, failure := range failures {
+			for change, changed := range changes {
+				t.Run(fmt.Sprint(write, " gets ", code, " and the node is ", change), func(t *testing.T) {
+					inCluster(t, func(c *fakeCluster) {
+						c.addPod("web", withFinalizer(ourFinalizer))
+						c.once(write, func() error {
+							c.put(changed())
+							return failure
+						})
+
+						c.mustPass()
+
+						c.expectSent(write, map[bool]int{true: 2, false: 1}[change == "unchanged"])
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestACheckIsAtMostASecondOldHoweverLongAWriteWaitsForItsTurn(t *testing.T) {
+	for _, qps := range []float32{0.5, 5, 200} {
+		t.Run(fmt.Sprint(qps, " a second"), func(t *testing.T) {
+			inCluster(t, func(c *fakeCluster) {
+				c.limitRate(qps, 1)
+				pods := c.addCrowd(3, 10, 4)
+
+				c.mustPass()
+
+				c.expect(gone, pods...)
+				checkedAt := map[string]time.Time{}
+				for _, r := range c.sent(append(podWrites, getNode)...) {
+					if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == r.name }); i < 0 {
+						checkedAt[r.name] = r.at
+					} else if age := r.at.Sub(checkedAt[pods[i].Spec.NodeName]); age > time.Second {
+						c.Errorf("%s of %s followed a check that was %s old", r.kind, r.name, age)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestALateAnswerToACheckIsNotReliedOn(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		pod := c.addPod("web")
+		var leases atomic.Int32
+		c.onRequest(func(r request) error {
+			// The node has been read by now.
+			if r.kind == getLease && leases.Add(1) == 2 {
+				c.put(readyNode("node-0"))
+				time.Sleep(600 * time.Millisecond)
+			}
+			return nil
+		})
+
+		c.mustPass()
+
+		c.expect(untouched, pod)
+	})
+}
+
+func TestPodsGoThoughEveryRequestTakesOverASecond(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		pods := c.addCrowd(3, 10, 4)
+		c.onRequest(func(r request) error {
+			if !slices.Contains(podWrites, r.kind) { // A fake client cannot show that a slow write has left.
+				time.Sleep(1500 * time.Millisecond)
+			}
+			return nil
+		})
+
+		c.mustPass()
+
+		c.expect(gone, pods...)
+	})
+}
+
+func TestANewPodOfTheSameNameIsNotTouched(t *testing.T) {
+	// An eviction's own precondition is the Evictor's business, so that pod is replaced before its check.
+	for _, step := range []string{"get namespaces", patchStatus, deletePod, patchFinalizer} {
+		t.Run("before "+step, func(t *testing.T) {
+			inCluster(t, func(c *fakeCluster) {
+				old := c.addPod("twin", withFinalizer(ourFinalizer))
+				var twin *corev1.Pod
+				c.once(step, func() error {
+					c.remove(old)
+					twin = c.addPod("twin", onNode("node-1"), withFinalizer(ourFinalizer))
+					return nil
+				})
+
+				c.mustPass()
+
+				if current, err := c.podFor("ns", "twin", nil); err != nil || current.ResourceVersion != twin.ResourceVersion {
+					c.Errorf("the new pod was changed: %v", err)
+				}
+			})
+		})
+	}
+}
+
+func TestAStaleCacheAllowsNothing(t *testing.T) {
+	const dueIn = time.Minute
+	for name, tc := range map[string]struct {
+		pod    []podOption
+		change func(c *fakeCluster, pod *corev1.Pod)
+		want   string
+	}{
+		"nothing changes":        {nil, func(*fakeCluster, *corev1.Pod) {}, evicted},
+		"nothing but time":       {[]podOption{terminating, ofJob, withClaim}, func(*fakeCluster, *corev1.Pod) {}, gone},
+		"the node returns":       {nil, func(c *fakeCluster, _ *corev1.Pod) { c.put(readyNode("node-0")) }, untouched},
+		"the node is held":       {nil, func(c *fakeCluster, _ *corev1.Pod) { c.put(heldNode("node-0")) }, untouched},
+		"the Lease is renewed":   {nil, func(c *fakeCluster, _ *corev1.Pod) { time.Sleep(30 * time.Second); c.put(freshLease("node-0")) }, untouched},
+		"the namespace opts out": {[]podOption{terminating}, func(c *fakeCluster, _ *corev1.Pod) { c.put(annotatedNamespace("ns", "false")) }, evicted},
+		"the namespace opts out of an eviction with no grace": {[]podOption{withoutGrace}, func(c *fakeCluster, _ *corev1.Pod) { c.put(annotatedNamespace("ns", "false")) }, untouched},
+		"the Job starts to wait":                              {[]podOption{terminating, ofJob}, func(c *fakeCluster, _ *corev1.Pod) { c.put(newJob(batchv1.Failed)) }, evicted},
+		"the claim turns single-writer":                       {[]podOption{terminating, withClaim}, func(c *fakeCluster, _ *corev1.Pod) { c.put(newClaim("ns", corev1.ReadWriteOnce)) }, evicted},
+		"the pod opts out":                                    {[]podOption{terminating}, func(c *fakeCluster, pod *corev1.Pod) { optedOut(pod); c.put(pod) }, evicted},
+		"the pod leaves the scope":                            {nil, func(c *fakeCluster, pod *corev1.Pod) { pod.Labels["spare"] = "me"; c.put(pod) }, untouched},
+		"the namespace leaves the scope": {nil, func(c *fakeCluster, _ *corev1.Pod) {
+			namespace := newNamespace("ns")
+			namespace.Labels["spare"] = "me"
+			c.put(namespace)
+		}, untouched},
+		"the brake engages": {nil, func(c *fakeCluster, _ *corev1.Pod) {
+			for i := range 6 {
+				c.put(downNode(fmt.Sprint("node-", i)))
+			}
+		}, untouched},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *fakeCluster) {
+				c.rules().EvictAfter, c.rules().ForceRemoveAfter = time.Hour+dueIn, time.Hour+dueIn
+				unspared := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "spare", Operator: metav1.LabelSelectorOpDoesNotExist}}}
+				var err error
+				c.options.Plan.Profiles[0].Scope, err = plan.Scope{}.Narrow("", unspared, unspared)
+				c.must(err)
+				c.put(newJob(batchv1.TerminatingOrFailed), newClaim("ns", corev1.ReadWriteMany), newNamespace("other"))
+				pod := c.addPod("web", tc.pod...)
+				c.addPod("beside", append(tc.pod, inNamespace("other"))...)
+				start := time.Now()
+				c.runFor(10 * time.Second)
+
+				c.stalled.Store(true)
+				tc.change(c, pod)
+				time.Sleep(time.Until(start.Add(dueIn + 2*time.Second)))
+
+				c.expect(tc.want, pod)
+			})
+		})
+	}
+}
+
+func TestAStalledWatchOnlyDelaysARemoval(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		pod := c.addPod("web")
+		c.stalled.Store(true)
+
+		c.runFor(10 * time.Second)
+
+		c.expect(gone, pod)
+	})
+}
+
+func TestTheOutOfServiceTaintNeedsEveryPodToBeRemovableNow(t *testing.T) {
+	for _, protected := range []bool{false, true} {
+		t.Run(fmt.Sprint("a protected pod arrives: ", protected), func(t *testing.T) {
+			inCluster(t, func(c *fakeCluster) {
+				c.rules().TaintOutOfService = true
+				c.put(fencedNode("node-0"))
+				var lists atomic.Int32
+				c.onRequest(func(r request) error {
+					if r.kind == "list pods" && lists.Add(1) == 2 && protected {
+						c.addPod("db", terminating, optedOut)
+					}
+					return nil
+				})
+
+				c.mustPass()
+
+				c.expectSent(patchNode, map[bool]int{true: 0, false: 1}[protected])
+				if withheld := strings.Contains(c.log(), "Withholding the out-of-service taint"); withheld != protected {
+					c.Errorf("the log is:\n%s", c.log())
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyFencedNodesAreTouchedJustAfterAnOutage(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.put(readyNode("node-0"))
+		unfenced, fenced := c.addPod("unfenced", terminating), c.addPod("fenced", terminating, onNode("node-1"))
+		c.runFor(time.Minute)
+
+		c.outage(time.Minute, func() { c.put(downNode("node-0"), fencedNode("node-1")) })
+
+		time.Sleep(4 * time.Second)
+		c.expect(gone, fenced)
+		c.expect(evicted, unfenced)
+		time.Sleep(4 * time.Second)
+		c.expect(gone, unfenced)
+	})
+}
+
+func TestALeaderThatWasElectedJustAfterAnOutageWaitsToo(t *testing.T) {
+	for afterOutage, want := range map[bool]string{true: untouched, false: gone} {
+		inCluster(t, func(c *fakeCluster) {
+			pod := c.addPod("web")
+			c.options.Plan.AfterOutage = afterOutage
+
+			c.runFor(4 * time.Second)
+
+			c.expect(want, pod)
+		})
+	}
+}
+
+func TestAFailedLookupLeavesItsPod(t *testing.T) {
+	for _, lookup := range []string{"list nodes", getLease, "list pods", "get namespaces", "get jobs", "get persistentvolumeclaims", "get pods", getNode} {
+		t.Run(lookup, func(t *testing.T) {
+			inCluster(t, func(c *fakeCluster) {
+				c.put(newJob(batchv1.TerminatingOrFailed), newClaim("ns", corev1.ReadWriteMany))
+				pod := c.addPod("web", ofJob, withClaim)
+				c.onRequest(forbid(lookup))
+
+				if err := c.pass(); err == nil || !strings.Contains(err.Error(), "forbidden") {
+					c.Errorf("the pass ended with %v", err)
+				}
+				c.expect(untouched, pod)
+				c.expectEvent("RecoveryCheckFailed", "kubectl lifeboat check")
+
+				// The long-running controller tries again by itself.
+				c.runFor(time.Hour)
+				c.onRequest(nil)
+				time.Sleep(maxFailureBackoff + 10*time.Second)
+				c.expect(gone, pod)
+			})
+		})
+	}
+}
+
+func forbid(kinds ...string) func(request) error {
+	return func(r request) error {
+		if slices.Contains(kinds, r.kind) {
+			return apierrors.NewForbidden(podResource.GroupResource(), "", errors.New("not for you"))
+		}
+		return nil
+	}
+}
