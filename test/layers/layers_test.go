@@ -27,12 +27,10 @@ var layers = [][]string{
 	{"internal/recovery/plan"},
 	{"internal/quota"},
 	{"internal/nodelease"},
-	{"pkg/verdict", "pkg/apis/v1alpha1"},
+	{"pkg/verdict"},
+	{"pkg/apis/v1alpha1"},
 	{"internal/apicall", "internal/strict", "internal/text", "internal/version"},
 }
-
-// unlayered packages are to be removed, and are not checked until then.
-var unlayered = []string{"internal/host", "internal/profiles", "internal/taints"}
 
 var repository = os.DirFS("../..")
 
@@ -72,14 +70,9 @@ func TestTheRule(t *testing.T) {
 }
 
 func TestEveryPackageImportsOnlyTheLayersBelowIt(t *testing.T) {
-	for _, pkg := range unlayered {
-		if _, err := fs.Stat(repository, pkg); err != nil {
-			t.Errorf("%s is gone: take it off the list of unlayered packages", pkg)
-		}
-	}
 	for _, top := range []string{"cmd", "pkg", "internal"} {
 		err := fs.WalkDir(repository, top, func(file string, _ fs.DirEntry, err error) error {
-			if err == nil && strings.HasSuffix(file, ".go") && !strings.HasSuffix(file, "_test.go") && !slices.Contains(unlayered, path.Dir(file)) {
+			if err == nil && strings.HasSuffix(file, ".go") && !strings.HasSuffix(file, "_test.go") {
 				checkFile(t, file)
 			}
 			return err
@@ -107,7 +100,7 @@ func checkFile(t *testing.T, file string) {
 	}
 	for _, spec := range parsed.Imports {
 		to, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module)
-		if ours && !slices.Contains(unlayered, to) && !mayImport(from, to) {
+		if ours && !mayImport(from, to) {
 			t.Errorf("%s imports %s, which is not in a layer below it", file, to)
 		}
 	}

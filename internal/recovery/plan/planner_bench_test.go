@@ -20,15 +20,15 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-const benchmarkPodsPerNode = 30
+const podsPerNode = 30
 
 // BenchmarkVerdicts plans every down node of a cluster with a tenth of its nodes down.
 func BenchmarkVerdicts(b *testing.B) {
 	for _, nodes := range []int{500, 5000} {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
-			planner := plan.NewPlanner(b.Context(), benchmarkOptions(nodes))
+			planner := plan.NewPlanner(b.Context(), clusterOf(nodes))
 			// The brake or a failed lookup would make for much less work.
-			stranded := nodes / 10 * benchmarkPodsPerNode
+			stranded := nodes / 10 * podsPerNode
 			want := map[verdict.Reason]int{verdict.EvictionDue: stranded / 3, verdict.RemovalDue: stranded / 3, verdict.Exclusive: stranded / 3}
 			err := wait.PollUntilContextTimeout(b.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 				return maps.Equal(countReasons(planAll(planner)), want), nil
@@ -62,13 +62,13 @@ func countReasons(nodes []*plan.Node) map[verdict.Reason]int {
 	return reasons
 }
 
-func benchmarkOptions(nodes int) plan.Options {
+func clusterOf(nodes int) plan.Options {
 	source := memorySource{pods: map[string][]*corev1.Pod{}}
 	for i := range nodes {
-		node := benchmarkNode(fmt.Sprint("node-", i), i%10 == 0)
+		node := newNode(fmt.Sprint("node-", i), i%10 == 0)
 		source.nodes = append(source.nodes, node)
-		for j := range benchmarkPodsPerNode {
-			source.pods[node.Name] = append(source.pods[node.Name], benchmarkPod(fmt.Sprint("team-", i/50), node.Name, j))
+		for j := range podsPerNode {
+			source.pods[node.Name] = append(source.pods[node.Name], newPod(fmt.Sprint("team-", i/50), node.Name, j))
 		}
 	}
 	rules := verdict.Rules{
@@ -87,7 +87,7 @@ type acceptAll struct{}
 func (acceptAll) Filter(*corev1.Pod) bool            { return true }
 func (acceptAll) PreEvictionFilter(*corev1.Pod) bool { return true }
 
-func benchmarkNode(name string, down bool) *corev1.Node {
+func newNode(name string, down bool) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(time.Now().Add(-time.Hour))}
 	if down {
@@ -98,8 +98,8 @@ func benchmarkNode(name string, down bool) *corev1.Node {
 	return node
 }
 
-// benchmarkPod is by turns running, terminating, and a StatefulSet's terminating pod.
-func benchmarkPod(namespace, node string, i int) *corev1.Pod {
+// newPod is by turns running, terminating, and a StatefulSet's terminating pod.
+func newPod(namespace, node string, i int) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint(node, "-", i)}, Spec: corev1.PodSpec{NodeName: node}}
 	kind := [...]string{"ReplicaSet", "ReplicaSet", "StatefulSet"}[i%3]
 	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(&metav1.ObjectMeta{Name: "owner"}, appsv1.SchemeGroupVersion.WithKind(kind))}
