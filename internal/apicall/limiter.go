@@ -51,6 +51,8 @@ type Limiter struct {
 	waiting     []*waiter
 	inFlight    int
 	dispatching bool
+	// serving is the priority, above Shared, that was admitted last.
+	serving Priority
 }
 
 type waiter struct {
@@ -129,12 +131,25 @@ func (l *Limiter) dispatch() {
 		if l.canAdmit() {
 			done := sync.OnceFunc(func() { l.update(func() { l.inFlight-- }) })
 			time.AfterFunc(slowRequest, done)
-			l.waiting[0].admitted <- done
-			l.waiting = l.waiting[1:]
+			l.takeNext().admitted <- done
 			l.inFlight++
 		}
 		more = l.canAdmit()
 		l.dispatching = more
 		l.mu.Unlock()
 	}
+}
+
+// takeNext goes on with the priority that it is serving before it turns to a
+// lower one. Those requests share a live check, which would run out if they were held up.
+func (l *Limiter) takeNext() *waiter {
+	next := l.waiting[0]
+	if next.priority > Shared && next.priority < Background {
+		if i := slices.IndexFunc(l.waiting, func(w *waiter) bool { return w.priority == l.serving }); i >= 0 {
+			next = l.waiting[i]
+		}
+		l.serving = next.priority
+	}
+	l.remove(next)
+	return next
 }
