@@ -140,7 +140,10 @@ func terminating(pod *corev1.Pod) {
 }
 
 func withoutGrace(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = ptr.To[int64](0) }
-func optedOut(pod *corev1.Pod)     { pod.Annotations[verdict.ForceRemoveAnnotation] = "false" }
+
+func optedOut(pod *corev1.Pod) {
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, verdict.ForceRemoveAnnotation, "false")
+}
 
 func withFinalizer(name string) podOption {
 	return func(pod *corev1.Pod) { pod.Finalizers = append(pod.Finalizers, name) }

@@ -298,3 +298,87 @@ func forbid(kinds ...string) func(request) error {
 		return nil
 	}
 }
+
+func TestAChangeBetweenThePlanAndItsCheckIsHonoured(t *testing.T) {
+	recreated, outOfScope := downNode("node-0"), downNode("node-0")
+	recreated.UID, outOfScope.Labels = "another", map[string]string{"spare": "me"}
+	for name, tc := range map[string]struct {
+		planned, live *corev1.Node
+		want          string
+	}{
+		"nothing changes":           {fencedNode("node-0"), fencedNode("node-0"), gone},
+		"the fence comes off":       {fencedNode("node-0"), downNode("node-0"), untouched},
+		"another node has its name": {downNode("node-0"), recreated, untouched},
+		"the node leaves the scope": {downNode("node-0"), outOfScope, untouched},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *fakeCluster) {
+				var err error
+				c.options.Plan.Profiles[0].Scope, err = plan.Scope{}.Narrow("!spare", nil, nil)
+				c.must(err)
+				c.put(tc.planned)
+				pod := c.addPod("web")
+				c.once(getNode, func() error {
+					c.put(tc.live)
+					return nil
+				})
+
+				c.mustPass()
+
+				c.expect(tc.want, pod)
+			})
+		})
+	}
+}
+
+func TestAnOptOutIsHonouredByARetryAndByThePassAfterACrash(t *testing.T) {
+	t.Run("the namespace opts out before a retry", func(t *testing.T) {
+		inCluster(t, func(c *fakeCluster) {
+			pod := c.addPod("web", terminating)
+			c.once(patchStatus, func() error {
+				c.put(annotatedNamespace("ns", "false"))
+				return errors.New("connection reset")
+			})
+
+			c.mustPass()
+
+			c.expect(evicted, pod)
+		})
+	})
+	t.Run("a pod that is marked already opts out", func(t *testing.T) {
+		inCluster(t, func(c *fakeCluster) {
+			pod := c.addPod("web", terminating)
+			c.onRequest(forbid(deletePod))
+			if c.pass() == nil {
+				c.Fatal("the first pass finished")
+			}
+			c.once("list resourcequotas", func() error {
+				marked, err := c.podFor("ns", "web", nil)
+				optedOut(marked)
+				c.put(marked)
+				return err
+			})
+
+			c.mustPass()
+
+			c.expect(failed, pod)
+		})
+	})
+}
+
+func TestAnEvictionWhoseAnswerIsLostCountsAgainstTheLimits(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.options.Limits.Total = new(uint(1))
+		first, second := c.addPod("a"), c.addPod("b")
+		c.once(evictPod, func() error {
+			terminating(first)
+			c.put(first)
+			return errors.New("connection reset")
+		})
+
+		c.mustPass()
+
+		c.expect(gone, first)
+		c.expect(untouched, second)
+	})
+}
