@@ -59,7 +59,13 @@ func (c Caller) Watch(ctx context.Context, open func(context.Context) (watch.Int
 	return Read(ctx, c, func(attempt context.Context) (watch.Interface, error) {
 		lifetime, cancel := context.WithCancel(ctx)
 		defer context.AfterFunc(attempt, cancel)()
-		return open(lifetime)
+		watcher, err := open(lifetime)
+		if err != nil {
+			cancel()
+			return nil, err
+		}
+		context.AfterFunc(lifetime, watcher.Stop)
+		return watcher, nil
 	})
 }
 

@@ -40,15 +40,24 @@ func BudgetRefusal(err error) string {
 // Transient reports whether err may pass by itself: a time-out, a broken
 // connection, overload or a server error.
 func Transient(err error) bool {
-	if err == nil || Refused(err) {
-		return false
-	}
+	code := statusCode(err)
+	return !Refused(err) && (Unanswered(err) || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError)
+}
+
+// Unanswered reports whether a call failed without any word from the API server.
+func Unanswered(err error) bool { return err != nil && statusCode(err) == 0 }
+
+// Uncertain reports whether a write that failed may have taken effect all the same.
+func Uncertain(err error) bool {
+	return Transient(err) && statusCode(err) != http.StatusTooManyRequests
+}
+
+func statusCode(err error) int32 {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {
-		return true
+		return 0
 	}
-	code := status.Status().Code
-	return code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError
+	return status.Status().Code
 }
 
 // Persistent reports whether err will last until someone mends its cause.

@@ -7,6 +7,8 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 const (
@@ -25,8 +27,18 @@ type Guard func() (validFor time.Duration, err error)
 
 // GuardedWrite asks the guard before every attempt, after the wait for the
 // Limiter. Each attempt is sent while the guard's decision is valid, or not at all.
-// An error from the guard ends the call.
-func (c Caller) GuardedWrite(ctx context.Context, guard Guard, call func(context.Context) error) error {
+// An error from the guard ends the call. A conflict is retried too, as the guard reads again.
+func (c Caller) GuardedWrite(ctx context.Context, guard Guard, call func(context.Context) error) (err error) {
+	const conflicts = 5
+	for range conflicts {
+		if err = c.guardedWrite(ctx, guard, call); !apierrors.IsConflict(err) || Refused(err) {
+			break
+		}
+	}
+	return err
+}
+
+func (c Caller) guardedWrite(ctx context.Context, guard Guard, call func(context.Context) error) error {
 	var denied error
 	err := c.retry(ctx, func() error {
 		validFor, err := guard()

@@ -20,11 +20,13 @@ const (
 	// Shared is for a request that others may come to depend on. It is the default.
 	Shared
 	// Background requests give way to all others, for up to backgroundDelay.
-	Background Priority = math.MaxInt64
+	Background Priority = math.MaxInt64 - 1
+	// Idle requests are sent only while no other is waiting.
+	Idle Priority = math.MaxInt64
 )
 
 const (
-	// backgroundDelay also bounds how long the backlog of Events takes to write at shutdown.
+	// backgroundDelay also bounds how long the Events of finished work take to write at shutdown.
 	backgroundDelay = 15 * time.Second
 
 	// maxInFlight keeps a burst from overloading the API server, and leaves its

@@ -6,15 +6,11 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 const (
 	maxFailureBackoff = time.Minute
 	maxRefusalBackoff = 5 * time.Minute
-	// budgetBackoff is for an eviction that the pod's budgets still forbid, as far
-	// as their status shows. A change to them ends it.
-	budgetBackoff = 30 * time.Minute
 )
 
 // outcome is how the last task with a key ended. A single pass makes no second task for a key.
@@ -90,35 +86,4 @@ func (s *nodeSync) consider(t *task) {
 	if due && !inFlight {
 		s.due = append(s.due, t)
 	}
-}
-
-// refused reports who has refused a task, and returns when to try again.
-func (s *nodeSync) refused(t *task, o *outcome) time.Time {
-	if v, limited := plan.LimitReached(o.err); limited {
-		s.block(t.pod, v, advice(t.pod, v))
-		return o.retryAt()
-	}
-	if !apicall.RefusedByBudget(o.err) {
-		s.block(t.pod, plan.Refusal(o.err.Error()), verdict.AdmissionAdvice)
-		return o.retryAt()
-	}
-
-	// The API server does not always name the budget.
-	v := plan.Refusal(apicall.BudgetRefusal(o.err))
-	budgets, err := s.planner.Budgets(t.pod)
-	if errors.Is(err, plan.ErrPending) {
-		s.pending = true
-		return o.retryAt()
-	}
-	if len(budgets) > 0 {
-		v = budgets.Refusal()
-	}
-	s.block(t.pod, v, advice(t.pod, v))
-	switch t.budgets = budgets.Version(); {
-	case err == nil && !budgets.Allow(t.pod):
-		return o.endedAt.Add(budgetBackoff)
-	case err == nil && t.budgets != o.budgets:
-		return o.endedAt
-	}
-	return o.retryAt()
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clientevents "k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
@@ -40,6 +41,9 @@ type Options struct {
 	// then wait before their live check, and not after it.
 	SerialEvictions bool
 	Events          *events.Writer
+	// Leading, if set, is asked before every write. A process that has been frozen
+	// does not yet know that it has lost its lease.
+	Leading func() bool
 }
 
 type controller struct {
@@ -64,7 +68,9 @@ type controller struct {
 	// unfinished are the queue keys that are sure to be synced again.
 	unfinished sets.Set[string]
 	limits     limitState
-	started    time.Time
+	// woken has the pods that each version of a budget has woken. It is cleared with the limits.
+	woken   map[string]sets.Set[types.UID]
+	started time.Time
 }
 
 // Pass does all that is due now, and returns what kept it from finishing.
@@ -97,6 +103,7 @@ func newController(options Options, interval time.Duration) *controller {
 		nodes:      map[string]*nodeState{},
 		unfinished: sets.New(plan.ClusterKey),
 		limits:     limitState{allowance: options.Limits.NewAllowance(), resetAt: now.Add(interval), waiting: sets.New[string]()},
+		woken:      map[string]sets.Set[types.UID]{},
 		started:    now,
 	}
 }

@@ -26,8 +26,8 @@ func TestNoPodIsReadWhileNoNodeIsDown(t *testing.T) {
 		c.mustPass()
 		c.runFor(time.Hour)
 
-		if all := c.sent(); len(all) != 3 {
-			c.Errorf("want two lists of the nodes and a watch, got %v", all)
+		if all := c.sent(); len(all) != len(c.sent("list nodes", "watch nodes")) || len(all) > 15 {
+			c.Errorf("want only a few lists and watches of the nodes, got %v", all)
 		}
 	})
 }
@@ -183,7 +183,8 @@ func TestPodsThatStayCostNothingUntilSomethingChanges(t *testing.T) {
 
 		time.Sleep(25 * time.Minute)
 
-		if len(c.sent()) != requests || c.log() != log {
+		// The watch of the nodes has been replaced twice.
+		if len(c.sent()) != requests+4 || c.log() != log {
 			c.Errorf("it sent %v, and logged %q", c.sent()[requests:], c.log()[len(log):])
 		}
 		c.expectEvent("EvictionBlocked", "PodDisruptionBudget guarded")
@@ -402,4 +403,67 @@ func (c *fakeCluster) expectGauge(vector *metrics.GaugeVec, want float64, labels
 	if got := c.gauge(vector, labels...); got != want {
 		c.Errorf("%s%q is %v, want %v", vector.Name, labels, got, want)
 	}
+}
+
+func TestABacklogOfWarningsDelaysNeitherARemovalNorItsEvent(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.limitRate(5, 1)
+		c.addCrowd(2, 150, 1, ofStatefulSet, terminating)
+		c.runFor(20 * time.Second)
+
+		pod := c.addPod("web", terminating)
+		time.Sleep(3 * time.Second)
+		c.shutDown()
+
+		c.expect(gone, pod)
+		c.expectEvent("ForceRemoved", "node-0")
+	})
+}
+
+func TestAChangeToABudgetWakesOnlyThePodsThatItHasRoomFor(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.put(newBudget("shared", 0))
+		for i := range 20 {
+			c.addPod(fmt.Sprint("web-", i), func(pod *corev1.Pod) {
+				pod.Labels["app"] = "shared"
+				pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+			})
+		}
+		c.runFor(time.Second)
+		c.expectSent(evictPod, 20)
+
+		c.put(newBudget("shared", 2))
+		time.Sleep(time.Second)
+
+		c.expectSent(evictPod, 22)
+	})
+}
+
+func TestAWatchThatMissesAChangeIsReplaced(t *testing.T) {
+	t.Run("the watch of the nodes falls silent", func(t *testing.T) {
+		inCluster(t, func(c *fakeCluster) {
+			pod := c.addPod("web", onNode("node-1"))
+			c.runFor(time.Minute)
+
+			c.stalled.Store(true)
+			c.put(downNode("node-1"))
+			time.Sleep(10 * time.Minute)
+
+			c.expect(gone, pod)
+		})
+	})
+	t.Run("a Job is deleted before its watch opens", func(t *testing.T) {
+		inCluster(t, func(c *fakeCluster) {
+			c.put(newJob(batchv1.Failed))
+			pod := c.addPod("batch", ofJob, terminating)
+			c.once("watch jobs", func() error {
+				c.remove(newJob(batchv1.Failed))
+				return nil
+			})
+
+			c.runFor(10 * time.Second)
+
+			c.expect(gone, pod)
+		})
+	})
 }

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -24,40 +25,43 @@ func (w *worker) evict(ctx context.Context) error {
 		defer w.evicting.Unlock()
 	}
 	var pod *corev1.Pod
-	var v verdict.Verdict
-	var sent bool
-	err := w.write(ctx, func() (validFor time.Duration, err error) {
+	v := w.planned
+	err := w.write(ctx, func() (time.Duration, error) {
+		var err error
 		if pod, err = w.check.Pod(w.pod); err != nil {
 			return 0, err
 		}
-		if sent && pod.DeletionTimestamp != nil {
-			// The answer to the last attempt was lost. Repeating it is harmless, and has the eviction counted.
+		if w.uncertain && pod.DeletionTimestamp != nil {
+			// The answer to the last attempt was lost. Repeating it is harmless, and has the eviction reported.
 			pod = pod.DeepCopy()
 			pod.DeletionTimestamp = nil
 		}
-		if v, validFor, err = w.check.Verdict(pod); err == nil && v.Action != verdict.Evict {
-			err = plan.ErrStale
+		latest, validFor, err := w.check.Verdict(pod)
+		if err != nil || latest.Action != verdict.Evict {
+			return 0, cmp.Or(err, plan.ErrStale)
 		}
-		return validFor, err
+		v = latest
+		return validFor, nil
 	}, func(ctx context.Context) error {
-		sent = true
-		return w.Evictor.Evict(ctx, pod, w.profile.Name, recorder{w.controller, w.node})
+		err := w.Evictor.Evict(ctx, pod, w.profile.Name, recorder{w.controller, w.node})
+		w.uncertain = w.uncertain || apicall.Uncertain(err) && !isRefusal(err)
+		return err
 	})
+	if err == nil {
+		countAction(w.profile, actionEvict, resultDone)
+		klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "why", v.Detail)
+	}
+	if (err == nil || w.uncertain) && verdict.EvictionRemoves(cmp.Or(pod, w.pod)) {
+		w.reportIfGone(ctx, v)
+	}
 	switch {
 	case isRefusal(err):
 		return err
 	// A namespace that is being deleted takes no evictions, and deletes its pods itself.
-	case apicall.Gone(err) || apierrors.IsConflict(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case apicall.Gone(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return plan.ErrStale
-	case err != nil:
-		return w.podError("evicting", err)
 	}
-	countAction(w.profile, actionEvict, resultDone)
-	klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "why", v.Detail)
-	if verdict.EvictionRemoves(pod) {
-		w.reportIfGone(ctx, v)
-	}
-	return nil
+	return w.podError("evicting", err)
 }
 
 // reportIfGone reports an eviction with no grace period as the removal that it was.

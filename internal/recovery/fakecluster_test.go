@@ -210,8 +210,8 @@ func (c *fakeCluster) podFor(namespace, name string, preconditions *metav1.Preco
 		return nil, err
 	}
 	pod := object.(*corev1.Pod)
-	if preconditions != nil && *preconditions.UID != pod.UID {
-		return nil, apierrors.NewConflict(podResource.GroupResource(), name, errors.New("another UID"))
+	if preconditions != nil && (ptr.Deref(preconditions.UID, pod.UID) != pod.UID || ptr.Deref(preconditions.ResourceVersion, pod.ResourceVersion) != pod.ResourceVersion) {
+		return nil, apierrors.NewConflict(podResource.GroupResource(), name, errors.New("another UID or version"))
 	}
 	return pod, nil
 }
@@ -221,7 +221,7 @@ func (c *fakeCluster) evict(eviction *policyv1.Eviction) error {
 	if err != nil {
 		return err
 	}
-	if budget, err := c.client.Tracker().Get(policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), pod.Namespace, pod.Name); err == nil &&
+	if budget, err := c.client.Tracker().Get(policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), pod.Namespace, pod.Labels["app"]); err == nil &&
 		budget.(*policyv1.PodDisruptionBudget).Status.DisruptionsAllowed == 0 {
 		return apierrors.NewTooManyRequests("Cannot evict pod as it would violate the pod's disruption budget.", 0)
 	}

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
 )
@@ -380,5 +382,147 @@ func TestAnEvictionWhoseAnswerIsLostCountsAgainstTheLimits(t *testing.T) {
 
 		c.expect(gone, first)
 		c.expect(untouched, second)
+	})
+}
+
+func TestPodsGoHoweverUnevenlyTheAPIServerIsSlow(t *testing.T) {
+	for name, latency := range map[string]func(r request, n int64) time.Duration{
+		"only the Lease is slow": func(r request, _ int64) time.Duration {
+			return map[string]time.Duration{getLease: 2 * time.Second}[r.kind]
+		},
+		"only the node is slow": func(r request, _ int64) time.Duration {
+			return map[string]time.Duration{getNode: 2 * time.Second}[r.kind]
+		},
+		"latency varies": func(_ request, n int64) time.Duration { return time.Duration(300+n*n*617%1700) * time.Millisecond },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(c *fakeCluster) {
+				pod := c.addPod("web")
+				var requests, nodeAt, leaseAt atomic.Int64
+				c.onRequest(func(r request) error {
+					if slices.Contains(podWrites, r.kind) {
+						if age := time.Since(time.Unix(0, min(nodeAt.Load(), leaseAt.Load()))); age > time.Second {
+							c.Errorf("%s followed an answer that was %s old", r.kind, age)
+						}
+						return nil
+					}
+					time.Sleep(latency(r, requests.Add(1)))
+					if answeredAt := map[string]*atomic.Int64{getNode: &nodeAt, getLease: &leaseAt}[r.kind]; answeredAt != nil {
+						answeredAt.Store(time.Now().UnixNano())
+					}
+					return nil
+				})
+
+				c.mustPass()
+
+				c.expect(gone, pod)
+			})
+		})
+	}
+}
+
+func TestAPodThatOptsOutAfterItWasMarkedFailedIsNotDeleted(t *testing.T) {
+	for want, change := range map[string]podOption{failed: optedOut, gone: withFinalizer(ourFinalizer)} {
+		inCluster(t, func(c *fakeCluster) {
+			pod := c.addPod("web")
+			c.once(deletePod, func() error {
+				marked, err := c.podFor("ns", "web", nil)
+				change(marked)
+				c.put(marked)
+				return err
+			})
+
+			c.mustPass()
+
+			c.expect(want, pod)
+		})
+	}
+}
+
+func TestEvictionsThatMayHaveTakenEffectCountAgainstTheLimits(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.options.Limits.Total = new(uint(1))
+		first, second := c.addPod("a", withoutGrace), c.addPod("b", withoutGrace)
+		c.once(evictPod, func() error {
+			c.remove(first)
+			return errors.New("connection reset")
+		})
+
+		c.mustPass()
+
+		c.expect(untouched, second)
+		c.expectEvent("ForceRemoved", "node-0")
+	})
+}
+
+func TestAConflictOverABudgetIsNotTakenForANewPod(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		pod := c.addPod("web")
+		c.once(evictPod, func() error {
+			return apierrors.NewConflict(podResource.GroupResource(), "budget", errors.New("changed"))
+		})
+
+		c.mustPass()
+
+		c.expect(gone, pod)
+	})
+}
+
+func TestASinglePassSeesTheBrakeEngageWithinASecond(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.limitRate(50, 1)
+		c.rules().MaxNotReadyNodes = intstr.FromInt32(6)
+		c.addCrowd(5, 20, 1, terminating)
+		var engagedAt time.Time
+		c.once(patchStatus, func() error {
+			c.put(downNode("node-1"))
+			engagedAt = time.Now()
+			return nil
+		})
+
+		c.mustPass()
+
+		writes := c.sent(podWrites...)
+		if late := writes[len(writes)-1].at.Sub(engagedAt); late > 1500*time.Millisecond {
+			c.Errorf("it wrote %s after the brake had engaged", late)
+		}
+	})
+}
+
+func TestAnOutageThatLeavesTheWatchesOpenIsWaitedOutToo(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.addPod("db", ofStatefulSet) // It has the namespace cached.
+		c.runFor(time.Minute)
+		back := time.Now().Add(25 * time.Second)
+		c.onRequest(func(request) error {
+			wait := min(time.Until(back), 3*time.Second)
+			if time.Sleep(wait); wait == 3*time.Second {
+				return context.DeadlineExceeded
+			}
+			return nil
+		})
+		pod := c.addPod("web")
+
+		time.Sleep(2 * time.Minute)
+
+		c.expect(gone, pod)
+		if waited := c.sent(evictPod)[1].at.Sub(back); waited < 5*time.Second {
+			c.Errorf("it wrote %s after the outage", waited)
+		}
+	})
+}
+
+func TestNothingIsWrittenWhileTheLeadersLeaseIsOverdue(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		var leading atomic.Bool
+		c.options.Leading = leading.Load
+		pod := c.addPod("web")
+
+		c.runFor(10 * time.Second)
+		c.expect(untouched, pod)
+
+		leading.Store(true)
+		time.Sleep(time.Minute)
+		c.expect(gone, pod)
 	})
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // limitState applies the policy's limits to evictions that run side by side. An
-// eviction is counted when it starts, and given back if it fails.
+// eviction is counted when it starts, and given back if it is known to have failed.
 type limitState struct {
 	allowance *plan.Allowance
 	resetAt   time.Time
@@ -41,7 +41,7 @@ func (s *nodeSync) exceedsLimit(t *task) bool {
 }
 
 func (c *controller) evictionEnded(t *task) {
-	if t.err != nil {
+	if t.err != nil && !t.uncertain {
 		t.allowance.Return(t.pod)
 	}
 	if c.limits.inFlight--; t.err != nil || c.limits.inFlight == 0 {
@@ -52,6 +52,7 @@ func (c *controller) evictionEnded(t *task) {
 func (c *controller) resetLimitsIfDue() {
 	if now := c.now(); !now.Before(c.limits.resetAt) {
 		c.limits.allowance, c.limits.resetAt = c.Limits.NewAllowance(), now.Add(c.interval)
+		clear(c.woken)
 		c.requeueLimitedNodes()
 	}
 	c.requeueAt(plan.ClusterKey, c.limits.resetAt)

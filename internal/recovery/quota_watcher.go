@@ -92,7 +92,6 @@ func (w *quotaWatcher) follow(ctx context.Context, namespace string, ns *namespa
 		ns.watchErr = fmt.Errorf("watching the ResourceQuotas of namespace %s: %w", namespace, err)
 		return
 	}
-	context.AfterFunc(ctx, watcher.Stop)
 	for event := range watcher.ResultChan() {
 		updated, ok := event.Object.(*corev1.ResourceQuota)
 		if !ok {

@@ -1,7 +1,9 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +22,10 @@ type removal struct {
 	// current is the latest version of the pod, and verdict the latest verdict on it.
 	current *corev1.Pod
 	verdict verdict.Verdict
+	// conflicted is set when a write has shown current to be out of date.
+	conflicted bool
+	// gone is set when the pod is gone, or another has its name.
+	gone bool
 }
 
 // remove marks a pod Failed, lets its quotas catch up, and then deletes it.
@@ -34,8 +40,8 @@ func (w *worker) remove(ctx context.Context) error {
 	}
 	defer release.close()
 	r := &removal{worker: w, current: w.pod, verdict: w.planned}
-	if err := r.markFailed(ctx, release); err != nil {
-		return w.podError("marking as Failed", err)
+	if err := r.markFailed(ctx, release); err != nil || r.gone {
+		return w.podError("marking as Failed", cmp.Or(err, plan.ErrStale))
 	}
 	if err := release.wait(ctx); err != nil {
 		w.fail(about(w.node, nil), err) // The removal goes on whatever comes of the wait.
@@ -49,6 +55,13 @@ func (w *worker) remove(ctx context.Context) error {
 
 // confirm is the guard of each write.
 func (r *removal) confirm() (time.Duration, error) {
+	if r.conflicted {
+		current, err := r.check.Pod(r.pod)
+		if r.gone = errors.Is(err, plan.ErrStale); err != nil {
+			return 0, err
+		}
+		r.current, r.conflicted = current, false
+	}
 	v, validFor, err := r.check.Verdict(r.current)
 	// Someone else may have deleted the pod with no grace, so that failing it was all that was left to do.
 	if err == nil && v.Action != verdict.Remove && v.Reason != verdict.FinalizerBlocked {
@@ -60,58 +73,55 @@ func (r *removal) confirm() (time.Duration, error) {
 	return validFor, err
 }
 
-// markFailed patches the very version of the pod that the verdict was given on.
-// If the pod has changed since, perhaps to opt out, it decides again.
-func (r *removal) markFailed(ctx context.Context, release *release) (err error) {
-	const attempts = 5
-	for attempt := range attempts {
-		// A pod that needs no patch is read too, as nothing else would show the cache to be out of date.
-		if attempt > 0 || isMarked(r.current) {
-			if r.current, err = r.check.Pod(r.pod); err != nil || isMarked(r.current) {
-				return err
-			}
-		}
-		err = r.write(ctx, r.confirm, func(ctx context.Context) error {
-			release.expect()
-			patched, err := r.patchPod(ctx, failedPatch(r.current, r.verdict, r.now()), "status")
-			if err == nil {
-				r.current = patched
-			}
-			return err
-		})
-		if apicall.Gone(err) {
-			return plan.ErrStale
-		}
-		if !apierrors.IsConflict(err) {
-			break
-		}
+// writeToPod makes a write that is bound to the pod. If the pod has changed since
+// the verdict, perhaps to opt out, it decides again. It sets gone if the pod is.
+func (r *removal) writeToPod(ctx context.Context, call func(context.Context) error) error {
+	err := r.write(ctx, r.confirm, func(ctx context.Context) error {
+		err := call(ctx)
+		r.conflicted, r.gone = apierrors.IsConflict(err), apicall.Gone(err)
+		return err
+	})
+	if r.gone {
+		return nil
 	}
 	return err
 }
 
-func (r *removal) delete(ctx context.Context) error {
-	options := metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0), Preconditions: metav1.NewUIDPreconditions(string(r.pod.UID))}
-	return r.write(ctx, r.confirm, func(ctx context.Context) error {
-		err := r.Plan.Live.Client.CoreV1().Pods(r.pod.Namespace).Delete(ctx, r.pod.Name, options)
-		// A conflict means that another pod has the name, so this one is gone.
-		if apicall.Gone(err) || apierrors.IsConflict(err) && !apicall.Refused(err) {
-			return nil
+func (r *removal) markFailed(ctx context.Context, release *release) error {
+	if isMarked(r.current) {
+		return nil
+	}
+	return r.writeToPod(ctx, func(ctx context.Context) error {
+		if isMarked(r.current) {
+			return nil // The answer to an earlier attempt was lost.
+		}
+		release.expect()
+		patched, err := r.patchPod(ctx, failedPatch(r.current, r.verdict, r.now()), "status")
+		if err == nil {
+			r.current = patched
 		}
 		return err
+	})
+}
+
+func (r *removal) delete(ctx context.Context) error {
+	return r.writeToPod(ctx, func(ctx context.Context) error {
+		return r.Plan.Live.Client.CoreV1().Pods(r.pod.Namespace).Delete(ctx, r.pod.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: ptr.To[int64](0),
+			Preconditions:      &metav1.Preconditions{UID: &r.pod.UID, ResourceVersion: &r.current.ResourceVersion},
+		})
 	})
 }
 
 // removeFinalizers takes off the finalizers that the policy names.
 func (r *removal) removeFinalizers(ctx context.Context) error {
 	removable, _ := r.profile.Rules.Finalizers(r.current)
-	if len(removable) == 0 {
+	if len(removable) == 0 || r.gone {
 		return nil
 	}
-	return r.write(ctx, r.confirm, func(ctx context.Context) error {
-		if _, err := r.patchPod(ctx, finalizerPatch(r.current, removable)); !apicall.Gone(err) {
-			return err
-		}
-		return nil
+	return r.writeToPod(ctx, func(ctx context.Context) error {
+		_, err := r.patchPod(ctx, finalizerPatch(r.current, removable))
+		return err
 	})
 }
 

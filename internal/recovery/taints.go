@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
@@ -21,13 +20,11 @@ import (
 func (w *worker) changeTaints(ctx context.Context) error {
 	var node *corev1.Node
 	var taints []corev1.Taint
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		return w.write(ctx, func() (validFor time.Duration, err error) {
-			node, taints, validFor, err = w.check.Taints()
-			return validFor, err
-		}, func(ctx context.Context) error {
-			return PatchTaints(ctx, w.Plan.Live.Client, node, taints)
-		})
+	err := w.write(ctx, func() (validFor time.Duration, err error) {
+		node, taints, validFor, err = w.check.Taints()
+		return validFor, err
+	}, func(ctx context.Context) error {
+		return PatchTaints(ctx, w.Plan.Live.Client, node, taints)
 	})
 	if apicall.Gone(err) {
 		return plan.ErrStale

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,6 +14,8 @@ import (
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
+
+var errNotLeading = errors.New("the leader's lease has not been renewed in time")
 
 // taskKey is one profile's action on one pod or node.
 type taskKey struct {
@@ -33,6 +36,8 @@ type task struct {
 	// allowance is set for an eviction that has been counted against the limits.
 	allowance *plan.Allowance
 
+	// uncertain is set if an eviction that failed may have taken effect all the same.
+	uncertain bool
 	// err is the result, once ended is set.
 	err   error
 	ended atomic.Bool
@@ -104,7 +109,13 @@ func (w *worker) run(ctx context.Context) (err error) {
 
 // write makes a write whose every attempt follows the guard's live check.
 func (w *worker) write(ctx context.Context, guard apicall.Guard, call func(context.Context) error) error {
-	return w.Plan.Live.Caller.GuardedWrite(ctx, guard, func(ctx context.Context) error {
+	return w.Plan.Live.Caller.GuardedWrite(ctx, func() (time.Duration, error) {
+		validFor, err := guard()
+		if err == nil && w.Leading != nil && !w.Leading() {
+			return 0, errNotLeading
+		}
+		return validFor, err
+	}, func(ctx context.Context) error {
 		err := call(ctx)
 		w.check.Attempted(err)
 		return err

@@ -31,9 +31,10 @@ func (r *runner) lead(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--leader-elect-resource-lock: %w", err)
 	}
-	var failedAt atomic.Pointer[time.Time]
+	var failedAt, renewedAt atomic.Pointer[time.Time]
 	var reportOnce sync.Once
-	lock = observedLock{Interface: lock, failed: func(err error) {
+	r.leading = func() bool { return time.Since(*renewedAt.Load()) < config.RenewDeadline.Duration }
+	lock = observedLock{Interface: lock, renewedAt: &renewedAt, failed: func(err error) {
 		failedAt.Store(new(time.Now()))
 		if apicall.Persistent(err) {
 			reportOnce.Do(func() { _ = r.reportStartFailure(ctx, fmt.Errorf("electing a leader: %w", err)) }) // The elector logs it.
@@ -80,10 +81,11 @@ func (r *runner) lead(ctx context.Context) error {
 	return err
 }
 
-// observedLock shows the failures that the elector only logs.
+// observedLock shows the failures that the elector only logs, and when the lease was last written.
 type observedLock struct {
 	resourcelock.Interface
-	failed func(error)
+	failed    func(error)
+	renewedAt *atomic.Pointer[time.Time]
 }
 
 func (l observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -95,9 +97,21 @@ func (l observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionReco
 }
 
 func (l observedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	began := time.Now()
 	err := l.Interface.Create(ctx, record)
-	if err != nil && !apierrors.IsAlreadyExists(err) {
+	if err == nil {
+		l.renewedAt.Store(&began)
+	} else if !apierrors.IsAlreadyExists(err) {
 		l.failed(err)
+	}
+	return err
+}
+
+func (l observedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	began := time.Now()
+	err := l.Interface.Update(ctx, record)
+	if err == nil {
+		l.renewedAt.Store(&began)
 	}
 	return err
 }

@@ -27,6 +27,8 @@ type runner struct {
 	policy  *policy.Loaded
 	// afterOutage is set if this process became leader just after it could not reach the API server.
 	afterOutage bool
+	// leading is nil without leader election.
+	leading func() bool
 }
 
 func run(ctx context.Context, server *options.DeschedulerServer) error {
@@ -113,8 +115,9 @@ func (r *runner) recoveryOptions(ctx context.Context, succeeded func(took time.D
 	live := plan.Live{Client: r.clients.recovery, Caller: apicall.Caller{Limiter: apicall.NewLimiter(r.clients.limiter), Succeeded: succeeded}}
 	profiles, err := r.policy.Profiles(ctx, live)
 	options := recovery.Options{
-		Plan:   plan.Options{Profiles: profiles, Live: live, Clock: clock.RealClock{}, AfterOutage: r.afterOutage},
-		Limits: r.policy.Limits(),
+		Plan:    plan.Options{Profiles: profiles, Live: live, Clock: clock.RealClock{}, AfterOutage: r.afterOutage},
+		Limits:  r.policy.Limits(),
+		Leading: r.leading,
 	}
 	if !r.server.DryRun {
 		options.Evictor = r.policy.Evictor(live.Client, !r.server.DisableMetrics)

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/retry"
 
 	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -60,7 +59,7 @@ func (a *app) fence(ctx context.Context, name string, yes bool) error {
 	if !yes && !a.confirm(ctx, fmt.Sprintf("Is node %s powered off? If it is running, these pods will run twice. [y/N] ", name)) {
 		return errors.New("not fenced; answer y, or pass --yes")
 	}
-	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return a.addFence(ctx, c, request) }); err != nil {
+	if err := a.addFence(ctx, c, request); err != nil {
 		return err
 	}
 	a.say("node/%s fenced", name)

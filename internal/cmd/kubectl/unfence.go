@@ -2,10 +2,10 @@ package kubectl
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/retry"
 
 	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -27,13 +27,14 @@ func (a *app) unfence(ctx context.Context, name string) error {
 		return err
 	}
 	var node *corev1.Node
-	if err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-		if node, err = c.existingNode(ctx, name); err != nil || !verdict.HasOurTaints(node) {
-			return err
+	if err := c.Caller.GuardedWrite(ctx, func() (validFor time.Duration, err error) {
+		node, err = c.existingNode(ctx, name)
+		return time.Minute, err // The patch is bound to the node's version, so it may leave late.
+	}, func(ctx context.Context) error {
+		if !verdict.HasOurTaints(node) {
+			return nil
 		}
-		return c.Caller.Write(ctx, func(ctx context.Context) error {
-			return recovery.PatchTaints(ctx, c.Client, node, verdict.Unfence(node.Spec.Taints))
-		})
+		return recovery.PatchTaints(ctx, c.Client, node, verdict.Unfence(node.Spec.Taints))
 	}); err != nil {
 		return err
 	}

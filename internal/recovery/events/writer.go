@@ -122,7 +122,12 @@ func (w *Writer) retry(ctx context.Context, dueBy time.Time) (err error) {
 
 func (w *Writer) start(ctx context.Context, event Event) {
 	w.writing.Go(func() {
-		ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, apicall.Background), shutdownGrace)
+		// A warning describes a state that the next run finds again, and there may be thousands at once.
+		priority := apicall.Background
+		if event.Type == corev1.EventTypeWarning {
+			priority = apicall.Idle
+		}
+		ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, priority), shutdownGrace)
 		defer cancel()
 		if err := w.write(ctx, event); err != nil {
 			w.mu.Lock()

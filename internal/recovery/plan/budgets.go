@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -30,9 +31,15 @@ func (p *Planner) Budgets(pod *corev1.Pod) (Budgets, error) {
 	}), err
 }
 
-// Allow foretells whether the budgets let the pod be evicted.
-func (b Budgets) Allow(pod *corev1.Pod) bool {
-	return !b.apply(pod) || len(b) == 1 && b[0].Status.DisruptionsAllowed > 0
+// Room returns how many evictions of such pods the budgets allow now.
+func (b Budgets) Room(pod *corev1.Pod) int {
+	switch {
+	case !b.apply(pod):
+		return math.MaxInt
+	case len(b) > 1:
+		return 0
+	}
+	return int(b[0].Status.DisruptionsAllowed)
 }
 
 // apply reports whether evicting the pod takes one of the budgets' disruptions.

@@ -72,13 +72,14 @@ func newCaches(r *reader) caches {
 		claims: newObjectCache(r, "PersistentVolumeClaims", live.Claim,
 			func(namespace string) watchFunc { return client.CoreV1().PersistentVolumeClaims(namespace).Watch }),
 	}
-	c.nodes.same, c.budgets.mayPoll = sameNode, true
+	c.nodes.same, c.nodes.watchFor = sameNode, 10*time.Minute
+	c.budgets.mayPoll = true
 	return c
 }
 
 func newCache[T metav1.Object](r *reader, kind string, list func(context.Context, key) (List[T], error), watcher func(key) (open watchFunc, fieldSelector string)) *watchCache[T] {
 	return &watchCache[T]{
-		reader: r, kind: kind, list: list, entries: map[key]*entry[T]{},
+		reader: r, kind: kind, list: list, watchFor: time.Hour, entries: map[key]*entry[T]{},
 		watch: func(ctx context.Context, k key, options metav1.ListOptions) (watch.Interface, error) {
 			var open watchFunc
 			open, options.FieldSelector = watcher(k)
@@ -88,7 +89,6 @@ func newCache[T metav1.Object](r *reader, kind string, list func(context.Context
 }
 
 // newObjectCache returns a cache of single objects, which needs no right to list them.
-// A watch with no resource version begins with the object as it is then.
 func newObjectCache[T any, P object[T]](r *reader, kind string, get func(ctx context.Context, namespace, name string) (P, error), watcher func(namespace string) watchFunc) *watchCache[P] {
 	c := newCache(r, kind, func(ctx context.Context, k key) (List[P], error) {
 		found, err := get(ctx, k.Namespace, k.Name)

@@ -15,8 +15,13 @@ import (
 // ErrStale means that the cluster no longer is as it was planned. It is no failure.
 var ErrStale = errors.New("the plan is out of date")
 
-// brakeMaxAge is longer than nodeMaxAge, as counting the brake means listing every node.
-const brakeMaxAge = 5 * time.Second
+// Counting the brake means listing every node, so a count is used for longer than a
+// node's own check. With no watch to show changes, it is renewed as often as a
+// tenth of the time allows.
+const (
+	brakeMinAge = time.Second
+	brakeMaxAge = 5 * time.Second
+)
 
 // Check decides again, on live reads, before each of the writes that carry out one
 // profile's decision. It is for one goroutine.
@@ -79,12 +84,12 @@ func (c *Check) Verdict(pod *corev1.Pod) (v verdict.Verdict, validFor time.Durat
 	if err != nil {
 		return v, 0, err
 	}
-	state, s := profile.Rules.Node(r.node, r.lease, r.began), planner.snapshot.Load()
-	if s == nil || c.view.State.Fenced() && !state.Fenced() {
+	state := profile.Rules.Node(r.node, r.lease, r.began)
+	if planner.snapshot.Load() == nil || c.view.State.Fenced() && !state.Fenced() {
 		return v, 0, ErrStale
 	}
 	now := planner.Clock.Now()
-	return verdict.AfterOutage(profile.Rules.Pod(facts, state, brake, now), state, s.outageEnded, now), r.validUntil.Sub(now), nil
+	return verdict.AfterOutage(profile.Rules.Pod(facts, state, brake, now), state, planner.outage.endedAt(), now), r.validUntil.Sub(now), nil
 }
 
 // Taints returns the node as it is now, the taints that it should have instead,
@@ -126,14 +131,25 @@ func (p *Planner) currentBrake(profile *Profile) (verdict.Brake, error) {
 	if s == nil {
 		return verdict.Brake{}, ErrStale
 	}
-	if s.Profiles[i].Brake.Holds() || p.Clock.Since(s.listedAt) < brakeMaxAge {
+	if s.Profiles[i].Brake.Holds() || p.Clock.Since(s.listedAt) < p.brakeLifetime(0) {
 		return s.Profiles[i].Brake, nil
 	}
-	live, err := p.liveBrakes.getFor(p, 0, brakeMaxAge, p.readBrakes)
+	live, err := p.liveBrakes.get(p, 0, func() ([]ProfileStatus, time.Time, error) {
+		began := p.Clock.Now()
+		all, err := p.readBrakes()
+		return all, p.Clock.Now().Add(p.brakeLifetime(p.Clock.Since(began))), err
+	})
 	if err != nil {
 		return verdict.Brake{}, err
 	}
 	return live[i].Brake, nil
+}
+
+func (p *Planner) brakeLifetime(countTook time.Duration) time.Duration {
+	if p.Watch {
+		return brakeMaxAge
+	}
+	return min(max(10*countTook, brakeMinAge), brakeMaxAge)
 }
 
 // readBrakes reads the Leases of fenced nodes only if a brake would be engaged without them.

@@ -43,7 +43,7 @@ func (p *Planner) Forecast(limits Limits) (*Forecast, error) {
 		return nil, err
 	}
 	f, pending := &Forecast{Profiles: s.Profiles, NextChange: s.NextChange}, s.BrakePending
-	evictions := simulatedEvictions{planner: p, allowance: limits.NewAllowance(), disruptions: map[types.UID]int32{}}
+	evictions := simulatedEvictions{planner: p, allowance: limits.NewAllowance(), disruptions: map[types.UID]int{}}
 	for _, object := range s.Nodes {
 		node := p.node(s, object, true)
 		for i := range node.Pods {
@@ -81,7 +81,7 @@ type simulatedEvictions struct {
 	planner   *Planner
 	allowance *Allowance
 	// disruptions counts the evictions that each budget has allowed.
-	disruptions map[types.UID]int32
+	disruptions map[types.UID]int
 }
 
 func (e simulatedEvictions) try(pod *Pod, now time.Time) {
@@ -100,7 +100,7 @@ func (e simulatedEvictions) evict(j *Judgement) {
 	switch {
 	case err != nil:
 		j.fail(err)
-	case !budgets.Allow(j.Pod) || applies && e.disruptions[budgets[0].UID] >= budgets[0].Status.DisruptionsAllowed:
+	case applies && e.disruptions[budgets[0].UID] >= budgets.Room(j.Pod):
 		j.Verdict = budgets.Refusal()
 	default:
 		if v, reached := LimitReached(e.allowance.Take(j.Pod)); reached {

@@ -49,9 +49,9 @@ type Planner struct {
 	caches   caches
 	snapshot atomic.Pointer[Snapshot]
 	// listFailed is set from a failure to list the nodes until they can be listed again.
-	listFailed  bool
-	outageEnded time.Time
-	sweptAt     time.Time
+	listFailed bool
+	outage     outage
+	sweptAt    time.Time
 
 	// readCount numbers the live reads, so that a Check can ask for one that began after its last write.
 	readCount  atomic.Uint64

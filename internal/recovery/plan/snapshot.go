@@ -25,8 +25,7 @@ type Snapshot struct {
 	// NextChange is when time alone may next change a brake, or zero.
 	NextChange time.Time
 
-	listedAt    time.Time
-	outageEnded time.Time
+	listedAt time.Time
 }
 
 // ProfileStatus is what one profile makes of the nodes that it selects.
@@ -56,11 +55,12 @@ func (p *Planner) Snapshot() (*Snapshot, error) {
 		return nil, err
 	}
 	if p.listFailed {
-		p.listFailed, p.outageEnded = false, u.now
+		p.listFailed = false
+		p.outage.end(u.now)
 	}
 	p.sweep(u.now)
 
-	s := &Snapshot{listedAt: listedAt, outageEnded: p.outageEnded}
+	s := &Snapshot{listedAt: listedAt}
 	s.Profiles, s.NextChange = p.countBrakes(nodes, u.now, func(node string) (*coordinationv1.Lease, error) {
 		lease, err := p.caches.leases.getOne(key{Name: node}, u, apicall.Shared)
 		s.BrakePending = s.BrakePending || errors.Is(err, ErrPending)

@@ -28,6 +28,10 @@ const (
 	relistDelay = 500 * time.Millisecond
 	// pollInterval is the shortest time between two reads of an object that cannot be watched.
 	pollInterval = 5 * time.Second
+	// deniedFor is how long a kind is polled before its watch is tried again.
+	deniedFor = 10 * time.Minute
+	// firstEventTimeout is how long a watch of one object may take to show that object.
+	firstEventTimeout = 5 * time.Second
 )
 
 // key names an entry: one object, a namespace's objects, a node's pods, or all nodes.
@@ -47,12 +51,14 @@ type watchCache[T metav1.Object] struct {
 	// mayPoll marks a kind whose watch only tells of changes sooner. It is polled
 	// where its watch is denied, as under the RBAC of older charts.
 	mayPoll bool
+	// watchFor is when a watch is replaced at the latest, in case it has fallen silent.
+	watchFor time.Duration
 	// same, if set, tells which updates no plan depends on.
 	same func(old, updated T) bool
 
-	watchDenied atomic.Bool
-	mu          sync.Mutex
-	entries     map[key]*entry[T]
+	deniedAt atomic.Pointer[time.Time]
+	mu       sync.Mutex
+	entries  map[key]*entry[T]
 }
 
 type entry[T metav1.Object] struct {
@@ -88,7 +94,9 @@ func (c *watchCache[T]) get(k key, u user, priority apicall.Priority) (objects [
 		stop := e.stop
 		c.reading.Go(func() {
 			defer stop()
-			c.run(ctx, k, e)
+			for again := true; again; {
+				again = c.refresh(ctx, k, e)
+			}
 		})
 	}
 	e.users[u.queueKey] = u.now
@@ -126,32 +134,41 @@ func (c *watchCache[T]) drop(k key) {
 	}
 }
 
-// run keeps an entry current until a read fails or ctx ends.
-func (c *watchCache[T]) run(ctx context.Context, k key, e *entry[T]) {
-	for {
-		began := c.Clock.Now()
-		list, err := c.list(ctx, k)
-		var watcher watch.Interface
-		if err == nil && c.Watch && !c.mayPoll {
-			watcher, err = c.openWatch(ctx, k, list)
-		}
-		c.update(e, func() bool { return c.replace(e, list.Items, err, began) })
-		if err != nil || !c.Watch {
-			return
-		}
-		if c.mayPoll {
-			watcher = c.tryWatch(ctx, k, list)
-		}
-		if watcher != nil {
-			c.follow(watcher, e)
-			apicall.Sleep(ctx, relistDelay)
-		} else if apicall.Sleep(ctx, pollInterval) {
-			_ = c.polls.Wait(ctx) // It fails only once ctx has ended.
-		}
-		if ctx.Err() != nil {
-			return
+// refresh lists an entry and then follows it for as long as one watch lasts. It
+// reports whether the entry is to be listed again.
+func (c *watchCache[T]) refresh(ctx context.Context, k key, e *entry[T]) (again bool) {
+	watching, stop := context.WithTimeout(ctx, c.watchFor)
+	defer stop()
+	began := c.Clock.Now()
+	list, err := c.list(ctx, k)
+	var watcher watch.Interface
+	if err == nil && c.Watch && !c.mayPoll {
+		watcher, err = c.openWatch(watching, k, list)
+	}
+	c.update(e, func() bool { return c.replace(e, list.Items, err, began) })
+	if err != nil || !c.Watch {
+		return false
+	}
+	if c.mayPoll {
+		if watcher = c.tryWatch(watching, k, list); watcher == nil {
+			return apicall.Sleep(ctx, pollInterval) && c.polls.Wait(ctx) == nil
 		}
 	}
+
+	// A watch with no resource version begins with its object, unless that has been deleted since it was read.
+	missed := time.AfterFunc(firstEventTimeout, stop)
+	if list.ResourceVersion != "" || len(list.Items) == 0 {
+		missed.Stop()
+	}
+	for event := range watcher.ResultChan() {
+		missed.Stop()
+		object, ok := event.Object.(T)
+		if !ok {
+			break // An error, after which the watch has a gap.
+		}
+		c.update(e, func() bool { return c.apply(e, event.Type, trim(object)) })
+	}
+	return apicall.Sleep(ctx, relistDelay)
 }
 
 func (c *watchCache[T]) openWatch(ctx context.Context, k key, list List[T]) (watch.Interface, error) {
@@ -161,31 +178,19 @@ func (c *watchCache[T]) openWatch(ctx context.Context, k key, list List[T]) (wat
 	if err != nil {
 		return nil, fmt.Errorf("watching %s: %w", c.kind, err)
 	}
-	context.AfterFunc(ctx, watcher.Stop)
 	return watcher, nil
 }
 
 // tryWatch returns nil if the entry has to be polled.
 func (c *watchCache[T]) tryWatch(ctx context.Context, k key, list List[T]) watch.Interface {
-	if c.watchDenied.Load() {
+	if denied := c.deniedAt.Load(); denied != nil && c.Clock.Since(*denied) < deniedFor {
 		return nil
 	}
 	watcher, err := c.openWatch(apicall.WithPriority(ctx, apicall.Background), k, list)
-	if apierrors.IsForbidden(err) && !c.watchDenied.Swap(true) {
-		klog.FromContext(ctx).Info("Polling, as the watch is denied. Grant it and restart to see changes at once", "kind", c.kind)
+	if apierrors.IsForbidden(err) && c.deniedAt.Swap(new(c.Clock.Now())) == nil {
+		klog.FromContext(ctx).Info("Polling, as the watch is denied. Grant it to have changes noticed at once", "kind", c.kind)
 	}
 	return watcher
-}
-
-func (c *watchCache[T]) follow(watcher watch.Interface, e *entry[T]) {
-	defer watcher.Stop()
-	for event := range watcher.ResultChan() {
-		object, ok := event.Object.(T)
-		if !ok {
-			return // An error, after which the watch has a gap.
-		}
-		c.update(e, func() bool { return c.apply(e, event.Type, trim(object)) })
-	}
 }
 
 // update changes an entry under the lock, and tells its users if that made a difference.

@@ -1,0 +1,58 @@
+package recovery
+
+import (
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// budgetBackoff is for an eviction that the pod's budgets still forbid, as far
+// as their status shows. A change to them ends it.
+const budgetBackoff = 30 * time.Minute
+
+// refused reports who has refused a task, and returns when to try again.
+func (s *nodeSync) refused(t *task, o *outcome) time.Time {
+	if v, limited := plan.LimitReached(o.err); limited {
+		s.block(t.pod, v, advice(t.pod, v))
+		return o.retryAt()
+	}
+	if !apicall.RefusedByBudget(o.err) {
+		s.block(t.pod, plan.Refusal(o.err.Error()), verdict.AdmissionAdvice)
+		return o.retryAt()
+	}
+
+	// The API server does not always name the budget.
+	v := plan.Refusal(apicall.BudgetRefusal(o.err))
+	budgets, err := s.planner.Budgets(t.pod)
+	if errors.Is(err, plan.ErrPending) {
+		s.pending = true
+		return o.retryAt()
+	}
+	if len(budgets) > 0 {
+		v = budgets.Refusal()
+	}
+	s.block(t.pod, v, advice(t.pod, v))
+	switch t.budgets = budgets.Version(); {
+	case err == nil && budgets.Room(t.pod) <= 0:
+		return o.endedAt.Add(budgetBackoff)
+	case err == nil && t.budgets != o.budgets && s.wake(t, budgets.Room(t.pod)):
+		return o.endedAt
+	}
+	return o.retryAt()
+}
+
+// wake reports whether a change to its budgets ends a pod's back-off. One change
+// does so for only as many pods as there is room for, as the rest would be refused again.
+func (s *nodeSync) wake(t *task, room int) bool {
+	if s.woken[t.budgets] == nil {
+		s.woken[t.budgets] = sets.New[types.UID]()
+	}
+	woken := s.woken[t.budgets]
+	return woken.Has(t.uid) || len(woken) < room && woken.Insert(t.uid).Has(t.uid)
+}
