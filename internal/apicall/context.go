@@ -6,6 +6,10 @@ import (
 	"time"
 )
 
+// StallTimeout is how long a single run waits for an answer. It outlasts a webhook's
+// default 10 s, and with the grace period after it, a stalled run ends within 15 s.
+const StallTimeout = 12 * time.Second
+
 // ErrStalled is the cause with which a context ends when the API server has stopped answering.
 var ErrStalled = errors.New("the pass could not finish: the API server, or an admission webhook behind it, has stopped answering in time")
 

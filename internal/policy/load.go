@@ -39,8 +39,8 @@ func (p *Policy) Load(client kubernetes.Interface) (*Loaded, error) {
 	return &Loaded{policy: loaded}, nil
 }
 
-// Stock returns the part of the policy that is for upstream's loop. It may have no profiles.
-func (l *Loaded) Stock() *api.DeschedulerPolicy {
+// stock returns the part of the policy that is for upstream's loop. It may have no profiles.
+func (l *Loaded) stock() *api.DeschedulerPolicy {
 	stock := *l.policy
 	stock.Profiles = nil
 	for _, profile := range l.policy.Profiles {

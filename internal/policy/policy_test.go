@@ -154,7 +154,7 @@ func TestStockPluginsAreSplitOff(t *testing.T) {
 	for _, p := range profiles {
 		ours = append(ours, p.Name)
 	}
-	for _, p := range loaded.Stock().Profiles {
+	for _, p := range loaded.stock().Profiles {
 		stock = append(stock, fmt.Sprint(p.Name, p.Plugins.Deschedule.Enabled, p.Plugins.Balance.Enabled))
 	}
 	want := [][]string{{"both", "only-ours"}, {"both[RemoveFailedPods] [RemoveDuplicates]"}}

@@ -19,8 +19,8 @@ import (
 
 // clients are the descheduler's ways to the API server.
 type clients struct {
-	// config has no rate limit.
-	config *rest.Config
+	// stock is the configuration for the stock plugins.
+	stock *rest.Config
 	// limiter bounds the requests of the controller and the stock plugins together.
 	limiter flowcontrol.RateLimiter
 	// recovery leaves the rate limit and the retries of writes to apicall.
@@ -40,9 +40,10 @@ func newClients(server *options.DeschedulerServer) (*clients, error) {
 		config.Wrap(readOnly)
 	}
 	c := &clients{
-		config:  config,
+		stock:   rest.CopyConfig(config),
 		limiter: flowcontrol.NewTokenBucketRateLimiter(server.ClientConnection.QPS, int(server.ClientConnection.Burst)),
 	}
+	c.stock.RateLimiter = c.limiter
 	recovery, election := rest.CopyConfig(config), rest.CopyConfig(config)
 	recovery.Wrap(apicall.WithoutWriteRetries)
 	election.Timeout = 4 * time.Second

@@ -71,6 +71,10 @@ func (r *runner) once(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+func (r *runner) runStock(ctx context.Context) error {
+	return r.reportStartFailure(ctx, r.policy.RunStock(ctx, *r.server, r.clients.stock))
+}
+
 func (r *runner) recoverOnce(ctx context.Context) error {
 	watchdog := newWatchdog()
 	options, err := r.recoveryOptions(ctx, watchdog.succeeded)

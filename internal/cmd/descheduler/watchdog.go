@@ -8,13 +8,8 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 )
 
-const (
-	// firstAnswerTimeout outlasts a webhook's default 10 s. With the second that
-	// Events are given after it, a stalled run ends within 15 s.
-	firstAnswerTimeout = 12 * time.Second
-	// stallMargin is how much longer than its slowest call a run may then go without progress.
-	stallMargin = 3 * time.Second
-)
+// stallMargin is how much longer than its slowest call a run may go without progress, once StallTimeout has passed.
+const stallMargin = 3 * time.Second
 
 // watchdog ends a single run that is stuck, but not one that has much to do.
 type watchdog struct {
@@ -23,7 +18,7 @@ type watchdog struct {
 	slowest  time.Duration
 }
 
-func newWatchdog() *watchdog { return &watchdog{deadline: time.Now().Add(firstAnswerTimeout)} }
+func newWatchdog() *watchdog { return &watchdog{deadline: time.Now().Add(apicall.StallTimeout)} }
 
 // succeeded records a call that has succeeded.
 func (w *watchdog) succeeded(took time.Duration) {

@@ -23,7 +23,7 @@ func TestARunGoesOnWhileCallsSucceedAndEndsOnceTheyStop(t *testing.T) {
 			t.Fatal("a slow run was ended")
 		}
 
-		time.Sleep(firstAnswerTimeout)
+		time.Sleep(apicall.StallTimeout)
 
 		if cause := context.Cause(ctx); !errors.Is(cause, apicall.ErrStalled) {
 			t.Errorf("a stalled run ended with %v", cause)

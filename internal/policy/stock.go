@@ -1,4 +1,4 @@
-package descheduler
+package policy
 
 import (
 	"context"
@@ -16,32 +16,34 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	metricsclient "k8s.io/metrics/pkg/client/clientset/versioned"
+	"sigs.k8s.io/descheduler/cmd/descheduler/app/options"
 	"sigs.k8s.io/descheduler/pkg/api"
 	"sigs.k8s.io/descheduler/pkg/descheduler"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 )
 
-// runStock hands the stock plugins, if there are any, to upstream's loop.
-func (r *runner) runStock(ctx context.Context) error {
-	stock := r.policy.Stock()
+// RunStock hands the stock plugins, if there are any, to upstream's loop.
+func (l *Loaded) RunStock(ctx context.Context, server options.DeschedulerServer, config *rest.Config) error {
+	stock := l.stock()
 	if len(stock.Profiles) == 0 {
 		return nil
 	}
-	config := rest.CopyConfig(r.clients.config)
-	config.RateLimiter = r.clients.limiter
-
 	// Upstream waits for its caches for ever, which a single run must not.
 	running, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	if r.server.DeschedulingInterval == 0 {
-		if _, err := apicall.List(ctx, apicall.Caller{}, r.clients.recovery.CoreV1().Pods(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
-			return r.reportStartFailure(ctx, fmt.Errorf("listing pods for the stock plugins: %w", err))
+	if server.DeschedulingInterval == 0 {
+		client, err := kubernetes.NewForConfig(config)
+		if err == nil {
+			err = probe(apicall.Caller{}, client.CoreV1().Pods(metav1.NamespaceAll).List)(ctx)
 		}
+		if err != nil {
+			return fmt.Errorf("listing pods for the stock plugins: %w", err)
+		}
+		config = rest.CopyConfig(config)
 		config.Wrap(abortOnFailedReads(abort))
 	}
 
-	server := *r.server
 	var err error
 	if server.Client, err = kubernetes.NewForConfig(config); err != nil {
 		return err
@@ -60,7 +62,7 @@ func (r *runner) runStock(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return nil
 	}
-	return r.reportStartFailure(ctx, context.Cause(running))
+	return context.Cause(running)
 }
 
 func needsMetricsAPI(policy *api.DeschedulerPolicy) bool {
@@ -76,7 +78,7 @@ func abortOnFailedReads(abort context.CancelCauseFunc) func(http.RoundTripper) h
 	failures := map[string]int{}
 	return func(next http.RoundTripper) http.RoundTripper {
 		return apicall.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
-			unanswered := time.AfterFunc(firstAnswerTimeout, func() { abort(apicall.ErrStalled) })
+			unanswered := time.AfterFunc(apicall.StallTimeout, func() { abort(apicall.ErrStalled) })
 			response, err := next.RoundTrip(request)
 			unanswered.Stop()
 			// An informer falls back on a list when the API server cannot stream one.
