@@ -3,6 +3,7 @@ package apicall
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net/http/httptrace"
 	"sync/atomic"
@@ -11,27 +12,24 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-const (
-	// answerGrace is how long a write that has been sent is still waited for at
-	// shutdown, so that its outcome can be reported.
-	answerGrace = 5 * time.Second
-	// answerTimeout bounds the reading of an answer that has begun to arrive. It is
-	// below the shortest Retry-After, so a client that retries by itself never gets to.
-	answerTimeout = 900 * time.Millisecond
-)
+// answerGrace is how long a write that has been sent is still waited for at
+// shutdown, so that its outcome can be reported.
+const answerGrace = 5 * time.Second
 
-var errCheckExpired = errors.New("the check that allowed the request ran out before the request could be sent")
+var errCheckExpired = errors.New("the request could not be sent, or sent again, while the check that allowed it was valid")
 
 // Guard decides whether a write may be sent, and returns for how long that decision is valid.
 type Guard func() (validFor time.Duration, err error)
 
 // GuardedWrite asks the guard before every attempt, after the wait for the
 // Limiter. Each attempt is sent while the guard's decision is valid, or not at all.
-// An error from the guard ends the call. A conflict is retried too, as the guard reads again.
+// An error from the guard ends the call. After a conflict, or a check that ran
+// out, the guard is asked again at once.
 func (c Caller) GuardedWrite(ctx context.Context, guard Guard, call func(context.Context) error) (err error) {
-	const conflicts = 5
-	for range conflicts {
-		if err = c.guardedWrite(ctx, guard, call); !apierrors.IsConflict(err) || Refused(err) {
+	const rounds = 5
+	for range rounds {
+		err = c.guardedWrite(ctx, guard, call)
+		if Refused(err) || !apierrors.IsConflict(err) && !errors.Is(err, errCheckExpired) {
 			break
 		}
 	}
@@ -48,8 +46,9 @@ func (c Caller) guardedWrite(ctx context.Context, guard Guard, call func(context
 		request, cancel := sendWithin(ctx, validFor)
 		defer cancel()
 		err = c.attempt(request, writeTimeout, call)
-		if errors.Is(err, context.Canceled) {
-			return cmp.Or(ctx.Err(), context.Cause(request), err)
+		if Unanswered(err) && !Refused(err) && request.Err() != nil {
+			denied = cmp.Or(ctx.Err(), context.Cause(request))
+			return nil
 		}
 		return err
 	})
@@ -73,13 +72,17 @@ func sendWithin(ctx context.Context, limit time.Duration) (context.Context, func
 	timer, stop := time.AfterFunc(limit, cancelUnlessSent), context.AfterFunc(ctx, cancelUnlessSent)
 	trace := &httptrace.ClientTrace{
 		// A timer may fire late, and the client may be about to send the request again.
-		GotConn: func(httptrace.GotConnInfo) {
-			if sent.Load() || time.Now().After(deadline) {
-				cancel(errCheckExpired)
+		GotConn: func(info httptrace.GotConnInfo) {
+			if !sent.Load() && time.Now().Before(deadline) {
+				return
+			}
+			cancel(errCheckExpired)
+			// Once it has a connection, HTTP/1 writes a request whatever its context says.
+			if secure, ok := info.Conn.(*tls.Conn); !ok || secure.ConnectionState().NegotiatedProtocol != "h2" {
+				_ = info.Conn.Close()
 			}
 		},
-		WroteHeaders:         func() { sent.Store(true) },
-		GotFirstResponseByte: func() { time.AfterFunc(answerTimeout, func() { cancel(errCheckExpired) }) },
+		WroteHeaders: func() { sent.Store(true) },
 	}
 	return httptrace.WithClientTrace(request, trace), func() {
 		timer.Stop()

@@ -2,6 +2,7 @@ package apicall
 
 import (
 	"context"
+	"encoding/pem"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -32,12 +33,14 @@ func allowOnce(validFor time.Duration) Guard {
 func deleter(t *testing.T, config rest.Config, handler http.HandlerFunc) (func(context.Context) error, *atomic.Int32) {
 	t.Parallel()
 	var requests atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		handler(w, r)
 	}))
+	server.EnableHTTP2 = true
+	server.StartTLS()
 	t.Cleanup(server.Close)
-	config.Host = server.URL
+	config.Host, config.CAData = server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	client, err := kubernetes.NewForConfig(&config)
 	if err != nil {
 		t.Fatal(err)
@@ -53,13 +56,17 @@ func overloaded(w http.ResponseWriter, _ *http.Request) {
 }
 
 func TestAClientsOwnRetryNeverPassesTheGuard(t *testing.T) {
-	for name, config := range map[string]rest.Config{"our client": {WrapTransport: WithoutWriteRetries}, "another project's": {}} {
+	for name, config := range map[string]rest.Config{
+		"our client":                   {WrapTransport: WithoutWriteRetries},
+		"another project's":            {},
+		"another project's, on HTTP/1": {TLSClientConfig: rest.TLSClientConfig{NextProtos: []string{"http/1.1"}}},
+	} {
 		t.Run(name, func(t *testing.T) {
 			call, requests := deleter(t, config, overloaded)
 
 			err := Caller{}.GuardedWrite(t.Context(), allowOnce(time.Hour), call)
 
-			if err == nil || requests.Load() != 1 {
+			if !errors.Is(err, errNodeIsBack) || requests.Load() != 1 {
 				t.Errorf("it sent %d requests, and ended with %v", requests.Load(), err)
 			}
 		})
@@ -67,8 +74,8 @@ func TestAClientsOwnRetryNeverPassesTheGuard(t *testing.T) {
 }
 
 func TestRetryAfterReachesTheCaller(t *testing.T) {
-	call, _ := deleter(t, rest.Config{WrapTransport: WithoutWriteRetries}, overloaded)
-	if err := call(t.Context()); !Transient(err) || RetryDelay(err) != 2*time.Second {
+	call, requests := deleter(t, rest.Config{WrapTransport: WithoutWriteRetries}, overloaded)
+	if err := call(t.Context()); !Transient(err) || RetryDelay(err) != 2*time.Second || requests.Load() != 1 {
 		t.Errorf("%v is retried after %s", err, RetryDelay(err))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/descheduler/pkg/api"
 	"sigs.k8s.io/descheduler/pkg/descheduler"
@@ -94,7 +95,8 @@ func (l *Loaded) profile(ctx context.Context, config api.DeschedulerProfile, han
 	if err := handle.require(evictorArgs); err != nil {
 		return nil, err
 	}
-	evictor, err := defaultevictor.New(ctx, evictorArgs, handle)
+	// DefaultEvictor would log each pod that fails its nodeFit, each time it is asked.
+	evictor, err := defaultevictor.New(klog.NewContext(ctx, klog.FromContext(ctx).V(2)), evictorArgs, handle)
 	if err != nil {
 		return nil, err
 	}

@@ -4,13 +4,20 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
+
+// evictorLag gives DefaultEvictor's own cache time to show a change to the nodes,
+// with which a pod may pass its nodeFit.
+const evictorLag = 500 * time.Millisecond
 
 // syncCluster takes a new snapshot, and requeues the nodes that it bears on.
 func (c *controller) syncCluster() {
@@ -43,13 +50,22 @@ func (c *controller) syncCluster() {
 func (c *controller) requeueChangedNodes(previous *plan.Snapshot) {
 	all := previous == nil || previous.BrakePending != c.snapshot.BrakePending ||
 		!slices.EqualFunc(previous.Profiles, c.snapshot.Profiles, func(a, b plan.ProfileStatus) bool { return a.Brake.Holds() == b.Brake.Holds() })
+	othersChanged := all || !slices.Equal(previous.AllNodes, c.snapshot.AllNodes)
 	for _, node := range c.snapshot.Nodes {
-		if state := c.nodes[node.Name]; state == nil || state.ctx.Err() != nil {
-			ctx, cancel := context.WithCancel(apicall.WithPriority(c.ctx, plan.Priority(node)))
-			c.nodes[node.Name] = state.restart(ctx, cancel)
+		state := c.nodes[node.Name]
+		if state == nil {
+			state = &nodeState{inFlight: map[types.UID]*task{}}
+			c.nodes[node.Name] = state
+		}
+		// A node that has failed again may still have tasks that are ending.
+		if state.ctx == nil || state.ctx.Err() != nil {
+			state.ctx, state.cancel = context.WithCancel(apicall.WithPriority(c.ctx, plan.Priority(node)))
+			state.outcomes = map[taskKey]*outcome{}
 		}
 		if all || previous.Node(node.Name) != node {
 			c.requeue(node.Name, 0)
+		} else if othersChanged && state.stranded.has(verdict.EvictorProtected) {
+			c.requeue(node.Name, evictorLag)
 		}
 	}
 	for name, state := range c.nodes {

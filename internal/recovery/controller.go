@@ -55,8 +55,8 @@ type controller struct {
 	quotas   *quotaWatcher
 	failures *failureLog
 	tasks    sync.WaitGroup
-	// evicting is held by the eviction in flight, under SerialEvictions.
-	evicting sync.Mutex
+	// evicting is filled by the eviction in flight, under SerialEvictions.
+	evicting chan struct{}
 	// interval is how often the limits are reset. It is zero in a single pass.
 	interval time.Duration
 
@@ -99,10 +99,11 @@ func newController(options Options, interval time.Duration) *controller {
 		Options:    options,
 		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](500*time.Millisecond, 15*time.Second)),
 		failures:   newFailureLog(options.Plan.Clock),
+		evicting:   make(chan struct{}, 1),
 		interval:   interval,
 		nodes:      map[string]*nodeState{},
 		unfinished: sets.New(plan.ClusterKey),
-		limits:     limitState{allowance: options.Limits.NewAllowance(), resetAt: now.Add(interval), waiting: sets.New[string]()},
+		limits:     limitState{allowance: options.Limits.NewAllowance(), resetAt: now.Add(interval), waiting: sets.New[string](), counted: sets.New[types.UID]()},
 		woken:      map[string]sets.Set[types.UID]{},
 		started:    now,
 	}

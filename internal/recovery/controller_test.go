@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/testutil"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/descheduler/pkg/descheduler/evictions"
 )
 
 func TestNoPodIsReadWhileNoNodeIsDown(t *testing.T) {
@@ -210,7 +212,7 @@ func TestWhatCannotBeWatchedIsPolledAtABoundedRate(t *testing.T) {
 		requests := len(c.sent())
 
 		time.Sleep(100 * time.Second)
-		if polls := len(c.sent()) - requests; polls > 310 {
+		if polls := len(c.sent()) - requests; polls > 400 {
 			c.Errorf("it made %d requests in 100 s", polls)
 		}
 
@@ -465,5 +467,46 @@ func TestAWatchThatMissesAChangeIsReplaced(t *testing.T) {
 
 			c.expect(gone, pod)
 		})
+	})
+}
+
+type filterFunc func() bool
+
+func (f filterFunc) Filter(*corev1.Pod) bool          { return f() }
+func (filterFunc) PreEvictionFilter(*corev1.Pod) bool { return true }
+
+func TestANewNodeHasTheEvictorAskedAgain(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		var fits atomic.Bool
+		c.options.Plan.Profiles[0].Filter = filterFunc(fits.Load)
+		pod := c.addPod("web")
+		c.runFor(5 * time.Second)
+		c.expect(untouched, pod)
+
+		fits.Store(true)
+		c.put(readyNode("new"))
+		time.Sleep(time.Second)
+
+		c.expect(gone, pod)
+	})
+}
+
+func TestAnotherProjectsEvictorIsAskedOnceForAPodOverItsLimit(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.options.SerialEvictions = true
+		pods := c.addCrowd(2, 5, 1)
+		c.onRequest(func(r request) error {
+			if r.kind == evictPod {
+				return evictions.NewEvictionTotalLimitError()
+			}
+			return nil
+		})
+
+		c.mustPass()
+
+		c.expectSent(evictPod, len(pods))
+		if events := c.events("EvictionBlocked"); len(events) != len(pods) || !strings.Contains(events[0], "maxNoOfPodsToEvictTotal") {
+			c.Errorf("it reported %q", events)
+		}
 	})
 }

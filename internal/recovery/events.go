@@ -11,44 +11,41 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // emit writes and logs an Event unless that has been done, and reports whether the Event is new.
-func (c *controller) emit(event events.Event) bool {
+func (c *controller) emit(profile *plan.Profile, event events.Event) bool {
 	isNew := c.Events.Add(c.ctx, event)
 	if isNew {
-		klog.FromContext(c.ctx).Info(event.Reason, strings.ToLower(event.Subject.Kind),
+		klog.FromContext(c.ctx).Info(event.Reason, "profile", profile.Name, strings.ToLower(event.Subject.Kind),
 			klog.KRef(event.Subject.Namespace, event.Subject.Name), "message", text.Clean(event.Message))
 	}
 	return isNew
 }
 
 // explain says why a pod is left, if that will last until someone acts.
-func (s *nodeSync) explain(pod *corev1.Pod, v verdict.Verdict) {
-	node := s.node.Object
+func (s *nodeSync) explain(j *plan.Judgement) {
+	node, pod, v := s.node.Object, j.Pod, j.Verdict
 	switch group := v.Reason.Group(); {
 	case group == verdict.GroupProtected:
-		s.emit(about(node, pod).Warn("ForceRemovalHeld", string(v.Reason),
+		s.emit(j.Profile, about(node, pod).Warn("ForceRemovalHeld", string(v.Reason),
 			fmt.Sprintf("Not removed from down node %s: %s. %s", node.Name, v.Detail, advice(pod, v))))
 	case v.Reason == verdict.FinalizerBlocked:
-		s.emit(about(node, pod).Warn("FinalizerBlocked", "", fmt.Sprintf("The pod's compute quota is free, but %s. %s.", v.Detail, advice(pod, v))))
+		s.emit(j.Profile, about(node, pod).Warn("FinalizerBlocked", "", fmt.Sprintf("The pod's compute quota is free, but %s. %s.", v.Detail, advice(pod, v))))
 	case group == verdict.GroupNeverEvicted && pod.Status.Phase == corev1.PodRunning:
-		s.emit(about(node, pod).Warn("NodeLost", "",
+		s.emit(j.Profile, about(node, pod).Warn("NodeLost", "",
 			fmt.Sprintf("The pod shows Running, but node %s is down. It is left there: %s. %s.", node.Name, v.Detail, advice(pod, v))))
 	}
 }
 
-// block says what keeps a pod that is due, and reports whether that is new.
-func (s *nodeSync) block(pod *corev1.Pod, v verdict.Verdict, advice string) bool {
-	s.blocked[pod.UID] = v.Reason
-	return s.emit(about(s.node.Object, pod).Warn("EvictionBlocked", string(v.Reason),
+// block says what keeps a pod that is due.
+func (s *nodeSync) block(t *task, v verdict.Verdict, advice string) {
+	s.blocked[t.uid] = v.Reason
+	s.emit(t.profile, about(s.node.Object, t.pod).Warn("EvictionBlocked", string(v.Reason),
 		fmt.Sprintf("The pod cannot leave down node %s: %s. %s.", s.node.Object.Name, v.Detail, advice)))
-}
-
-func (s *nodeSync) logWithheldTaint() {
-	klog.FromContext(s.ctx).Info("Withholding the out-of-service taint: with it, Kubernetes would remove a pod that is protected or out of scope", "node", s.node.Object.Name)
 }
 
 func advice(pod *corev1.Pod, v verdict.Verdict) string {
@@ -79,7 +76,7 @@ func brakeEngaged(node *corev1.Node, v verdict.Verdict) events.Event {
 		fmt.Sprintf("No pod is touched here: %s. %s", v.Detail, v.Reason.Advice(node.Name, types.NamespacedName{})))
 }
 
-// recorder sends the Evictor's Events the way of the controller's own.
+// recorder passes the Evictor's Events to the controller's Writer.
 type recorder struct {
 	controller *controller
 	node       *corev1.Node

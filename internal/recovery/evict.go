@@ -21,10 +21,11 @@ import (
 // another project's descheduler that read is also all that spares a new pod of the same name.
 func (w *worker) evict(ctx context.Context) error {
 	if w.SerialEvictions {
-		w.evicting.Lock()
-		defer w.evicting.Unlock()
+		w.evicting <- struct{}{}
+		defer func() { <-w.evicting }()
 	}
 	var pod *corev1.Pod
+	var limit error
 	v := w.planned
 	err := w.write(ctx, func() (time.Duration, error) {
 		var err error
@@ -44,10 +45,14 @@ func (w *worker) evict(ctx context.Context) error {
 		return validFor, nil
 	}, func(ctx context.Context) error {
 		err := w.Evictor.Evict(ctx, pod, w.profile.Name, recorder{w.controller, w.node})
-		w.uncertain = w.uncertain || apicall.Uncertain(err) && !isRefusal(err)
+		if _, reached := plan.LimitReached(err); reached {
+			limit = err // Another project's evictor has applied its own limit, which no retry gets past.
+			return nil
+		}
+		w.uncertain = w.uncertain || apicall.Uncertain(err)
 		return err
 	})
-	if err == nil {
+	if err = cmp.Or(limit, err); err == nil {
 		countAction(w.profile, actionEvict, resultDone)
 		klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "why", v.Detail)
 	}

@@ -3,6 +3,7 @@ package recovery
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
@@ -17,6 +18,8 @@ type limitState struct {
 	inFlight int
 	// waiting are the nodes that have a pod over a limit.
 	waiting sets.Set[string]
+	// counted are the pods that the metrics have counted as over a limit in this cycle.
+	counted sets.Set[types.UID]
 }
 
 // exceedsLimit counts an eviction against the limits, unless one has been reached.
@@ -33,7 +36,12 @@ func (s *nodeSync) exceedsLimit(t *task) bool {
 	}
 	s.limits.waiting.Insert(s.node.Object.Name)
 	// While evictions are in flight, it is not yet known whether the limit will be used up.
-	if s.limits.inFlight == 0 && s.block(t.pod, v, advice(t.pod, v)) {
+	if s.limits.inFlight > 0 {
+		return true
+	}
+	s.block(t, v, advice(t.pod, v))
+	if !s.limits.counted.Has(t.uid) {
+		s.limits.counted.Insert(t.uid)
 		countAction(t.profile, actionEvict, resultBlocked)
 		s.Evictor.LimitReached(t.pod, t.profile.Name, err, recorder{s.controller, s.node.Object})
 	}
@@ -52,6 +60,7 @@ func (c *controller) evictionEnded(t *task) {
 func (c *controller) resetLimitsIfDue() {
 	if now := c.now(); !now.Before(c.limits.resetAt) {
 		c.limits.allowance, c.limits.resetAt = c.Limits.NewAllowance(), now.Add(c.interval)
+		clear(c.limits.counted)
 		clear(c.woken)
 		c.requeueLimitedNodes()
 	}

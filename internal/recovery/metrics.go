@@ -75,6 +75,15 @@ func (c strandedCounts) add(node *plan.Node, blocked map[types.UID]verdict.Reaso
 	}
 }
 
+func (c strandedCounts) has(reason verdict.Reason) bool {
+	for series := range c {
+		if series.reason == reason {
+			return true
+		}
+	}
+	return false
+}
+
 // published has the series of lifeboat_stranded_pods that have been set, so that each returns to zero.
 var published = struct {
 	sync.Mutex

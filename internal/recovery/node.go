@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -40,16 +41,6 @@ type nodeState struct {
 
 	stranded strandedCounts
 	failing  sets.Set[*plan.Profile]
-}
-
-// restart returns the state of a node that has gone down. It keeps the tasks that
-// are still ending from the last time. The receiver is nil if there was none.
-func (s *nodeState) restart(ctx context.Context, cancel context.CancelFunc) *nodeState {
-	next := &nodeState{ctx: ctx, cancel: cancel, inFlight: map[types.UID]*task{}, outcomes: map[taskKey]*outcome{}}
-	if s != nil {
-		next.inFlight = s.inFlight
-	}
-	return next
 }
 
 // nodeSync is one sync of one node.
@@ -115,7 +106,7 @@ func (s *nodeSync) syncTaints() {
 		if err := s.node.Err(); err != nil {
 			s.noteLookup(view, nil, err)
 		} else if v, _ := verdict.Untouchable(view.State, view.Brake); v.Reason == verdict.BrakeEngaged && !s.snapshot.BrakePending {
-			s.emit(brakeEngaged(s.node.Object, v))
+			s.emit(view.Profile, brakeEngaged(s.node.Object, v))
 		}
 		switch view.Taints {
 		case plan.AddTaint:
@@ -128,7 +119,7 @@ func (s *nodeSync) syncTaints() {
 		}
 	}
 	if withheld && !s.state.taintWithheld {
-		s.logWithheldTaint()
+		klog.FromContext(s.ctx).Info("Not adding the out-of-service taint: with it, Kubernetes would remove a pod that is protected or out of scope", "node", s.node.Object.Name)
 	}
 	s.state.taintWithheld = withheld
 }
@@ -145,7 +136,7 @@ func (s *nodeSync) syncPod(pod *plan.Pod) {
 	case verdict.Leave:
 		// A pod's reason to stay is worth an Event from when it would otherwise have gone.
 		if !v.At.After(s.node.Time) {
-			s.explain(pod.Pod, v)
+			s.explain(&pod.Judgement)
 		}
 	}
 	for j := range pod.Judgements {
@@ -172,7 +163,7 @@ func (s *nodeSync) startDue() {
 	s.start(slices.DeleteFunc(s.due, s.exceedsLimit))
 }
 
-// finish stores what the sync has found, and sees to the next one.
+// finish stores what the sync has found, and schedules the next sync.
 func (s *nodeSync) finish() {
 	name, state := s.node.Object.Name, s.state
 	complete := !s.node.Pending && !s.lookupFailed

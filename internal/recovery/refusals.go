@@ -19,11 +19,11 @@ const budgetBackoff = 30 * time.Minute
 // refused reports who has refused a task, and returns when to try again.
 func (s *nodeSync) refused(t *task, o *outcome) time.Time {
 	if v, limited := plan.LimitReached(o.err); limited {
-		s.block(t.pod, v, advice(t.pod, v))
+		s.block(t, v, advice(t.pod, v))
 		return o.retryAt()
 	}
 	if !apicall.RefusedByBudget(o.err) {
-		s.block(t.pod, plan.Refusal(o.err.Error()), verdict.AdmissionAdvice)
+		s.block(t, plan.Refusal(o.err.Error()), verdict.AdmissionAdvice)
 		return o.retryAt()
 	}
 
@@ -37,7 +37,7 @@ func (s *nodeSync) refused(t *task, o *outcome) time.Time {
 	if len(budgets) > 0 {
 		v = budgets.Refusal()
 	}
-	s.block(t.pod, v, advice(t.pod, v))
+	s.block(t, v, advice(t.pod, v))
 	switch t.budgets = budgets.Version(); {
 	case err == nil && budgets.Room(t.pod) <= 0:
 		return o.endedAt.Add(budgetBackoff)

@@ -2,10 +2,10 @@ package verdict
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
@@ -13,13 +13,14 @@ import (
 // SchedulerName is the name of Lifeboat's scheduler program, and the default name of its profile.
 const SchedulerName = "lifeboat-scheduler"
 
-// MayUseOurScheduler reports whether a pod's scheduler may be Lifeboat's, which
-// enforces SchedulingQuotas. A profile can have any name, so only the name
-// default-scheduler rules that out, and not even that name once Lifeboat's
-// scheduler is among the pod's field managers.
-func MayUseOurScheduler(pod *corev1.Pod) bool {
-	return pod.Spec.SchedulerName != "" && pod.Spec.SchedulerName != corev1.DefaultSchedulerName ||
-		slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == SchedulerName })
+// UsesOurScheduler reports whether a pod's scheduler may be Lifeboat's, and whether
+// it surely is. A profile can have any name, so apart from the default name, only a
+// SchedulingQuota's refusal is proof. That refusal has no reason of its own, and is known by its message.
+func UsesOurScheduler(pod *corev1.Pod) (may, surely bool) {
+	surely = pod.Spec.SchedulerName == SchedulerName || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && strings.Contains(c.Message, "SchedulingQuota")
+	})
+	return surely || pod.Spec.SchedulerName != corev1.DefaultSchedulerName, surely
 }
 
 // Exceeded returns, sorted, the resources whose limit in hard would be passed if

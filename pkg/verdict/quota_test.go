@@ -8,7 +8,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
@@ -100,25 +99,21 @@ func TestDiscounts(t *testing.T) {
 	}
 }
 
-func TestMayUseOurScheduler(t *testing.T) {
+func TestUsesOurScheduler(t *testing.T) {
 	for name, tc := range map[string]struct {
-		schedulerName, statusManager string
-		want                         bool
+		schedulerName, refusal string
+		may, surely            bool
 	}{
-		"our default name is ours":                       {SchedulerName, "", true},
-		"another name may be a renamed profile":          {"batch", "", true},
-		"the default scheduler is not ours":              {corev1.DefaultSchedulerName, "kube-scheduler", false},
-		"no name means the default scheduler":            {"", "", false},
-		"our program can serve as the default scheduler": {corev1.DefaultSchedulerName, SchedulerName, true},
+		"our default name is ours":                      {SchedulerName, "", true, true},
+		"another name may be a renamed profile":         {"batch", "Insufficient cpu", true, false},
+		"the default scheduler is not ours":             {corev1.DefaultSchedulerName, "Insufficient cpu", false, false},
+		"our plugin can serve in the default scheduler": {corev1.DefaultSchedulerName, "SchedulingQuota q is full", true, true},
 	} {
-		t.Run(name, func(t *testing.T) {
-			pod := oldPod()
-			pod.Spec.SchedulerName = tc.schedulerName
-			pod.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubectl"}, {Manager: tc.statusManager, Subresource: "status"}}
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Message: "The word SchedulingQuota decides nothing"}}
-			if got := MayUseOurScheduler(pod); got != tc.want {
-				t.Errorf("got %t, want %t", got, tc.want)
-			}
-		})
+		pod := oldPod()
+		pod.Spec.SchedulerName = tc.schedulerName
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Message: tc.refusal}}
+		if may, surely := UsesOurScheduler(pod); may != tc.may || surely != tc.surely {
+			t.Errorf("%s: got %t and %t", name, may, surely)
+		}
 	}
 }

@@ -78,7 +78,7 @@ func (r *runner) runStock(ctx context.Context) error {
 func (r *runner) recoverOnce(ctx context.Context) error {
 	watchdog := newWatchdog()
 	options, err := r.recoveryOptions(ctx, watchdog.succeeded)
-	if err != nil {
+	if err != nil || len(options.Plan.Profiles) == 0 {
 		return err
 	}
 	ctx, stop := watchdog.watch(ctx)
@@ -102,7 +102,7 @@ func (r *runner) forever(ctx context.Context) error {
 
 func (r *runner) recoverForever(ctx context.Context) error {
 	options, err := r.recoveryOptions(ctx, nil)
-	if err != nil {
+	if err != nil || len(options.Plan.Profiles) == 0 {
 		return err
 	}
 	klog.FromContext(ctx).Info("Watching for down nodes", "profiles", len(options.Plan.Profiles))

@@ -34,7 +34,7 @@ func (o *obstacles) fullQuotas(pod *corev1.Pod) []blocker {
 	var blockers []blocker
 	for i := range o.quotas {
 		q := &o.quotas[i]
-		if q.Namespace != pod.Namespace || verdict.Discounts(q.Spec.Discount, reason) || !verdict.MayUseOurScheduler(pod) || !usage.InScope(pod, quota.Scopes(q)) {
+		if may, _ := verdict.UsesOurScheduler(pod); !may || q.Namespace != pod.Namespace || verdict.Discounts(q.Spec.Discount, reason) || !usage.InScope(pod, quota.Scopes(q)) {
 			continue
 		}
 		if full := describeExceeded(usage.Of(pod), q.Status.Used, q.Spec.Hard); full != "" {

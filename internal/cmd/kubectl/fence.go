@@ -72,7 +72,7 @@ func (a *app) addFence(ctx context.Context, c *cluster, request verdict.FenceReq
 	var node *corev1.Node
 	return c.Caller.GuardedWrite(ctx, func() (validFor time.Duration, err error) {
 		node, _, err = a.fenceable(ctx, c, request.Node.Name, &request)
-		return time.Second, err
+		return time.Second, err // The Lease is read last, and the patch is bound to the node's version.
 	}, func(ctx context.Context) error {
 		return recovery.PatchTaints(ctx, c.Client, node, verdict.Fence(node.Spec.Taints, a.clock.Now()))
 	})

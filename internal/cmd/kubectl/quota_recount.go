@@ -86,7 +86,7 @@ func waitingPods(ledger *quota.Ledger, pods []*corev1.Pod) map[string][]waitingP
 	waiting := map[string][]waitingPod{}
 	for _, pod := range pods {
 		schedulable := pod.Spec.NodeName == "" && len(pod.Spec.SchedulingGates) == 0 && pod.DeletionTimestamp == nil && !verdict.IsFinished(pod)
-		if !schedulable || !verdict.MayUseOurScheduler(pod) {
+		if _, ours := verdict.UsesOurScheduler(pod); !ours || !schedulable {
 			continue
 		}
 		for _, refusal := range ledger.Check(&quota.Request{Pod: pod}) {

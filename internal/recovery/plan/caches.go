@@ -20,7 +20,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// pollQPS bounds the reads of all objects that cannot be watched, however many there are.
+// pollQPS bounds the reads of each kind that cannot be watched, however many objects there are.
 const pollQPS = 3
 
 // reader is what the caches of one Planner share.
@@ -29,7 +29,6 @@ type reader struct {
 	// ctx ends all reads and watches.
 	ctx     context.Context
 	reading sync.WaitGroup
-	polls   flowcontrol.RateLimiter
 }
 
 // caches has a watchCache for each kind that a plan depends on.
@@ -79,7 +78,8 @@ func newCaches(r *reader) caches {
 
 func newCache[T metav1.Object](r *reader, kind string, list func(context.Context, key) (List[T], error), watcher func(key) (open watchFunc, fieldSelector string)) *watchCache[T] {
 	return &watchCache[T]{
-		reader: r, kind: kind, list: list, watchFor: time.Hour, entries: map[key]*entry[T]{},
+		reader: r, kind: kind, list: list, watchFor: time.Hour,
+		polls: flowcontrol.NewTokenBucketRateLimiter(pollQPS, pollQPS), entries: map[key]*entry[T]{},
 		watch: func(ctx context.Context, k key, options metav1.ListOptions) (watch.Interface, error) {
 			var open watchFunc
 			open, options.FieldSelector = watcher(k)

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/utils/clock"
 )
 
@@ -68,7 +67,7 @@ func NewPlanner(ctx context.Context, options Options) *Planner {
 	if options.Changed == nil {
 		options.Changed = func(string) {}
 	}
-	r := &reader{Options: options, ctx: ctx, polls: flowcontrol.NewTokenBucketRateLimiter(pollQPS, pollQPS)}
+	r := &reader{Options: options, ctx: ctx}
 	return &Planner{reader: r, caches: newCaches(r), listFailed: options.AfterOutage}
 }
 

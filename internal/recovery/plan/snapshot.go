@@ -17,6 +17,8 @@ import (
 type Snapshot struct {
 	// Nodes are the selected nodes that are down or have Lifeboat's taints, by name.
 	Nodes []*corev1.Node
+	// AllNodes are all nodes. Between two snapshots, a node that has not changed is the same pointer.
+	AllNodes []*corev1.Node
 	// Profiles are in the order of Options.Profiles.
 	Profiles []ProfileStatus
 	// BrakePending is set while a Lease is being read that may show a node to be
@@ -60,7 +62,7 @@ func (p *Planner) Snapshot() (*Snapshot, error) {
 	}
 	p.sweep(u.now)
 
-	s := &Snapshot{listedAt: listedAt}
+	s := &Snapshot{AllNodes: nodes, listedAt: listedAt}
 	s.Profiles, s.NextChange = p.countBrakes(nodes, u.now, func(node string) (*coordinationv1.Lease, error) {
 		lease, err := p.caches.leases.getOne(key{Name: node}, u, apicall.Shared)
 		s.BrakePending = s.BrakePending || errors.Is(err, ErrPending)

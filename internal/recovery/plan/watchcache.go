@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
@@ -51,6 +52,7 @@ type watchCache[T metav1.Object] struct {
 	// mayPoll marks a kind whose watch only tells of changes sooner. It is polled
 	// where its watch is denied, as under the RBAC of older charts.
 	mayPoll bool
+	polls   flowcontrol.RateLimiter
 	// watchFor is when a watch is replaced at the latest, in case it has fallen silent.
 	watchFor time.Duration
 	// same, if set, tells which updates no plan depends on.
