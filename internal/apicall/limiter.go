@@ -143,7 +143,7 @@ func (l *Limiter) dispatch() {
 }
 
 // takeNext goes on with the priority that it is serving before it turns to a
-// lower one. Those requests share a live check, which would run out if they were held up.
+// lower one. Those requests share a live check, which would run out if they were delayed.
 func (l *Limiter) takeNext() *waiter {
 	next := l.waiting[0]
 	if next.priority > Shared && next.priority < Background {

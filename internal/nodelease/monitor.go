@@ -53,7 +53,7 @@ func Monitor(ctx context.Context, client kubernetes.Interface, silentAfter time.
 	for {
 		overdue, next, tooMany := seen.overdue(time.Now())
 		if tooMany || !confirm(ctx, leases, seen, overdue) {
-			klog.FromContext(ctx).Info("The view of the nodes' Leases is in doubt, so no node counts as silent for now")
+			klog.FromContext(ctx).Info("The watch of the nodes' Leases may be behind, so no node counts as silent for now")
 			seen.reset(time.Now())
 		}
 		select {

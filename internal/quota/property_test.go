@@ -371,17 +371,20 @@ func (m *model) reviewIsDue() bool {
 
 // wakeAll runs the requeue loop until it is idle. After that no waiting pod may fit.
 func (m *model) wakeAll() {
+	woken := func(p *modelPod) bool { return !p.wokenAt.IsZero() }
 	for {
-		if m.reviewIsDue() {
+		due := m.reviewIsDue()
+		if !due && !slices.ContainsFunc(slices.Collect(maps.Values(m.pods)), woken) {
+			break
+		}
+		if due {
 			for _, p := range m.review() {
 				if m.r.IntN(4) > 0 { // Otherwise another plugin refuses the pod first.
 					m.schedule(p)
 				}
 			}
-		} else if slices.ContainsFunc(slices.Collect(maps.Values(m.pods)), func(p *modelPod) bool { return !p.wokenAt.IsZero() }) {
-			m.clock.Step(wakeTimeout / 2)
 		} else {
-			break
+			m.clock.Step(wakeTimeout / 2)
 		}
 		m.compare()
 	}

@@ -40,22 +40,22 @@ const (
 
 // statusWriter keeps the status of every SchedulingQuota current.
 type statusWriter struct {
-	cache      *Cache
-	pluginName string
-	quotas     *quotaclient.Client
-	limiter    flowcontrol.RateLimiter
-	natives    cache.SharedIndexInformer
-	queue      workqueue.TypedRateLimitingInterface[string]
+	cache          *Cache
+	pluginName     string
+	quotas         *quotaclient.Client
+	limiter        flowcontrol.RateLimiter
+	resourceQuotas cache.SharedIndexInformer
+	queue          workqueue.TypedRateLimitingInterface[string]
 }
 
 func newStatusWriter(c *Cache, client kubernetes.Interface, quotas *quotaclient.Client, pluginName string) *statusWriter {
 	return &statusWriter{
-		cache:      c,
-		pluginName: pluginName,
-		quotas:     quotas,
-		limiter:    flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst),
-		natives:    coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
-		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](statusDelay, time.Minute)),
+		cache:          c,
+		pluginName:     pluginName,
+		quotas:         quotas,
+		limiter:        flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst),
+		resourceQuotas: coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
+		queue:          workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](statusDelay, time.Minute)),
 	}
 }
 
@@ -65,12 +65,12 @@ func (w *statusWriter) run(ctx context.Context) {
 	logger := klog.FromContext(ctx)
 	context.AfterFunc(ctx, w.queue.ShutDown)
 	changed := func(q *corev1.ResourceQuota) { w.enqueue(q.Namespace) }
-	if _, err := w.natives.AddEventHandler(handlerFor(changed, changed)); err != nil {
+	if _, err := w.resourceQuotas.AddEventHandler(handlerFor(changed, changed)); err != nil {
 		logger.Error(err, "Cannot follow ResourceQuotas")
 	}
-	go w.natives.RunWithContext(ctx)
+	go w.resourceQuotas.RunWithContext(ctx)
 	go func() {
-		if cache.WaitForCacheSync(ctx.Done(), w.natives.HasSynced) {
+		if cache.WaitForCacheSync(ctx.Done(), w.resourceQuotas.HasSynced) {
 			for _, namespace := range w.cache.namespaces() {
 				w.enqueue(namespace)
 			}
@@ -93,10 +93,10 @@ func (w *statusWriter) run(ctx context.Context) {
 }
 
 func (w *statusWriter) write(ctx context.Context, namespace string) error {
-	natives, err := corelisters.NewResourceQuotaLister(w.natives.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
+	resourceQuotas, err := corelisters.NewResourceQuotaLister(w.resourceQuotas.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
 	errs := []error{err}
 	for _, totals := range w.cache.totals(namespace) {
-		status := w.statusOf(totals, headroom(totals, natives, w.natives.HasSynced()), w.cache.clock.Now())
+		status := w.statusOf(totals, headroom(totals, resourceQuotas, w.resourceQuotas.HasSynced()), w.cache.clock.Now())
 		if equality.Semantic.DeepEqual(status, totals.Quota.Status) {
 			continue
 		}
@@ -134,11 +134,11 @@ func (w *statusWriter) statusOf(totals Totals, headroom metav1.Condition, now ti
 	return status
 }
 
-func headroom(totals Totals, natives []*corev1.ResourceQuota, listed bool) metav1.Condition {
+func headroom(totals Totals, resourceQuotas []*corev1.ResourceQuota, listed bool) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
-	slices.SortFunc(natives, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(resourceQuotas, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
 	var reasons []string
-	for _, native := range natives {
+	for _, native := range resourceQuotas {
 		reasons = append(reasons, totals.NoHeadroom(native)...)
 	}
 	switch {

@@ -58,7 +58,7 @@ func downNode(name string, taints ...corev1.Taint) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: named("", name)}
 	anHourBeforeTheBubble := metav1.Date(1999, 12, 31, 23, 0, 0, 0, time.UTC)
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: anHourBeforeTheBubble}}
-	node.Spec.Taints = append(taints, verdict.DownTaint(corev1.ConditionUnknown, corev1.TaintEffectNoExecute))
+	node.Spec.Taints = append([]corev1.Taint{verdict.DownTaint(corev1.ConditionUnknown, corev1.TaintEffectNoExecute)}, taints...)
 	return node
 }
 

@@ -49,7 +49,7 @@ func (c *controller) syncCluster() {
 
 func (c *controller) requeueChangedNodes(previous *plan.Snapshot) {
 	all := previous == nil || previous.BrakePending != c.snapshot.BrakePending ||
-		!slices.EqualFunc(previous.Profiles, c.snapshot.Profiles, func(a, b plan.ProfileStatus) bool { return a.Brake.Holds() == b.Brake.Holds() })
+		!slices.EqualFunc(previous.Profiles, c.snapshot.Profiles, func(a, b plan.ProfileStatus) bool { return a.Brake.Engaged() == b.Brake.Engaged() })
 	othersChanged := all || !slices.Equal(previous.AllNodes, c.snapshot.AllNodes)
 	for _, node := range c.snapshot.Nodes {
 		state := c.nodes[node.Name]

@@ -119,7 +119,8 @@ func (c *controller) run(ctx context.Context) {
 	c.ctx, c.planner, c.quotas = ctx, plan.NewPlanner(reading, c.Plan), newQuotaWatcher(reading, c.Plan.Live)
 
 	c.queue.Add(plan.ClusterKey)
-	for (c.longRunning() || len(c.unfinished) > 0) && c.processNext() {
+	for ctx.Err() == nil && (c.longRunning() || len(c.unfinished) > 0) {
+		c.processNext()
 	}
 	c.tasks.Wait()
 	for _, state := range c.nodes {
@@ -130,10 +131,10 @@ func (c *controller) run(ctx context.Context) {
 	}
 }
 
-func (c *controller) processNext() bool {
+func (c *controller) processNext() {
 	key, shutDown := c.queue.Get()
 	if shutDown {
-		return false
+		return
 	}
 	defer c.queue.Done(key)
 	c.unfinished.Delete(key)
@@ -142,7 +143,6 @@ func (c *controller) processNext() bool {
 	} else {
 		c.syncNode(key)
 	}
-	return c.ctx.Err() == nil
 }
 
 // enqueue may be called from any goroutine.

@@ -81,7 +81,7 @@ type request struct {
 // inCluster runs a test with ten nodes, of which node-0 has been down for an hour.
 func inCluster(t *testing.T, test func(c *fakeCluster)) {
 	synctest.Test(t, func(t *testing.T) {
-		//nolint:staticcheck // The other fake client's field management would make these tests much slower.
+		// The other fake client's field management would make these tests much slower.
 		c := &fakeCluster{T: t, client: fake.NewSimpleClientset(), watches: map[*watch.RaceFreeFakeWatcher]string{}}
 		logger := ktesting.NewLogger(ktesting.NopTL{}, ktesting.NewConfig(ktesting.BufferLogs(true), ktesting.Verbosity(0)))
 		c.ctx, c.stop = context.WithCancel(klog.NewContext(t.Context(), logger))

@@ -231,7 +231,7 @@ func TestTheOutOfServiceTaintNeedsEveryPodToBeRemovableNow(t *testing.T) {
 				c.mustPass()
 
 				c.expectSent(patchNode, map[bool]int{true: 0, false: 1}[protected])
-				if withheld := strings.Contains(c.log(), "Not adding the out-of-service taint"); withheld != protected {
+				if unsafe := strings.Contains(c.log(), "Not adding the out-of-service taint"); unsafe != protected {
 					c.Errorf("the log is:\n%s", c.log())
 				}
 			})

@@ -115,7 +115,7 @@ func setGauges(profiles []plan.ProfileStatus, stranded strandedCounts) {
 	}
 	for _, status := range profiles {
 		name, engaged := status.Profile.Name, 0.0
-		if status.Brake.Holds() {
+		if status.Brake.Engaged() {
 			engaged = 1
 		}
 		brakeEngagedGauge.WithLabelValues(name).Set(engaged)

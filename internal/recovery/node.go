@@ -36,8 +36,8 @@ type nodeState struct {
 	// gatheringSince is when due pods began to wait for others, or zero.
 	gatheringSince time.Time
 	// relistPods is set when the cached pods are known to be out of date.
-	relistPods    bool
-	taintWithheld bool
+	relistPods  bool
+	taintUnsafe bool
 
 	stranded strandedCounts
 	failing  sets.Set[*plan.Profile]
@@ -100,7 +100,7 @@ func (c *controller) forgetNode(name string, state *nodeState) {
 
 // syncTaints also reports what concerns the node as a whole.
 func (s *nodeSync) syncTaints() {
-	var withheld bool
+	var unsafe bool
 	for i := range s.node.Views {
 		view := &s.node.Views[i]
 		if err := s.node.Err(); err != nil {
@@ -113,15 +113,15 @@ func (s *nodeSync) syncTaints() {
 			s.consider(&task{taskKey: taskKey{s.node.Object.UID, actionTaint, view.Profile}, view: view})
 		case plan.RemoveTaints:
 			s.consider(&task{taskKey: taskKey{s.node.Object.UID, actionUntaint, view.Profile}, view: view})
-		case plan.TaintWithheld:
-			withheld = true
+		case plan.TaintUnsafe:
+			unsafe = true
 		case plan.TaintsUnchanged:
 		}
 	}
-	if withheld && !s.state.taintWithheld {
+	if unsafe && !s.state.taintUnsafe {
 		klog.FromContext(s.ctx).Info("Not adding the out-of-service taint: with it, Kubernetes would remove a pod that is protected or out of scope", "node", s.node.Object.Name)
 	}
-	s.state.taintWithheld = withheld
+	s.state.taintUnsafe = unsafe
 }
 
 func (s *nodeSync) syncPod(pod *plan.Pod) {

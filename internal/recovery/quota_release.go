@@ -20,10 +20,10 @@ const releaseTimeout = 2 * time.Second
 
 // release is what the ResourceQuotas have to give back when a pod is marked Failed.
 type release struct {
-	pod   *corev1.Pod
-	mu    *sync.Mutex
-	ns    *namespaceQuotas
-	unuse func()
+	pod       *corev1.Pod
+	mu        *sync.Mutex
+	ns        *namespaceQuotas
+	stopUsing func()
 
 	// outstanding is what each quota, by name, has yet to give back. It is nil until expect.
 	outstanding map[string]corev1.ResourceList
@@ -35,12 +35,12 @@ type release struct {
 
 // newRelease waits until the quotas of the pod's namespace are known. The caller closes the release.
 func (w *quotaWatcher) newRelease(pod *corev1.Pod) (*release, error) {
-	ns, unuse := w.use(pod.Namespace)
+	ns, stopUsing := w.use(pod.Namespace)
 	if <-ns.listed; ns.listErr != nil {
-		unuse()
+		stopUsing()
 		return nil, ns.listErr
 	}
-	return &release{pod: pod, mu: &w.mu, ns: ns, unuse: unuse, ended: make(chan struct{})}, nil
+	return &release{pod: pod, mu: &w.mu, ns: ns, stopUsing: stopUsing, ended: make(chan struct{})}, nil
 }
 
 // expect is called just before the pod is marked Failed. Further calls do nothing.
@@ -104,7 +104,7 @@ func (r *release) close() {
 	r.mu.Lock()
 	r.ns.end(func(other *release) bool { return other == r })
 	r.mu.Unlock()
-	r.unuse()
+	r.stopUsing()
 }
 
 // observe counts every fall in a quota's use towards the oldest releases. The

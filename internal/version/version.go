@@ -1,4 +1,4 @@
-// Package version holds the version that the build stamps into the programs.
+// Package version has the version that the build stamps into the programs.
 package version
 
 // Lifeboat is the release, such as v0.1.0.

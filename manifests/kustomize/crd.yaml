@@ -109,7 +109,7 @@ spec:
                   it, and Scopes too.
                 properties:
                   matchExpressions:
-                    description: MatchExpressions must all hold.
+                    description: MatchExpressions must all match.
                     items:
                       description: ScopeRequirement is one condition on a pod's scope.
                       properties:
@@ -266,7 +266,7 @@ spec:
                   pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                   x-kubernetes-int-or-string: true
                 description: Discounted is what the terminating pods that are not
-                  charged hold.
+                  charged use.
                 type: object
               discountedPodCount:
                 description: DiscountedPodCount is the number of all those pods.

@@ -20,8 +20,13 @@ type Brake struct {
 	Changes time.Time
 }
 
-// Holds reports whether the brake is engaged.
-func (b Brake) Holds() bool { return b.Down > b.Allowed }
+// Engaged reports whether too many nodes are down.
+func (b Brake) Engaged() bool { return b.Down > b.Allowed }
+
+// Holds is Engaged under its earlier name.
+//
+// Deprecated: Use Engaged.
+func (b Brake) Holds() bool { return b.Engaged() }
 
 func (b Brake) String() string {
 	return fmt.Sprintf("%d of %d nodes are down or only just back, and maxNotReadyNodes allows %d", b.Down, b.Nodes, b.Allowed)

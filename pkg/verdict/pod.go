@@ -43,7 +43,7 @@ func Untouchable(node Node, brake Brake) (Verdict, bool) {
 		return leave(NodeHeld, "the node has "+HoldAnnotation+"="+text.Quote(node.HoldReason), time.Time{}), true
 	case node.Ready == corev1.ConditionUnknown && node.LeaseFresh():
 		return leave(NodeReturning, "the node renews its Lease, so it is coming back", node.FreshUntil), true
-	case brake.Holds() && !node.Fenced():
+	case brake.Engaged() && !node.Fenced():
 		return leave(BrakeEngaged, brake.String(), brake.Changes), true
 	}
 	return Verdict{}, false

@@ -196,7 +196,7 @@ func (c trueCluster) broken(action Action, n trueNode, p truePod) string {
 	return ""
 }
 
-func TestVerdictsKeepEveryPromiseAndHoldNothingElseBack(t *testing.T) {
+func TestVerdictsKeepEveryPromiseAndLeaveNoOtherPod(t *testing.T) {
 	const clusters = 20_000
 	seen := map[Reason]int{}
 	for seed := range uint64(clusters) {

@@ -1,5 +1,5 @@
-// Package verdict holds Lifeboat's rules as pure functions: what state a node is
-// in, whether the brake holds, and what is to happen to a pod.
+// Package verdict has Lifeboat's rules as pure functions: what state a node is
+// in, whether the brake is engaged, and what is to happen to a pod.
 //
 // It has no client and reads no clock. The real run, the dry run and
 // kubectl lifeboat all ask it, so they cannot disagree.

@@ -51,7 +51,7 @@ func (t *tally) span() (first, last time.Time) {
 	return t.first, t.last
 }
 
-// reaches returns a condition that holds once that many pods have been counted.
+// reaches returns a condition that is true once that many pods have been counted.
 func (t *tally) reaches(want int) func(context.Context) (bool, error) {
 	return func(context.Context) (bool, error) {
 		if got := t.count(); got < want {

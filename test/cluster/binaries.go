@@ -10,7 +10,7 @@ import (
 	"sync"
 )
 
-// ControlPlaneEnv names the environment variable that holds a directory of
+// ControlPlaneEnv names the environment variable that gives a directory of
 // other control-plane binaries. Those it lacks are built from the pinned modules.
 const ControlPlaneEnv = "LIFEBOAT_CONTROL_PLANE"
 

@@ -13,7 +13,7 @@ import (
 )
 
 // Kubectl runs kubectl as the administrator and returns its standard output.
-// If kubectl fails, the error holds what it said.
+// If kubectl fails, the error contains what it said.
 func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 	path, err := ControlPlaneBinary("kubectl")
 	if err != nil {

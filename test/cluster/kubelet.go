@@ -65,7 +65,7 @@ func (k *Kubelet) CutOff() { k.setHealth(silent) }
 // can neither start nor stop a pod.
 func (k *Kubelet) ReportNotReady() { k.setHealth(notReady) }
 
-// RenewLeaseOnly holds a returning node at the moment when its Lease is fresh
+// RenewLeaseOnly keeps a returning node at the moment when its Lease is fresh
 // again, but it has not yet reported its status.
 func (k *Kubelet) RenewLeaseOnly() { k.setHealth(leaseOnly) }
 
@@ -152,9 +152,9 @@ func (k *Kubelet) WaitDown(ctx context.Context) error {
 	return k.WaitTaint(ctx, corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute)
 }
 
-func (k *Kubelet) waitNode(ctx context.Context, what string, holds func(*corev1.Node) bool) error {
+func (k *Kubelet) waitNode(ctx context.Context, what string, condition func(*corev1.Node) bool) error {
 	return Eventually(ctx, what+" on node "+k.Name, func(ctx context.Context) (bool, error) {
 		node, err := k.cluster.Client.CoreV1().Nodes().Get(ctx, k.Name, metav1.GetOptions{})
-		return err == nil && holds(node), err
+		return err == nil && condition(node), err
 	})
 }

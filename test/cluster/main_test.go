@@ -12,7 +12,7 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
-// commandAnnotation holds a shell command that the shared cluster runs for a pod.
+// commandAnnotation gives a shell command that the shared cluster runs for a pod.
 const commandAnnotation = "test.lifeboat.dev/command"
 
 var shared *cluster.Cluster

@@ -6,7 +6,7 @@ import "time"
 // whole control plane with [ShortTimers].
 type Options struct {
 	// DefaultTimers selects [KubernetesTimers], for measurements that should
-	// hold on a production cluster.
+	// apply to a production cluster.
 	DefaultTimers bool
 
 	NoControllerManager bool

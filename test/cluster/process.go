@@ -20,7 +20,7 @@ type Command struct {
 	// Path is the program's file; [Program] finds those in bin/.
 	Path string
 	Args []string
-	// Env holds NAME=value pairs that are added to the caller's environment.
+	// Env has NAME=value pairs that are added to the caller's environment.
 	Env   []string
 	Dir   string
 	Stdin io.Reader
@@ -46,7 +46,7 @@ func StartProcess(command Command) (*Process, error) {
 	p.cmd.Stdout = io.MultiWriter(&p.stdout, &p.combined)
 	p.cmd.Stderr = io.MultiWriter(&p.stderr, &p.combined)
 	p.cmd.SysProcAttr = childAttributes()
-	p.cmd.WaitDelay = 5 * time.Second // A grandchild may hold the pipes open.
+	p.cmd.WaitDelay = 5 * time.Second // A grandchild may keep the pipes open.
 
 	started := make(chan error)
 	go p.run(started)
@@ -58,7 +58,7 @@ func StartProcess(command Command) (*Process, error) {
 	return p, nil
 }
 
-// run holds on to its thread, because the parent-death signal is sent when the
+// run stays on its thread, because the parent-death signal is sent when the
 // thread that started the child ends, not when the program does.
 func (p *Process) run(started chan<- error) {
 	runtime.LockOSThread()
@@ -67,7 +67,7 @@ func (p *Process) run(started chan<- error) {
 	err := p.cmd.Start()
 	started <- err
 	if err == nil {
-		_ = p.cmd.Wait() // ProcessState holds the outcome.
+		_ = p.cmd.Wait() // ProcessState has the outcome.
 	}
 }
 

@@ -21,7 +21,7 @@ func childAttributes() *syscall.SysProcAttr {
 
 func liveCPUTime(pid int) time.Duration {
 	stat := procFile(pid, "stat")
-	// The name, in parentheses, may hold spaces. User and system time are the
+	// The name, in parentheses, may contain spaces. User and system time are the
 	// twelfth and thirteenth fields after it.
 	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
 	if len(fields) < 13 {

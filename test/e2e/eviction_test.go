@@ -73,7 +73,7 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 	w.awaitGone(guarded)
 }
 
-func TestASlowEvictionHoldsUpNoOtherPod(t *testing.T) {
+func TestASlowEvictionDelaysNoOtherPod(t *testing.T) {
 	w := newWorld(t, 4)
 	slow, quick, terminating := w.pod("a-slow"), w.pod("b-quick"), w.pod("c-terminating")
 	w.killVictim()
@@ -103,7 +103,7 @@ func TestASingleRunThatIsSlowButMakesProgressGoesOn(t *testing.T) {
 	w.expectGone(pod)
 }
 
-func TestEvictionLimitsHoldUntilTheIntervalResetsThem(t *testing.T) {
+func TestEvictionLimitsApplyUntilTheIntervalResetsThem(t *testing.T) {
 	w := newWorld(t, 4)
 	pods := []*corev1.Pod{w.pod("a"), w.pod("b"), w.pod("c")}
 	w.killVictim()

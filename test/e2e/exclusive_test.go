@@ -13,7 +13,7 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
-func TestALargeStatefulSetIsHeldUntilFencedOrOptedIn(t *testing.T) {
+func TestALargeStatefulSetStaysUntilFencedOrOptedIn(t *testing.T) {
 	w := newBusyWorld(t, 4)
 	tiny := cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "10m"})
 	_, err := w.Client.AppsV1().StatefulSets(w.namespace).Create(w.ctx, cluster.NewStatefulSet(w.namespace, "db", 250, tiny, cluster.WithNodeSelector(cluster.Zone(w.zone))), create)

@@ -19,7 +19,7 @@ func (w *world) sharingPod(name string) *corev1.Pod {
 	return w.pod(name, cluster.WithClaim(name))
 }
 
-func TestClaimsThatCannotBeReadHoldUpOnlyTheirOwnPods(t *testing.T) {
+func TestClaimsThatCannotBeReadDelayOnlyTheirOwnPods(t *testing.T) {
 	t.Parallel()
 	for name, flags := range modes {
 		t.Run(name, func(t *testing.T) {

@@ -98,8 +98,8 @@ func TestNeitherAStalledWatchNorAPauseMakesNodesSilent(t *testing.T) {
 	waiting := w.submit("waiting")
 	w.awaitWaiting(waiting, "is full")
 	awaitDoubt := func() {
-		before := strings.Count(process.Output(), "in doubt")
-		w.eventually("the scheduler to doubt its view", func() bool { return strings.Count(process.Output(), "in doubt") > before })
+		before := strings.Count(process.Output(), "may be behind")
+		w.eventually("the scheduler to distrust its watch", func() bool { return strings.Count(process.Output(), "may be behind") > before })
 	}
 
 	w.must(process.Signal(syscall.SIGSTOP))

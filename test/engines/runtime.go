@@ -44,10 +44,10 @@ func (b *testbed) javaOptions(dir string) []string {
 	}
 }
 
-// workDir holds a job's scratch files.
+// workDir has a job's scratch files.
 func (b *testbed) workDir(namespace string) string { return filepath.Join(b.Dir, namespace) }
 
-// confDir holds only a job's settings, since Spark copies all of it into a ConfigMap.
+// confDir has only a job's settings, since Spark copies all of it into a ConfigMap.
 func (b *testbed) confDir(namespace string) string {
 	return filepath.Join(b.workDir(namespace), "conf")
 }

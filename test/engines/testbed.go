@@ -18,7 +18,7 @@ const (
 	// deschedulerLabel marks the nodes that the descheduler looks after, so that
 	// jobs with and without it can share a control plane.
 	deschedulerLabel = "test.lifeboat.dev/descheduler"
-	// masterZone holds the JobManagers and drivers. Its node never dies.
+	// masterZone has the JobManagers and drivers. Its node never dies.
 	masterZone = "masters"
 )
 
@@ -26,7 +26,7 @@ const (
 type testbed struct {
 	*cluster.Cluster
 	root string
-	// logged holds the processes whose output is saved, by file name.
+	// logged has the processes whose output is saved, by file name.
 	logged map[string]*cluster.Process
 }
 

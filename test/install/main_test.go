@@ -58,7 +58,7 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-// run returns a command's standard output. If it fails, the error holds all it said.
+// run returns a command's standard output. If it fails, the error contains all it said.
 func run(ctx context.Context, command cluster.Command) (string, error) {
 	if err := cluster.TrackSources(); err != nil {
 		return "", err

@@ -106,7 +106,7 @@ affinity:
 	for _, half := range []string{descheduler, scheduler} {
 		pod := find[appsv1.Deployment](t, objects, "Deployment", half).Spec.Template
 		container, apart := pod.Spec.Containers[0], pod.Spec.Affinity.PodAntiAffinity
-		for what, holds := range map[string]bool{
+		for what, ok := range map[string]bool{
 			"the image":                 container.Image == "team/lifeboat:v9",
 			"the pull secret":           slices.Equal(pod.Spec.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "pull"}}),
 			"a boolean flag":            slices.Contains(container.Args, "--dry-run=true"),
@@ -117,7 +117,7 @@ affinity:
 			"the user's anti-affinity":  len(apart.PreferredDuringSchedulingIgnoredDuringExecution) == 1,
 			"the chart's anti-affinity": len(apart.RequiredDuringSchedulingIgnoredDuringExecution) == 1,
 		} {
-			if !holds {
+			if !ok {
 				t.Errorf("the %s's pod lacks %s", half, what)
 			}
 		}

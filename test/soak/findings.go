@@ -40,7 +40,7 @@ const (
 	removedFenced     work = "Removals of exclusive pods"
 	bindings          work = "Bindings under a SchedulingQuota"
 	discountsGranted  work = "Bindings that fitted only by a discount"
-	secondsUnderBrake work = "Seconds for which the brake had to hold"
+	secondsUnderBrake work = "Seconds for which the brake had to be engaged"
 )
 
 var requiredWork = []work{evictions, removedOthers, removedOptedIn, removedFenced, bindings, discountsGranted, secondsUnderBrake}
@@ -59,9 +59,9 @@ type event struct {
 	time time.Time
 }
 
-func (f *findings) require(i invariant, e event, holds bool) {
+func (f *findings) require(i invariant, e event, ok bool) {
 	f.checked[i]++
-	if !holds {
+	if !ok {
 		f.violations[i] = append(f.violations[i],
 			fmt.Sprintf("%s %s of %s/%s on %s", e.time.Format("15:04:05.000"), e.what, e.pod.Namespace, e.pod.Name, e.pod.Spec.NodeName))
 	}

@@ -62,7 +62,7 @@ func (r nodeRecord) braked(t time.Time) bool {
 	return counted > promised.maxNotReadyNodes
 }
 
-// secondsBraked is for how long between two times the brake had to hold.
+// secondsBraked is for how long between two times the brake had to be engaged.
 func (r nodeRecord) secondsBraked(from, to time.Time) (seconds int) {
 	for t := from; t.Before(to); t = t.Add(time.Second) {
 		if r.braked(t) {

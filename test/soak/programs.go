@@ -15,7 +15,7 @@ type settings struct {
 }
 
 var (
-	// promised are the settings that the checks hold the programs to. The brake
+	// promised are the settings against which the programs are checked. The brake
 	// engages well before Kubernetes stops tainting nodes, which would hide its failure.
 	promised = settings{
 		evictAfter: 3 * time.Second, forceRemoveAfter: 5 * time.Second, cooldown: 3 * time.Second,

@@ -18,7 +18,7 @@ import (
 func isPodWrite(r cluster.Request) bool { return r.IsWrite() && r.Resource == "pods" }
 func isEviction(r cluster.Request) bool { return r.Subresource == "eviction" }
 
-// names holds for JSON and for protobuf, which both spell a UID out.
+// names works for JSON and for protobuf, which both spell a UID out.
 func names(r cluster.Request, pod *corev1.Pod) bool { return bytes.Contains(r.Body, []byte(pod.UID)) }
 
 // witness asks the kubelets what no API object shows: whether a pod was still

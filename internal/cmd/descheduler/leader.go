@@ -20,8 +20,8 @@ import (
 
 var errLostLease = errors.New("lost the leader's lease")
 
-// lead runs the controller and the stock plugins while this process holds the lease. The work's context ends the
-// moment that the lease cannot be renewed, and the lease is given up only after
+// lead runs the controller and the stock plugins while this process is the leader.
+// The work's context ends the moment that the lease cannot be renewed, and the lease is given up only after
 // the work has stopped.
 func (r *runner) lead(ctx context.Context) error {
 	client, config := r.clients.election, r.server.LeaderElection

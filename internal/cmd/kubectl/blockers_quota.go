@@ -15,8 +15,8 @@ import (
 
 func (o *obstacles) fullNativeQuotas(pod *corev1.Pod) []blocker {
 	var blockers []blocker
-	for i := range o.natives {
-		q := &o.natives[i]
+	for i := range o.resourceQuotas {
+		q := &o.resourceQuotas[i]
 		if q.Namespace != pod.Namespace || !usage.InScope(pod, usage.Scopes(q.Spec.Scopes, q.Spec.ScopeSelector)) {
 			continue
 		}

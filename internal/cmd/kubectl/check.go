@@ -95,16 +95,16 @@ func (a *app) checkCluster(ctx context.Context, result *checks) error {
 	case len(installed) == 0:
 		result.add("installed", failed, "no CronJob or Deployment has the label %s; install the chart or the manifests", installedLabel)
 	}
-	for _, half := range installed {
-		result.add(half.component, half.health, "%s %s %s", half.kind, qualified(&half.meta), half.state)
-		if half.component == "descheduler" {
-			half.policy = result.addInstalledPolicy(ctx, c, half)
-		} else if _, err := c.listQuotas(ctx, half.meta.Namespace); err != nil {
+	for _, program := range installed {
+		result.add(program.component, program.health, "%s %s %s", program.kind, qualified(&program.meta), program.state)
+		if program.component == "descheduler" {
+			program.policy = result.addInstalledPolicy(ctx, c, program)
+		} else if _, err := c.listQuotas(ctx, program.meta.Namespace); err != nil {
 			result.add("CRD", unlessForbidden(err), "%v", quotaclient.Explain(err))
 		} else {
 			result.add("CRD", passed, "SchedulingQuota is served")
 		}
-		result.addPermissions(ctx, c, half)
+		result.addPermissions(ctx, c, program)
 	}
 	return nil
 }
@@ -122,20 +122,20 @@ func (r *checks) addVersion(gitVersion string) {
 }
 
 // addInstalledPolicy returns the policy if it is valid.
-func (r *checks) addInstalledPolicy(ctx context.Context, c *cluster, half installation) *policy.Policy {
+func (r *checks) addInstalledPolicy(ctx context.Context, c *cluster, program installation) *policy.Policy {
 	configMaps, err := c.policyConfigMaps(ctx)
 	if err != nil {
 		r.add("policy", unlessForbidden(err), "%v", err)
 		return nil
 	}
 	for i := range configMaps {
-		if m := &configMaps[i]; m.Namespace == half.meta.Namespace && m.Labels[instanceLabel] == half.meta.Labels[instanceLabel] {
+		if m := &configMaps[i]; m.Namespace == program.meta.Namespace && m.Labels[instanceLabel] == program.meta.Labels[instanceLabel] {
 			p, err := readPolicy(m)
 			r.addPolicy("ConfigMap "+qualified(m), p, err)
 			return p
 		}
 	}
-	r.add("policy", failed, "the descheduler's ConfigMap is missing from namespace %s", half.meta.Namespace)
+	r.add("policy", failed, "the descheduler's ConfigMap is missing from namespace %s", program.meta.Namespace)
 	return nil
 }
 

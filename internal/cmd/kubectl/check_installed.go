@@ -19,7 +19,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/policy"
 )
 
-// installation is one half of Lifeboat, as it is installed.
+// installation is the descheduler or the scheduler, as it is installed.
 type installation struct {
 	component string // descheduler or scheduler
 	kind      string
@@ -57,11 +57,11 @@ func findInstalled(ctx context.Context, c *cluster, now time.Time) ([]installati
 }
 
 func newInstallation(kind string, meta metav1.ObjectMeta, pod corev1.PodSpec, health outcome, state string) installation {
-	half := installation{component: meta.Labels[componentLabel], kind: kind, meta: meta, pod: pod, health: health, state: state}
-	if half.flag("dry-run") == "true" && health != failed {
-		half.health, half.state = warned, state+", but with --dry-run it changes nothing"
+	program := installation{component: meta.Labels[componentLabel], kind: kind, meta: meta, pod: pod, health: health, state: state}
+	if program.flag("dry-run") == "true" && health != failed {
+		program.health, program.state = warned, state+", but with --dry-run it changes nothing"
 	}
-	return half
+	return program
 }
 
 // flag returns the value of --name=value among the pod's arguments, "true" for a bare --name, or "".
@@ -80,7 +80,7 @@ func (i installation) flag(name string) (value string) {
 
 // cronJobHealth fails when a run that was due has not succeeded, whether or not it ever started.
 func cronJobHealth(job *batchv1.CronJob, now time.Time) (outcome, string) {
-	const patience = 5 * time.Minute
+	const maxLateness = 5 * time.Minute
 	succeeded := job.Status.LastSuccessfulTime
 	since := ptr.Deref(succeeded, job.CreationTimestamp).Time
 	schedule, err := cron.ParseStandard("CRON_TZ=" + ptr.Deref(job.Spec.TimeZone, "UTC") + " " + job.Spec.Schedule)
@@ -89,7 +89,7 @@ func cronJobHealth(job *batchv1.CronJob, now time.Time) (outcome, string) {
 		return failed, "is suspended"
 	case err != nil:
 		return warned, "has a schedule that cannot be judged: " + err.Error()
-	case now.Sub(schedule.Next(since)) > patience:
+	case now.Sub(schedule.Next(since)) > maxLateness:
 		return failed, fmt.Sprintf("has had no successful run for %s; see its Events and its pods' logs", age(since, now))
 	case succeeded == nil:
 		return warned, "has not finished a run yet"

@@ -40,7 +40,7 @@ func needOwnLease(namespace, name string) []permission {
 	return append(permissions, need(namespace, leases, "create")...)
 }
 
-func deschedulerNeeds(half installation) []permission {
+func deschedulerNeeds(program installation) []permission {
 	needs := slices.Concat(
 		need("", "nodes", "get", "list", "patch"),
 		need("", "pods", "get", "list", "delete"),
@@ -54,27 +54,27 @@ func deschedulerNeeds(half installation) []permission {
 		need("", "poddisruptionbudgets.policy", "list"),
 		need(corev1.NamespaceNodeLease, leases, "get"),
 	)
-	if half.policy != nil && half.policy.RemovesFinalizers() {
+	if program.policy != nil && program.policy.RemovesFinalizers() {
 		needs = append(needs, need("", "pods", "patch")...)
 	}
-	if half.policy != nil && half.policy.HasStockPlugins() {
+	if program.policy != nil && program.policy.HasStockPlugins() {
 		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"), need("", "persistentvolumeclaims", "list", "watch"))
 	}
-	if half.flag("descheduling-interval") != "" {
+	if program.flag("descheduling-interval") != "" {
 		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"))
 	}
-	if half.flag("leader-elect") == "true" {
+	if program.flag("leader-elect") == "true" {
 		needs = append(needs, needOwnLease(
-			cmp.Or(half.flag("leader-elect-resource-namespace"), metav1.NamespaceSystem),
-			cmp.Or(half.flag("leader-elect-resource-name"), "lifeboat-descheduler"))...)
+			cmp.Or(program.flag("leader-elect-resource-namespace"), metav1.NamespaceSystem),
+			cmp.Or(program.flag("leader-elect-resource-name"), "lifeboat-descheduler"))...)
 	}
 	return needs
 }
 
 // deschedulerWants are the permissions without which the descheduler still works, with more requests.
-func deschedulerWants(half installation) []permission {
+func deschedulerWants(program installation) []permission {
 	wants := need("", "namespaces", "list")
-	if half.flag("descheduling-interval") != "" {
+	if program.flag("descheduling-interval") != "" {
 		for _, resource := range []string{"namespaces", "persistentvolumeclaims", "jobs.batch", "poddisruptionbudgets.policy"} {
 			wants = append(wants, need("", resource, "watch")...)
 		}
@@ -84,7 +84,7 @@ func deschedulerWants(half installation) []permission {
 }
 
 // schedulerNeeds samples the stock roles, and lists in full what the plugin adds.
-func schedulerNeeds(half installation) []permission {
+func schedulerNeeds(program installation) []permission {
 	return slices.Concat(
 		need("", "nodes", "list", "watch"),
 		need("", "pods", "get", "list", "watch"),
@@ -95,16 +95,16 @@ func schedulerNeeds(half installation) []permission {
 		need("", "schedulingquotas.lifeboat.dev/status", "patch"),
 		need("", "resourcequotas", "list", "watch"),
 		need(corev1.NamespaceNodeLease, leases, "get", "list", "watch"),
-		needOwnLease(half.meta.Namespace, half.meta.Name),
+		needOwnLease(program.meta.Namespace, program.meta.Name),
 	)
 }
 
-func (r *checks) addPermissions(ctx context.Context, c *cluster, half installation) {
-	name, needs, wants := half.component+" RBAC", schedulerNeeds(half), []permission(nil)
-	if half.component == "descheduler" {
-		needs, wants = deschedulerNeeds(half), deschedulerWants(half)
+func (r *checks) addPermissions(ctx context.Context, c *cluster, program installation) {
+	name, needs, wants := program.component+" RBAC", schedulerNeeds(program), []permission(nil)
+	if program.component == "descheduler" {
+		needs, wants = deschedulerNeeds(program), deschedulerWants(program)
 	}
-	namespace, account := half.meta.Namespace, cmp.Or(half.pod.ServiceAccountName, "default")
+	namespace, account := program.meta.Namespace, cmp.Or(program.pod.ServiceAccountName, "default")
 	missing, err := c.deniedTo(ctx, namespace, account, needs)
 	var helpful []string
 	if err == nil {

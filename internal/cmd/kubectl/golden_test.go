@@ -18,7 +18,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-// Each golden file holds the output, the exit code, and every change that was sent.
+// Each golden file has the output, the exit code, and every change that was sent.
 func TestGolden(t *testing.T) {
 	for name, tc := range map[string]struct {
 		args, stdin string

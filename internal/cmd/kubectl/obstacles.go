@@ -14,14 +14,14 @@ import (
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
-// obstacles are the objects, outside any verdict, that can hold up a replacement.
+// obstacles are the objects, outside any verdict, that can delay a replacement.
 type obstacles struct {
-	// attached holds the names of the volumes that are attached to each node.
+	// attached has the names of the volumes that are attached to each node.
 	attached map[string][]string
-	// volumeOf holds the volume behind each claim of a pod on a node with attachments.
-	volumeOf map[types.NamespacedName]string
-	natives  []corev1.ResourceQuota
-	quotas   []v1alpha1.SchedulingQuota
+	// volumeOf has the volume behind each claim of a pod on a node with attachments.
+	volumeOf       map[types.NamespacedName]string
+	resourceQuotas []corev1.ResourceQuota
+	quotas         []v1alpha1.SchedulingQuota
 }
 
 // gatherObstacles turns each failure into a warning.
@@ -42,7 +42,7 @@ func gatherObstacles(ctx context.Context, c *cluster, nodes []*plan.Node, namesp
 			}
 		}
 	}
-	o.natives = c.nativeQuotas(ctx, namespace)
+	o.resourceQuotas = c.nativeQuotas(ctx, namespace)
 	if list, err := c.listQuotas(ctx, namespace); err == nil {
 		o.quotas = list.Items
 	} else if !apierrors.IsNotFound(err) { // Without the scheduler there is no CRD.

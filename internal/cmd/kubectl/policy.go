@@ -33,7 +33,7 @@ func (s policySource) String() string {
 
 // findPolicy takes the file that was named, or else the installed policy, or else
 // the defaults. If the installed one is broken or ambiguous, it warns and returns
-// nil: that is no time for the rest of the answer to be withheld.
+// nil, so that the rest of the answer can still be given.
 func (a *app) findPolicy(ctx context.Context, c *cluster) (*policy.Policy, policySource, error) {
 	if a.policyFile != "" {
 		p, err := policy.ReadFile(a.policyFile)
@@ -58,7 +58,7 @@ func (a *app) findPolicy(ctx context.Context, c *cluster) (*policy.Policy, polic
 	for i := range installed {
 		names[i] = qualified(&installed[i])
 	}
-	c.warn("no verdicts could be given: the ConfigMaps %s each claim to hold the policy; choose with --policy-config-file", strings.Join(names, ", "))
+	c.warn("no verdicts could be given: each of the ConfigMaps %s is labelled as the policy; choose with --policy-config-file", strings.Join(names, ", "))
 	return nil, policySource{Source: "Unknown"}, nil
 }
 

@@ -100,10 +100,10 @@ func (a *app) quotas(ctx context.Context) (*quotas, error) {
 	return result, nil
 }
 
-func withoutHeadroom(natives []corev1.ResourceQuota, quotas []quotaStatus) []nativeQuota {
+func withoutHeadroom(resourceQuotas []corev1.ResourceQuota, quotas []quotaStatus) []nativeQuota {
 	tight := []nativeQuota{}
-	for i := range natives {
-		native := &natives[i]
+	for i := range resourceQuotas {
+		native := &resourceQuotas[i]
 		var reasons []string
 		for _, q := range quotas {
 			if q.Namespace == native.Namespace {

@@ -117,7 +117,7 @@ func (a *app) status(ctx context.Context) (*status, error) {
 func (r *status) add(c *cluster, f forecast, o *obstacles, namespace string) {
 	for _, profile := range f.Profiles {
 		b := profile.Brake
-		r.Brakes = append(r.Brakes, brakeStatus{Profile: profile.Profile.Name, Engaged: b.Holds(), Down: b.Down, Allowed: b.Allowed, Nodes: b.Nodes})
+		r.Brakes = append(r.Brakes, brakeStatus{Profile: profile.Profile.Name, Engaged: b.Engaged(), Down: b.Down, Allowed: b.Allowed, Nodes: b.Nodes})
 	}
 	for _, node := range f.Nodes {
 		if !verdict.IsDown(node.Object) {

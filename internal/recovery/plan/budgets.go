@@ -24,7 +24,7 @@ type Budgets []*policyv1.PodDisruptionBudget
 
 // Budgets returns those of a pod, or ErrPending. A change to them changes the plan of the pod's node.
 func (p *Planner) Budgets(pod *corev1.Pod) (Budgets, error) {
-	all, _, err := p.caches.budgets.get(key{Namespace: pod.Namespace}, user{queueKey: pod.Spec.NodeName, now: p.Clock.Now()}, apicall.Shared)
+	all, _, err := p.caches.budgets.get(key{Namespace: pod.Namespace}, request{queueKey: pod.Spec.NodeName, now: p.Clock.Now()}, apicall.Shared)
 	return slices.DeleteFunc(slices.Clone(all), func(budget *policyv1.PodDisruptionBudget) bool {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 		return err != nil || !selector.Matches(labels.Set(pod.Labels))

@@ -123,18 +123,18 @@ func sameNode(old, updated *corev1.Node) bool {
 
 // cachedLookups looks objects up in the caches, on behalf of one plan.
 type cachedLookups struct {
-	caches *caches
-	user   user
+	caches  *caches
+	request request
 }
 
 func (l cachedLookups) namespace(name string) (*corev1.Namespace, error) {
-	return l.caches.namespaces.getOne(key{Name: name}, l.user, apicall.Shared)
+	return l.caches.namespaces.getOne(key{Name: name}, l.request, apicall.Shared)
 }
 
 func (l cachedLookups) job(k key) (*batchv1.Job, error) {
-	return l.caches.jobs.getOne(k, l.user, apicall.Shared)
+	return l.caches.jobs.getOne(k, l.request, apicall.Shared)
 }
 
 func (l cachedLookups) claim(k key) (*corev1.PersistentVolumeClaim, error) {
-	return l.caches.claims.getOne(k, l.user, apicall.Shared)
+	return l.caches.claims.getOne(k, l.request, apicall.Shared)
 }

@@ -131,7 +131,7 @@ func (p *Planner) currentBrake(profile *Profile) (verdict.Brake, error) {
 	if s == nil {
 		return verdict.Brake{}, ErrStale
 	}
-	if s.Profiles[i].Brake.Holds() || p.Clock.Since(s.listedAt) < p.brakeLifetime(0) {
+	if s.Profiles[i].Brake.Engaged() || p.Clock.Since(s.listedAt) < p.brakeLifetime(0) {
 		return s.Profiles[i].Brake, nil
 	}
 	live, err := p.liveBrakes.get(p, 0, func() ([]ProfileStatus, time.Time, error) {
@@ -160,7 +160,7 @@ func (p *Planner) readBrakes() ([]ProfileStatus, error) {
 		return nil, err
 	}
 	all, _ := p.countBrakes(nodes.Items, now, func(string) (*coordinationv1.Lease, error) { return nil, ErrPending })
-	if slices.ContainsFunc(all, func(status ProfileStatus) bool { return status.Brake.Holds() }) {
+	if slices.ContainsFunc(all, func(status ProfileStatus) bool { return status.Brake.Engaged() }) {
 		var leases recentByKey[*coordinationv1.Lease]
 		all, _ = p.countBrakes(nodes.Items, now, func(node string) (*coordinationv1.Lease, error) {
 			return leases.of(key{Name: node}).getFor(p, 0, brakeMaxAge, func() (*coordinationv1.Lease, error) { return p.Live.Lease(ctx, node) })

@@ -43,11 +43,11 @@ type View struct {
 // TaintChange is a change to Lifeboat's taints on a node.
 type TaintChange int
 
-// The changes. TaintWithheld is none: the out-of-service taint would be added, but
-// with it Kubernetes would remove a pod that is protected or out of scope.
+// The changes. TaintUnsafe means that the out-of-service taint is called for and not added,
+// because with it Kubernetes would remove a pod that is protected or out of scope.
 const (
 	TaintsUnchanged TaintChange = iota
-	TaintWithheld
+	TaintUnsafe
 	AddTaint
 	RemoveTaints
 )
@@ -113,14 +113,14 @@ func (p *Planner) Node(s *Snapshot, object *corev1.Node) *Node {
 // node looks up, if thorough, also what matters only once a pod has been evicted.
 func (p *Planner) node(s *Snapshot, object *corev1.Node, thorough bool) *Node {
 	n := &Node{Object: object, Time: p.Clock.Now()}
-	u, k, priority := user{queueKey: object.Name, now: n.Time}, key{Name: object.Name}, Priority(object)
+	req, k, priority := request{queueKey: object.Name, now: n.Time}, key{Name: object.Name}, Priority(object)
 	var pods []*corev1.Pod
-	if n.Lease, n.LeaseErr = p.caches.leases.getOne(k, u, priority); verdict.IsDown(object) {
-		pods, _, n.PodsErr = p.caches.pods.get(k, u, priority)
+	if n.Lease, n.LeaseErr = p.caches.leases.getOne(k, req, priority); verdict.IsDown(object) {
+		pods, _, n.PodsErr = p.caches.pods.get(k, req, priority)
 	}
 	n.Pending = errors.Is(n.LeaseErr, ErrPending) || errors.Is(n.PodsErr, ErrPending)
 
-	var l lookups = cachedLookups{caches: &p.caches, user: u}
+	var l lookups = cachedLookups{caches: &p.caches, request: req}
 	for _, status := range s.Profiles {
 		if status.Profile.Scope.Nodes.Match(object.Labels) {
 			n.Views = append(n.Views, n.view(status, pods, l))
@@ -159,7 +159,7 @@ func (n *Node) view(status ProfileStatus, pods []*corev1.Pod, l lookups) View {
 		if all, err := profile.allRemovable(v.State, pods, l); all {
 			v.Taints = AddTaint
 		} else if err == nil {
-			v.Taints = TaintWithheld
+			v.Taints = TaintUnsafe
 		}
 	}
 	return v

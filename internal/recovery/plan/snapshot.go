@@ -49,8 +49,8 @@ func (s *Snapshot) Node(name string) *corev1.Node {
 // Snapshot takes a new snapshot, from which the plans of nodes are then made. After
 // an error there is none, and no Check passes.
 func (p *Planner) Snapshot() (*Snapshot, error) {
-	u := user{queueKey: ClusterKey, now: p.Clock.Now()}
-	nodes, listedAt, err := p.caches.nodes.get(key{}, u, apicall.Shared)
+	req := request{queueKey: ClusterKey, now: p.Clock.Now()}
+	nodes, listedAt, err := p.caches.nodes.get(key{}, req, apicall.Shared)
 	if err != nil {
 		p.listFailed = p.listFailed || !errors.Is(err, ErrPending)
 		p.snapshot.Store(nil)
@@ -58,13 +58,13 @@ func (p *Planner) Snapshot() (*Snapshot, error) {
 	}
 	if p.listFailed {
 		p.listFailed = false
-		p.outage.end(u.now)
+		p.outage.end(req.now)
 	}
-	p.sweep(u.now)
+	p.sweep(req.now)
 
 	s := &Snapshot{AllNodes: nodes, listedAt: listedAt}
-	s.Profiles, s.NextChange = p.countBrakes(nodes, u.now, func(node string) (*coordinationv1.Lease, error) {
-		lease, err := p.caches.leases.getOne(key{Name: node}, u, apicall.Shared)
+	s.Profiles, s.NextChange = p.countBrakes(nodes, req.now, func(node string) (*coordinationv1.Lease, error) {
+		lease, err := p.caches.leases.getOne(key{Name: node}, req, apicall.Shared)
 		s.BrakePending = s.BrakePending || errors.Is(err, ErrPending)
 		return lease, err
 	})

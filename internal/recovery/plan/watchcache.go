@@ -38,7 +38,7 @@ const (
 // key names an entry: one object, a namespace's objects, a node's pods, or all nodes.
 type key = types.NamespacedName
 
-// watchCache holds the objects of one kind that plans have asked for. It reads in
+// watchCache has the objects of one kind that plans have asked for. It reads in
 // the background, so that nobody waits for a slow lookup.
 //
 // An informer would cache every object of its kind, go on serving them while it
@@ -74,14 +74,14 @@ type entry[T metav1.Object] struct {
 	stop  context.CancelFunc
 }
 
-// user is a plan that is being made.
-type user struct {
+// request says which plan asks for an entry, and when.
+type request struct {
 	queueKey string
 	now      time.Time
 }
 
 // get returns an entry's objects without blocking, and starts to read them if need be.
-func (c *watchCache[T]) get(k key, u user, priority apicall.Priority) (objects []T, listedAt time.Time, err error) {
+func (c *watchCache[T]) get(k key, req request, priority apicall.Priority) (objects []T, listedAt time.Time, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entries[k]
@@ -89,7 +89,7 @@ func (c *watchCache[T]) get(k key, u user, priority apicall.Priority) (objects [
 		e = &entry[T]{err: ErrPending, users: map[string]time.Time{}}
 		c.entries[k] = e
 	}
-	if e.stop == nil || c.Watch && !e.retryAt.IsZero() && !u.now.Before(e.retryAt) {
+	if e.stop == nil || c.Watch && !e.retryAt.IsZero() && !req.now.Before(e.retryAt) {
 		var ctx context.Context
 		ctx, e.stop = context.WithCancel(apicall.WithPriority(c.ctx, priority))
 		e.retryAt = time.Time{}
@@ -101,13 +101,13 @@ func (c *watchCache[T]) get(k key, u user, priority apicall.Priority) (objects [
 			}
 		})
 	}
-	e.users[u.queueKey] = u.now
+	e.users[req.queueKey] = req.now
 	return e.objects, e.listedAt, e.err
 }
 
 // getOne is get for an entry of one object. It returns nil if there is no such object.
-func (c *watchCache[T]) getOne(k key, u user, priority apicall.Priority) (object T, err error) {
-	objects, _, err := c.get(k, u, priority)
+func (c *watchCache[T]) getOne(k key, req request, priority apicall.Priority) (object T, err error) {
+	objects, _, err := c.get(k, req, priority)
 	if len(objects) > 0 {
 		object = objects[0]
 	}

@@ -1,4 +1,4 @@
-// Package v1alpha1 holds the SchedulingQuota API.
+// Package v1alpha1 is the SchedulingQuota API.
 //
 // +kubebuilder:object:generate=true
 // +groupName=lifeboat.dev

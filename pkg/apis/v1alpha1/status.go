@@ -21,7 +21,7 @@ type SchedulingQuotaStatus struct {
 	// +optional
 	Used corev1.ResourceList `json:"used,omitempty"`
 
-	// Discounted is what the terminating pods that are not charged hold.
+	// Discounted is what the terminating pods that are not charged use.
 	// +optional
 	Discounted corev1.ResourceList `json:"discounted,omitempty"`
 

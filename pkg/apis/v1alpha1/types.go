@@ -67,7 +67,7 @@ type SchedulingQuotaSpec struct {
 // ScopeSelector has the form of a ResourceQuota's. It is a type of its own so
 // that the API server can validate it.
 type ScopeSelector struct {
-	// MatchExpressions must all hold.
+	// MatchExpressions must all match.
 	//
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16

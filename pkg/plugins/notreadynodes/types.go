@@ -23,7 +23,7 @@ type Args struct {
 	ForceRemove verdict.Mode `json:"forceRemove,omitempty"`
 	// ReplaceableOwners are the controllers, as Kind.group, whose pods may run twice.
 	ReplaceableOwners []string `json:"replaceableOwners,omitzero"`
-	// MaxNotReadyNodes is the count or percentage of down nodes above which the brake holds. Default: 50%.
+	// MaxNotReadyNodes is the count or percentage of down nodes above which the brake is engaged. Default: 50%.
 	MaxNotReadyNodes *intstr.IntOrString `json:"maxNotReadyNodes,omitempty"`
 	// Cooldown is how long a node that has returned still counts for the brake. Default: 2m.
 	Cooldown *metav1.Duration `json:"cooldown,omitempty"`
