@@ -57,9 +57,10 @@ func (c *controller) collectOutcomes(state *nodeState) {
 		if t.allowance != nil {
 			c.evictionEnded(t)
 		}
-		// A single pass has no watch to show it a pod that its task has left behind.
-		podRemains := t.err == nil && t.pod != nil && (t.action == actionEvict || len(t.pod.Finalizers) > 0)
-		state.relistPods = state.relistPods || errors.Is(t.err, plan.ErrStale) || podRemains && !c.longRunning()
+		// A single pass has no watch to show it what has become of a pod, and a watch may miss that.
+		podRemains := t.pod != nil && (t.action == actionEvict || len(t.pod.Finalizers) > 0)
+		unseen := t.err == nil && (podRemains && !c.longRunning() || o.repeats > 0)
+		state.relistPods = state.relistPods || unseen || errors.Is(t.err, plan.ErrStale)
 	}
 }
 

@@ -26,6 +26,8 @@ func (c *controller) fail(subject events.Event, err error) {
 	c.failures.add(c.ctx, err)
 	if apicall.Persistent(err) {
 		c.Events.Add(c.ctx, subject.CheckFailed(err))
+	} else if apicall.Unanswered(err) {
+		c.planner.SuspectOutage()
 	}
 }
 

@@ -491,7 +491,6 @@ func TestASinglePassSeesTheBrakeEngageWithinASecond(t *testing.T) {
 
 func TestAnOutageThatLeavesTheWatchesOpenIsWaitedOutToo(t *testing.T) {
 	inCluster(t, func(c *fakeCluster) {
-		c.addPod("db", ofStatefulSet) // It has the namespace cached.
 		c.runFor(time.Minute)
 		back := time.Now().Add(25 * time.Second)
 		c.onRequest(func(request) error {
@@ -506,7 +505,7 @@ func TestAnOutageThatLeavesTheWatchesOpenIsWaitedOutToo(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 
 		c.expect(gone, pod)
-		if waited := c.sent(evictPod)[1].at.Sub(back); waited < 5*time.Second {
+		if waited := c.sent(evictPod)[0].at.Sub(back); waited < 5*time.Second {
 			c.Errorf("it wrote %s after the outage", waited)
 		}
 	})

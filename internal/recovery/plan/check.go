@@ -84,12 +84,12 @@ func (c *Check) Verdict(pod *corev1.Pod) (v verdict.Verdict, validFor time.Durat
 	if err != nil {
 		return v, 0, err
 	}
-	state := profile.Rules.Node(r.node, r.lease, r.began)
-	if planner.snapshot.Load() == nil || c.view.State.Fenced() && !state.Fenced() {
+	state, s := profile.Rules.Node(r.node, r.lease, r.began), planner.snapshot.Load()
+	if s == nil || c.view.State.Fenced() && !state.Fenced() {
 		return v, 0, ErrStale
 	}
 	now := planner.Clock.Now()
-	return verdict.AfterOutage(profile.Rules.Pod(facts, state, brake, now), state, planner.outage.endedAt(), now), r.validUntil.Sub(now), nil
+	return verdict.AfterOutage(profile.Rules.Pod(facts, state, brake, now), state, s.outageEnded, now), r.validUntil.Sub(now), nil
 }
 
 // Taints returns the node as it is now, the taints that it should have instead,

@@ -136,10 +136,13 @@ func pointers[T any, P object[T]](items []T) []P {
 	return all
 }
 
-// trim drops the large fields that no rule reads.
+// trim drops the large fields that no rule reads. It writes only where there are any,
+// as a fake client shares its objects.
 func trim[T metav1.Object](o T) T {
-	o.SetManagedFields(nil)
-	if node, ok := metav1.Object(o).(*corev1.Node); ok {
+	if len(o.GetManagedFields()) > 0 {
+		o.SetManagedFields(nil)
+	}
+	if node, ok := metav1.Object(o).(*corev1.Node); ok && len(node.Status.Images) > 0 {
 		node.Status.Images = nil
 	}
 	return o

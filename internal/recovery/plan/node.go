@@ -126,14 +126,13 @@ func (p *Planner) node(s *Snapshot, object *corev1.Node, thorough bool) *Node {
 			n.Views = append(n.Views, n.view(status, pods, l))
 		}
 	}
-	outageEnded := p.outage.endedAt()
 	n.Pods = make([]Pod, len(pods))
 	for i, object := range pods {
 		pod := &n.Pods[i]
 		pod.Pod = object
 		for v := range n.Views {
 			if j, inScope := n.judge(&n.Views[v], object, l, thorough); inScope {
-				j.Verdict = verdict.AfterOutage(j.Verdict, j.State, outageEnded, n.Time)
+				j.Verdict = verdict.AfterOutage(j.Verdict, j.State, s.outageEnded, n.Time)
 				n.Pending = n.Pending || errors.Is(j.Err, ErrPending)
 				n.NextChange = earliestAfter(n.Time, n.NextChange, j.Verdict.At)
 				pod.add(j)

@@ -48,9 +48,9 @@ type Planner struct {
 	caches   caches
 	snapshot atomic.Pointer[Snapshot]
 	// listFailed is set from a failure to list the nodes until they can be listed again.
-	listFailed bool
-	outage     outage
-	sweptAt    time.Time
+	listFailed  bool
+	outageEnded time.Time
+	sweptAt     time.Time
 
 	// readCount numbers the live reads, so that a Check can ask for one that began after its last write.
 	readCount  atomic.Uint64
@@ -78,6 +78,13 @@ func (p *Planner) Forget(node string) {
 
 // RelistPods has a node's pods listed again for its next plan.
 func (p *Planner) RelistPods(node string) { p.caches.pods.drop(key{Name: node}) }
+
+// SuspectOutage has the nodes listed again, unless that was done just now. An API
+// server that hangs leaves the watches open, and only a failed list counts as an
+// outage. Any goroutine may call it.
+func (p *Planner) SuspectOutage() {
+	p.caches.nodes.endWatch(key{}, p.Clock.Now().Add(-brakeMaxAge))
+}
 
 // sweep ends the watches that no plan has used for a while.
 func (p *Planner) sweep(now time.Time) {

@@ -30,12 +30,9 @@ func (r *recent[T]) get(p *Planner, after uint64, read func() (T, time.Time, err
 	for !r.has(p, after) {
 		_, _, _ = r.flight.Do("", func() (any, error) {
 			if !r.has(p, after) {
-				next, began := &reading[T]{number: p.readCount.Add(1)}, p.Clock.Now()
+				next := &reading[T]{number: p.readCount.Add(1)}
 				if next.value, next.expires, next.err = read(); next.err != nil {
 					next.expires = p.Clock.Now().Add(failureLifetime)
-				}
-				if p.Watch {
-					p.outage.observe(next.err, began, p.Clock.Now())
 				}
 				r.last.Store(next)
 			}

@@ -27,7 +27,7 @@ type Snapshot struct {
 	// NextChange is when time alone may next change a brake, or zero.
 	NextChange time.Time
 
-	listedAt time.Time
+	listedAt, outageEnded time.Time
 }
 
 // ProfileStatus is what one profile makes of the nodes that it selects.
@@ -57,12 +57,11 @@ func (p *Planner) Snapshot() (*Snapshot, error) {
 		return nil, err
 	}
 	if p.listFailed {
-		p.listFailed = false
-		p.outage.end(req.now)
+		p.listFailed, p.outageEnded = false, req.now
 	}
 	p.sweep(req.now)
 
-	s := &Snapshot{AllNodes: nodes, listedAt: listedAt}
+	s := &Snapshot{AllNodes: nodes, listedAt: listedAt, outageEnded: p.outageEnded}
 	s.Profiles, s.NextChange = p.countBrakes(nodes, req.now, func(node string) (*coordinationv1.Lease, error) {
 		lease, err := p.caches.leases.getOne(key{Name: node}, req, apicall.Shared)
 		s.BrakePending = s.BrakePending || errors.Is(err, ErrPending)

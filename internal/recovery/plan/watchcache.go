@@ -71,7 +71,8 @@ type entry[T metav1.Object] struct {
 	listedAt, retryAt time.Time
 	// users are the queue keys that depend on the entry, with when each last used it.
 	users map[string]time.Time
-	stop  context.CancelFunc
+	// stop ends the entry, and stopWatch its current watch.
+	stop, stopWatch context.CancelFunc
 }
 
 // request says which plan asks for an entry, and when.
@@ -136,6 +137,15 @@ func (c *watchCache[T]) drop(k key) {
 	}
 }
 
+// endWatch has an entry listed again if its list is older than that. It is served meanwhile.
+func (c *watchCache[T]) endWatch(k key, listedBefore time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[k]; e != nil && e.stopWatch != nil && e.listedAt.Before(listedBefore) {
+		e.stopWatch()
+	}
+}
+
 // refresh lists an entry and then follows it for as long as one watch lasts. It
 // reports whether the entry is to be listed again.
 func (c *watchCache[T]) refresh(ctx context.Context, k key, e *entry[T]) (again bool) {
@@ -147,7 +157,10 @@ func (c *watchCache[T]) refresh(ctx context.Context, k key, e *entry[T]) (again 
 	if err == nil && c.Watch && !c.mayPoll {
 		watcher, err = c.openWatch(watching, k, list)
 	}
-	c.update(e, func() bool { return c.replace(e, list.Items, err, began) })
+	c.update(e, func() bool {
+		e.stopWatch = stop
+		return c.replace(e, list.Items, err, began)
+	})
 	if err != nil || !c.Watch {
 		return false
 	}
