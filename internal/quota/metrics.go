@@ -11,15 +11,15 @@ import (
 )
 
 var (
-	quotaLimit      = describe("lifeboat_quota_limit", "A SchedulingQuota'totals limit, in the resource'totals base unit.", "namespace", "quota", "resource")
-	quotaUsed       = describe("lifeboat_quota_used", "What counts against a SchedulingQuota'totals limit.", "namespace", "quota", "resource")
+	quotaLimit      = describe("lifeboat_quota_limit", "A SchedulingQuota's limit, in the resource's base unit.", "namespace", "quota", "resource")
+	quotaUsed       = describe("lifeboat_quota_used", "What counts against a SchedulingQuota's limit.", "namespace", "quota", "resource")
 	quotaDiscounted = describe("lifeboat_quota_discounted", "What the terminating pods use that a SchedulingQuota does not charge.", "namespace", "quota", "resource")
 	quotaWaiting    = describe("lifeboat_quota_waiting_pods", "Pods that a SchedulingQuota keeps Pending.", "namespace", "quota")
 	silentNodes     = describe("lifeboat_silent_nodes", "Nodes that are still Ready but have not renewed their Lease for silentAfter.")
 
 	quotaWait = metrics.NewHistogram(&metrics.HistogramOpts{
 		Name:    "lifeboat_quota_wait_seconds",
-		Help:    "Time from a quota'totals first refusal of a pod until the pod fitted.",
+		Help:    "Time from a quota's first refusal of a pod until the pod fitted.",
 		Buckets: []float64{0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 300, 900, 3600},
 	})
 )
@@ -31,7 +31,7 @@ func describe(name, help string, labels ...string) *metrics.Desc {
 // registerMetrics is called only on the leader, as a standby knows of no waiting pods.
 func registerMetrics(ctx context.Context, cache *Cache) {
 	if err := errors.Join(legacyregistry.CustomRegister(&collector{cache: cache}), legacyregistry.Register(quotaWait)); err != nil {
-		klog.FromContext(ctx).Error(err, "Could not register the quota'totals metrics")
+		klog.FromContext(ctx).Error(err, "Could not register the quota's metrics")
 	}
 }
 

@@ -106,7 +106,7 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 			}
 			return w.quotas.SetStatus(ctx, totals.Quota, status)
 		})
-		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The quota'totals own event will queue it again.
+		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The quota's own event will queue it again.
 			errs = append(errs, err)
 		}
 	}
