@@ -32,6 +32,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="NativeQuotaHeadroom")].status
       name: Headroom
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Enforced")].status
+      name: Enforced
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -97,6 +100,18 @@ spec:
                 - message: limits must be quantities below 1e24
                   rule: self.all(k, type(self[k]) != string || quantity(self[k]).asApproximateFloat()
                     < 1e24)
+              reserveFor:
+                default: 2m
+                description: |-
+                  ReserveFor is how long a controller keeps the room of a pod that it has lost
+                  with a node, so that no other pod takes it from the replacement. 0s keeps none.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration that is not negative, such as 90s or
+                    2m; 0s keeps no room
+                  rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ms|s|m|h))+)$') && duration(self)
+                    >= duration('0s')
               scopeSelector:
                 description: ScopeSelector narrows the quota to the pods that match
                   it, and Scopes too.
@@ -192,7 +207,7 @@ spec:
             description: Status is what lifeboat-scheduler last counted.
             properties:
               conditions:
-                description: Conditions are Observed and NativeQuotaHeadroom.
+                description: Conditions are Observed, NativeQuotaHeadroom and Enforced.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -288,6 +303,80 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              reservations:
+                description: |-
+                  Reservations are the controllers behind Reserved: the first 500, by name. A
+                  scheduler that starts takes them over from here.
+                items:
+                  description: Reservation keeps room for a controller that has lost
+                    a pod with a node.
+                  properties:
+                    owner:
+                      description: Owner is the controller.
+                      properties:
+                        kind:
+                          description: Kind is the controller's kind.
+                          type: string
+                        name:
+                          description: Name is the controller's name.
+                          type: string
+                        uid:
+                          description: UID tells the controller from an earlier one
+                            of that name.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - uid
+                      type: object
+                    reserved:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                      description: |-
+                        Reserved is the part of UsedBefore that the owner is not using now. It is
+                        empty while the owner has replaced what it lost.
+                      type: object
+                    since:
+                      description: Since is when the owner last lost a pod.
+                      format: date-time
+                      type: string
+                    until:
+                      description: Until is when the reservation ends.
+                      format: date-time
+                      type: string
+                    usedBefore:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                      description: UsedBefore is what the owner used before its loss.
+                        Other pods see it as using at least this.
+                      type: object
+                  required:
+                  - owner
+                  - since
+                  - until
+                  - usedBefore
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              reserved:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  x-kubernetes-int-or-string: true
+                description: |-
+                  Reserved is the room that is kept for controllers which have lost pods. Other
+                  pods cannot have it, though it is not part of Used.
+                type: object
               summary:
                 description: Summary has the sums as text, for kubectl's columns.
                   Do not parse it.

@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // The types of a SchedulingQuota's conditions.
@@ -13,7 +14,20 @@ const (
 	// ConditionNativeQuotaHeadroom is False while a ResourceQuota in the namespace
 	// would refuse a replacement pod before it reaches the scheduler.
 	ConditionNativeQuotaHeadroom = "NativeQuotaHeadroom"
+	// ConditionEnforced is False while pods can be bound past the limit.
+	ConditionEnforced = "Enforced"
 )
+
+// The reasons for which the condition Enforced is False.
+const (
+	// ReasonPluginDisabled means that no profile of the scheduler runs the plugin that enforces quotas.
+	ReasonPluginDisabled = "PluginDisabled"
+	// ReasonOtherScheduler means that some of the quota's pods name a scheduler that does not run that plugin.
+	ReasonOtherScheduler = "OtherScheduler"
+)
+
+// PodReasonWaitingForQuota is the reason in the PodScheduled condition of a pod that a SchedulingQuota keeps Pending.
+const PodReasonWaitingForQuota = "WaitingForQuota"
 
 // SchedulingQuotaStatus is what lifeboat-scheduler last counted.
 type SchedulingQuotaStatus struct {
@@ -34,6 +48,17 @@ type SchedulingQuotaStatus struct {
 	// +optional
 	DiscountedPodCount int32 `json:"discountedPodCount"`
 
+	// Reserved is the room that is kept for controllers which have lost pods. Other
+	// pods cannot have it, though it is not part of Used.
+	// +optional
+	Reserved corev1.ResourceList `json:"reserved,omitempty"`
+
+	// Reservations are the controllers behind Reserved: the first 500, by name. A
+	// scheduler that starts takes them over from here.
+	// +optional
+	// +listType=atomic
+	Reservations []Reservation `json:"reservations,omitempty"`
+
 	// WaitingPodCount is the number of pods that this quota keeps Pending.
 	// +optional
 	WaitingPodCount int32 `json:"waitingPodCount"`
@@ -42,7 +67,7 @@ type SchedulingQuotaStatus struct {
 	// +optional
 	Summary Summary `json:"summary,omitzero"`
 
-	// Conditions are Observed and NativeQuotaHeadroom.
+	// Conditions are Observed, NativeQuotaHeadroom and Enforced.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -55,6 +80,32 @@ type Summary struct {
 	Used string `json:"used"`
 	// Discounted is each resource's discount.
 	Discounted string `json:"discounted"`
+}
+
+// Reservation keeps room for a controller that has lost a pod with a node.
+type Reservation struct {
+	// Owner is the controller.
+	Owner Owner `json:"owner"`
+	// UsedBefore is what the owner used before its loss. Other pods see it as using at least this.
+	UsedBefore corev1.ResourceList `json:"usedBefore"`
+	// Reserved is the part of UsedBefore that the owner is not using now. It is
+	// empty while the owner has replaced what it lost.
+	// +optional
+	Reserved corev1.ResourceList `json:"reserved,omitempty"`
+	// Since is when the owner last lost a pod.
+	Since metav1.Time `json:"since"`
+	// Until is when the reservation ends.
+	Until metav1.Time `json:"until"`
+}
+
+// Owner is a pod's controller, as the pod's owner reference names it.
+type Owner struct {
+	// Kind is the controller's kind.
+	Kind string `json:"kind"`
+	// Name is the controller's name.
+	Name string `json:"name"`
+	// UID tells the controller from an earlier one of that name.
+	UID types.UID `json:"uid"`
 }
 
 // DiscountedPod is a terminating pod that a quota does not charge.

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -17,6 +19,7 @@ import (
 // +kubebuilder:printcolumn:name="Discounted",type=string,JSONPath=`.status.summary.discounted`
 // +kubebuilder:printcolumn:name="Waiting",type=integer,JSONPath=`.status.waitingPodCount`
 // +kubebuilder:printcolumn:name="Headroom",type=string,JSONPath=`.status.conditions[?(@.type=="NativeQuotaHeadroom")].status`
+// +kubebuilder:printcolumn:name="Enforced",type=string,JSONPath=`.status.conditions[?(@.type=="Enforced")].status`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type SchedulingQuota struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -62,7 +65,20 @@ type SchedulingQuotaSpec struct {
 	// +optional
 	// +kubebuilder:default=Stranded
 	Discount Discount `json:"discount,omitempty"`
+
+	// ReserveFor is how long a controller keeps the room of a pod that it has lost
+	// with a node, so that no other pod takes it from the replacement. 0s keeps none.
+	//
+	// +optional
+	// +kubebuilder:default="2m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^(0|([0-9]+([.][0-9]+)?(ms|s|m|h))+)$') && duration(self) >= duration('0s')`,message="must be a duration that is not negative, such as 90s or 2m; 0s keeps no room"
+	ReserveFor *metav1.Duration `json:"reserveFor,omitempty"`
 }
+
+// DefaultReserveFor is the default of a SchedulingQuota's ReserveFor.
+const DefaultReserveFor = 2 * time.Minute
 
 // ScopeSelector has the form of a ResourceQuota's. It is a type of its own so
 // that the API server can validate it.
