@@ -3,7 +3,7 @@
 // A Ledger keeps each quota's sums current as pods, nodes and time change, so
 // checking a pod costs the same however many pods its namespace has. A Cache is
 // the scheduler's ledger: informers feed it, and it wakes the pods that it has
-// refused, writes the quotas' status and serves their metrics.
+// refused, tells them why they wait, writes the quotas' status and serves their metrics.
 package quota
 
 import (
@@ -12,7 +12,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 )
 
@@ -25,8 +24,6 @@ type Cache struct {
 	mu      sync.Mutex
 	ledger  *Ledger
 	waiting *waitingPods
-	// nominees are the pods that are charged while the pods that they preempted terminate.
-	nominees map[types.UID]*Request
 }
 
 // Snapshot is what Check saw at the same moment as the sums. A pod that got its
@@ -41,11 +38,10 @@ type Snapshot struct {
 func NewCache(clock clock.Clock) *Cache {
 	ledger := NewLedger(clock.Now())
 	return &Cache{
-		clock:    clock,
-		dirty:    make(chan struct{}, 1),
-		ledger:   ledger,
-		waiting:  newWaitingPods(ledger.changed),
-		nominees: map[types.UID]*Request{},
+		clock:   clock,
+		dirty:   make(chan struct{}, 1),
+		ledger:  ledger,
+		waiting: newWaitingPods(ledger.changed),
 	}
 }
 
@@ -57,7 +53,7 @@ func (c *Cache) lock() {
 
 // unlock also signals the requeue loop if a namespace has changed.
 func (c *Cache) unlock() {
-	changed := len(c.ledger.changed) > 0
+	changed := len(c.ledger.changed)+len(c.waiting.changed) > 0
 	c.mu.Unlock()
 	if changed {
 		select {
@@ -67,54 +63,81 @@ func (c *Cache) unlock() {
 	}
 }
 
-// Check returns the refusals of the quotas that a pod does not fit. A refused pod waits until it is woken.
+// Gate returns the refusals of the quotas that a pod does not fit, as the pod is
+// about to enter the scheduling queue. A refused pod waits until it is woken.
+func (c *Cache) Gate(pod *corev1.Pod) []Refusal {
+	c.lock()
+	defer c.unlock()
+	refusals := c.check(&Request{Pod: pod})
+	if w := c.waiting.find(pod); w != nil && len(refusals) == 0 && !c.waiting.isWoken(w) {
+		c.waiting.wokenAt[w] = c.clock.Now()
+		c.waiting.changed.Insert(pod.Namespace)
+	}
+	return refusals
+}
+
+// Check is like Gate, at the start of a pod's scheduling cycle. A pod that fits is no longer waiting.
 func (c *Cache) Check(pod *corev1.Pod) (Snapshot, []Refusal) {
 	c.lock()
 	defer c.unlock()
-	c.endNomination(pod)
 	seen := Snapshot{Request: &Request{Pod: pod}, HasQuota: c.ledger.hasQuota(pod.Namespace), Down: c.ledger.down, Silent: c.ledger.silent}
 	return seen, c.admit(seen.Request)
 }
 
-// Reserve checks a pod again, and charges it if it still fits.
-func (c *Cache) Reserve(request *Request, node string) []Refusal {
+// Reserve checks a pod again, and charges it if it still fits. It returns the
+// request for Forget, which is a new one each time: a gang's pod is reserved
+// twice in one cycle, and the first Unreserve must not end the second charge.
+func (c *Cache) Reserve(checked *Request, node string) (*Request, []Refusal) {
 	c.lock()
 	defer c.unlock()
-	refusals := c.admit(request)
+	request := *checked
+	refusals := c.admit(&request)
 	if len(refusals) == 0 {
-		c.ledger.Assume(request, node)
+		c.ledger.Assume(&request, node)
+	}
+	return &request, refusals
+}
+
+func (c *Cache) admit(request *Request) []Refusal {
+	refusals := c.check(request)
+	if len(refusals) == 0 {
+		if w := c.waiting.delete(request.Pod); w != nil {
+			quotaWait.Observe(c.clock.Since(w.since).Seconds())
+		}
 	}
 	return refusals
 }
 
-// admit records a refused pod as waiting under the same lock as the refusal, so
+// check records a refused pod as waiting under the same lock as the refusal, so
 // that no room can appear unseen in between.
-func (c *Cache) admit(request *Request) []Refusal {
+func (c *Cache) check(request *Request) []Refusal {
 	refusals := c.ledger.Check(request)
 	if len(refusals) > 0 {
+		c.ledger.endNomination(request.Pod)
 		c.waiting.add(*request, refusals, c.clock.Now())
-	} else if w := c.waiting.delete(request.Pod); w != nil {
-		quotaWait.Observe(c.clock.Since(w.since).Seconds())
 	}
 	return refusals
 }
 
-// Nominate charges a pod that has preempted others, until it is checked again, bound or deleted.
+// Nominate charges a pod that has preempted others, until Forget is called or the
+// pod is refused, reserved, bound or deleted.
 func (c *Cache) Nominate(request *Request, node string) {
 	c.lock()
 	defer c.unlock()
-	c.ledger.Assume(request, node)
-	c.nominees[request.Pod.UID] = request
-}
-
-func (c *Cache) endNomination(pod *corev1.Pod) {
-	if request := c.nominees[pod.UID]; request != nil {
-		c.ledger.Forget(request)
-		delete(c.nominees, pod.UID)
+	// A pod that has been refused since its cycle has lost its nomination.
+	if c.waiting.find(request.Pod) == nil {
+		c.ledger.assume(&entry{Request: *request, node: node, assumed: request, nominated: true})
 	}
 }
 
-// Forget undoes Reserve, unless the pod has since been bound or reserved again.
+// HasVictims reports whether a node is up, and pods that were preempted are still terminating there.
+func (c *Cache) HasVictims(node string) bool {
+	c.lock()
+	defer c.unlock()
+	return c.ledger.hasVictims(node)
+}
+
+// Forget undoes Reserve or Nominate, unless the pod has since been bound or reserved again.
 func (c *Cache) Forget(request *Request) {
 	c.lock()
 	defer c.unlock()

@@ -1,12 +1,13 @@
 package quota
 
 import (
-	"fmt"
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	"lifeboat.dev/lifeboat/internal/quota/usage"
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -23,83 +24,103 @@ func (r *Request) resources() corev1.ResourceList {
 	return r.usage
 }
 
-// Refusal is one quota's reason to keep a pod waiting.
-type Refusal struct {
-	Quota   string
-	Message string
+// owner returns the pod's controller, or the zero value.
+func (r *Request) owner() v1alpha1.Owner {
+	if ref := metav1.GetControllerOfNoCopy(r.Pod); ref != nil {
+		return v1alpha1.Owner{Kind: ref.Kind, Name: ref.Name, UID: ref.UID}
+	}
+	return v1alpha1.Owner{}
 }
 
-// Check returns the refusals of all quotas that a pod does not fit. A pod that is already charged fits.
+// Check returns the refusals of all quotas that a pod does not fit. A bound pod
+// fits, and an assumed pod does not compete with its own charge.
 func (l *Ledger) Check(request *Request) []Refusal {
-	ns := l.namespaces[request.Pod.Namespace]
-	if ns == nil || ns.pods[request.Pod.UID] != nil {
+	ns, own := l.namespaces[request.Pod.Namespace], l.find(request.Pod)
+	if ns == nil || own != nil && own.assumed == nil {
 		return nil
 	}
 	var refusals []Refusal
 	for _, s := range ns.quotas {
-		if message := s.refuses(request); message != "" {
-			refusals = append(refusals, Refusal{Quota: s.quota.Name, Message: message})
+		if own != nil {
+			s.update(own, minus)
+		}
+		if refusal, refused := s.refuses(request, ns.incompleteGang(request.Pod)); refused {
+			refusals = append(refusals, refusal)
+		}
+		if own != nil {
+			s.update(own, plus)
 		}
 	}
 	return refusals
 }
 
-// admissible returns those requests of one namespace that fit together, preferring earlier ones.
-func (l *Ledger) admissible(namespace string, requests []*Request) []*Request {
+// requested returns what must be free in the quota for a pod, or for its gang if that is not nil.
+func (s *quotaSums) requested(request *Request, g *gang) corev1.ResourceList {
+	var resources corev1.ResourceList
+	if usage.InScope(request.Pod, s.scopes) {
+		resources = request.resources()
+	}
+	if g != nil {
+		return quotav1.Max(resources, g.need(s))
+	}
+	return resources
+}
+
+func (s *quotaSums) refuses(request *Request, g *gang) (Refusal, bool) {
+	r := Refusal{Quota: s.quota.Name, owner: request.owner().UID, requested: s.requested(request, g)}
+	if usage.InScope(request.Pod, s.scopes) {
+		r.omissions = usage.Omissions(request.Pod, s.limited)
+	}
+	if r.exceeded = s.exceeded(r.owner, r.requested, s.quota.Spec.Hard); len(r.exceeded) == 0 && r.omissions == nil {
+		return Refusal{}, false
+	}
+	if tooLarge := verdict.Exceeded(r.requested, nil, s.quota.Spec.Hard); len(tooLarge) > 0 {
+		r.exceeded, r.never = tooLarge, true
+	}
+	if g != nil {
+		r.gang = g.name
+	}
+	if s.quoted == nil {
+		s.quoted = &quotedSums{quota: s.quota, used: s.used.DeepCopy(), discounted: s.discounted.DeepCopy(), reservations: s.reservations()}
+	}
+	r.sums = s.quoted
+	return r, true
+}
+
+// fitTogether takes requests of one namespace that each fit alone. It returns
+// those that fit together, preferring earlier ones.
+func (l *Ledger) fitTogether(namespace string, requests []*Request) []*Request {
 	ns := l.namespaces[namespace]
-	if ns == nil || len(requests) == 0 {
+	if ns == nil || len(requests) < 2 {
 		return requests
 	}
-	taken := make([]corev1.ResourceList, len(ns.quotas))
+	rooms := make([]*room, len(ns.quotas))
 	for i, s := range ns.quotas {
-		taken[i] = s.used.DeepCopy()
+		rooms[i] = s.clone()
 	}
-	var admitted []*Request
+	var fitting []*Request
+	gangs := sets.New[*gang]()
 	for _, request := range requests {
-		if !ns.admits(request, taken) {
-			continue
-		}
-		admitted = append(admitted, request)
-		for i, s := range ns.quotas {
-			if usage.InScope(request.Pod, s.scopes) {
-				s.add(taken[i], request.resources(), plus)
+		g := ns.incompleteGang(request.Pod)
+		// A gang takes its room with its first pod, and a pod that is assumed has taken it.
+		if gangs.Has(g) || ns.pods[request.Pod.UID] != nil || ns.take(rooms, request, g) {
+			if fitting = append(fitting, request); g != nil {
+				gangs.Insert(g)
 			}
 		}
 	}
-	return admitted
+	return fitting
 }
 
-func (ns *namespace) admits(request *Request, taken []corev1.ResourceList) bool {
+// take charges a request to the rooms of the namespace's quotas, if it fits all of them.
+func (ns *namespace) take(rooms []*room, request *Request, g *gang) bool {
 	for i, s := range ns.quotas {
-		if !usage.InScope(request.Pod, s.scopes) {
-			continue
-		}
-		if len(verdict.Exceeded(request.resources(), taken[i], s.quota.Spec.Hard)) > 0 || usage.Omissions(request.Pod, s.limited) != nil {
+		if len(rooms[i].exceeded(request.owner().UID, s.requested(request, g), s.quota.Spec.Hard)) > 0 {
 			return false
 		}
 	}
+	for i, s := range ns.quotas {
+		rooms[i].take(request.owner().UID, s.requested(request, g))
+	}
 	return true
-}
-
-func (s *quotaSums) refuses(request *Request) string {
-	if !usage.InScope(request.Pod, s.scopes) {
-		return ""
-	}
-	if err := usage.Omissions(request.Pod, s.limited); err != nil {
-		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", s.quota.Name, err)
-	}
-	var shortfalls []string
-	for _, name := range verdict.Exceeded(request.resources(), s.used, s.quota.Spec.Hard) {
-		shortfalls = append(shortfalls, fmt.Sprintf("%s requested %s, used %s, discounted %s, limit %s", name,
-			format(request.resources(), name), format(s.used, name), format(s.discounted, name), format(s.quota.Spec.Hard, name)))
-	}
-	if len(shortfalls) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("SchedulingQuota %s is full: %s", s.quota.Name, strings.Join(shortfalls, "; "))
-}
-
-func format(list corev1.ResourceList, name corev1.ResourceName) string {
-	amount := list[name].DeepCopy()
-	return amount.String()
 }

@@ -12,7 +12,7 @@ import (
 func (c *Cache) handlers() (pods, nodes, quotas cache.ResourceEventHandler) {
 	setNode := func(node *corev1.Node) { c.ledger.SetNode(node.Name, verdict.IsDown(node)) }
 	removeNode := func(node *corev1.Node) { c.ledger.removeNode(node.Name) }
-	return handlerFor(locked(c, c.setPod), c.RemovePod),
+	return handlerFor(locked(c, c.setPod), locked(c, c.removePod)),
 		handlerFor(locked(c, setNode), locked(c, removeNode)),
 		handlerFor(locked(c, c.ledger.SetQuota), locked(c, c.ledger.removeQuota))
 }
@@ -20,20 +20,27 @@ func (c *Cache) handlers() (pods, nodes, quotas cache.ResourceEventHandler) {
 func (c *Cache) setPod(pod *corev1.Pod) {
 	c.ledger.SetPod(pod)
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
-		c.waiting.delete(pod)
-		c.endNomination(pod)
+		c.withdraw(pod)
 	} else {
 		c.waiting.update(pod)
 	}
 }
 
-// RemovePod records that a pod is gone.
-func (c *Cache) RemovePod(pod *corev1.Pod) {
-	c.lock()
-	defer c.unlock()
+func (c *Cache) removePod(pod *corev1.Pod) {
 	c.ledger.removePod(pod)
 	c.waiting.delete(pod)
-	c.endNomination(pod)
+}
+
+// Withdraw records that a pod will never be scheduled, so it is neither waiting nor nominated.
+func (c *Cache) Withdraw(pod *corev1.Pod) {
+	c.lock()
+	defer c.unlock()
+	c.withdraw(pod)
+}
+
+func (c *Cache) withdraw(pod *corev1.Pod) {
+	c.waiting.delete(pod)
+	c.ledger.endNomination(pod)
 }
 
 // IsUp reports whether a node exists and is not down.

@@ -1,11 +1,14 @@
 package quota
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -19,7 +22,13 @@ type Ledger struct {
 	down       NodeSet
 	silent     NodeSet
 	// terminating has, by node, the only pods whose charge depends on nodes or time.
-	terminating map[string]sets.Set[*entry]
+	terminating map[string]map[types.UID]*entry
+
+	// reserving is set once the ledger has every node. Before that, a node that
+	// has not been listed yet looks deleted.
+	reserving bool
+	// leading is set once the quotas' status comes from this ledger.
+	leading bool
 
 	now time.Time
 	// nextDeadline is when advance may next change a sum, or zero.
@@ -31,6 +40,7 @@ type Ledger struct {
 type namespace struct {
 	pods   map[types.UID]*entry
 	quotas []*quotaSums // sorted by name
+	gangs  map[string]*gang
 }
 
 // entry is a pod that is bound or assumed, and not finished.
@@ -39,6 +49,8 @@ type entry struct {
 	node string
 	// assumed is the request that the pod is charged for, until the pod has been seen bound.
 	assumed *Request
+	// nominated is set if the pod is assumed only because it has preempted others.
+	nominated bool
 	// reason is why a quota may discount the pod. It is empty unless the pod is terminating.
 	reason v1alpha1.DiscountReason
 }
@@ -48,7 +60,7 @@ func NewLedger(now time.Time) *Ledger {
 	return &Ledger{
 		namespaces:  map[string]*namespace{},
 		nodes:       sets.New[string](),
-		terminating: map[string]sets.Set[*entry]{},
+		terminating: map[string]map[types.UID]*entry{},
 		now:         now,
 		changed:     sets.New[string](),
 	}
@@ -56,21 +68,40 @@ func NewLedger(now time.Time) *Ledger {
 
 // SetPod records what the API server says of a pod.
 func (l *Ledger) SetPod(pod *corev1.Pod) {
-	switch {
-	case verdict.IsFinished(pod):
+	if verdict.IsFinished(pod) {
 		l.removePod(pod)
-	case pod.Spec.NodeName != "":
-		l.removePod(pod)
-		l.add(&entry{Request: Request{Pod: pod}, node: pod.Spec.NodeName})
+		return
 	}
+	l.setGangMember(pod, pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil)
+	if pod.Spec.NodeName == "" {
+		return
+	}
+	old, updated := l.find(pod), &entry{Request: Request{Pod: pod}, node: pod.Spec.NodeName}
+	if old != nil && old.assumed == nil && l.hasQuota(pod.Namespace) && sameCharge(&old.Request, &updated.Request) {
+		old.Pod = pod // Most updates are like this, and the waiting pods need no review for them.
+		return
+	}
+	updated.reason = l.reasonFor(updated)
+	l.replace(old, updated)
+}
+
+// sameCharge reports whether every quota treats two versions of a bound pod alike.
+func sameCharge(a, b *Request) bool {
+	return a.Pod.DeletionTimestamp.Equal(b.Pod.DeletionTimestamp) && a.owner() == b.owner() &&
+		verdict.BelongsToNode(a.Pod) == verdict.BelongsToNode(b.Pod) &&
+		ptr.Equal(a.Pod.Spec.ActiveDeadlineSeconds, b.Pod.Spec.ActiveDeadlineSeconds) && // No other scope can change.
+		quotav1.Equals(a.resources(), b.resources())
 }
 
 // Assume charges a pod that is about to be bound, in place of any earlier
 // assumption. It does nothing if the pod is bound already.
 func (l *Ledger) Assume(request *Request, node string) {
-	if e := l.find(request.Pod); e == nil || e.assumed != nil {
-		l.removePod(request.Pod)
-		l.add(&entry{Request: *request, node: node, assumed: request})
+	l.assume(&entry{Request: *request, node: node, assumed: request})
+}
+
+func (l *Ledger) assume(e *entry) {
+	if old := l.find(e.Pod); old == nil || old.assumed != nil {
+		l.replace(old, e)
 	}
 }
 
@@ -83,47 +114,56 @@ func (l *Ledger) isAssumed(request *Request) bool {
 // Forget undoes Assume, unless the pod has since been bound or assumed again.
 func (l *Ledger) Forget(request *Request) {
 	if l.isAssumed(request) {
-		l.removePod(request.Pod)
+		l.replace(l.find(request.Pod), nil)
 	}
+}
+
+// endNomination ends a pod's charge if the pod is only nominated.
+func (l *Ledger) endNomination(pod *corev1.Pod) {
+	if e := l.find(pod); e != nil && e.nominated {
+		l.replace(e, nil)
+	}
+}
+
+// removePod records that a pod is gone or finished.
+func (l *Ledger) removePod(pod *corev1.Pod) {
+	l.setGangMember(pod, false)
+	if e := l.find(pod); e != nil {
+		l.replace(e, nil)
+	}
+}
+
+// replace is the one way in which a pod's charge changes. Either entry may be nil.
+func (l *Ledger) replace(old, updated *entry) {
+	pod := cmp.Or(updated, old).Pod
+	ns := l.namespace(pod.Namespace)
+	for _, s := range ns.quotas {
+		if old != nil {
+			l.reserveIfLost(s, old, updated)
+			s.update(old, minus)
+		}
+		if updated != nil {
+			s.update(updated, plus)
+		}
+		l.changed.Insert(pod.Namespace)
+	}
+	if old != nil {
+		delete(ns.pods, pod.UID)
+		if delete(l.terminating[old.node], pod.UID); len(l.terminating[old.node]) == 0 {
+			delete(l.terminating, old.node)
+		}
+	}
+	if updated != nil {
+		ns.pods[pod.UID] = updated
+		l.indexTerminating(updated)
+	}
+	l.deleteIfEmpty(pod.Namespace)
+	l.setGangMemberPlaced(pod, updated != nil)
 }
 
 func (l *Ledger) hasQuota(namespace string) bool {
 	ns := l.namespaces[namespace]
 	return ns != nil && len(ns.quotas) > 0
-}
-
-// removePod ends a pod's charge, if it has one.
-func (l *Ledger) removePod(pod *corev1.Pod) {
-	e := l.find(pod)
-	if e == nil {
-		return
-	}
-	l.update(e, minus)
-	delete(l.namespaces[pod.Namespace].pods, pod.UID)
-	if l.terminating[e.node].Delete(e).Len() == 0 {
-		delete(l.terminating, e.node)
-	}
-	l.deleteIfEmpty(pod.Namespace)
-}
-
-func (l *Ledger) add(e *entry) {
-	l.namespace(e.Pod.Namespace).pods[e.Pod.UID] = e
-	if e.Pod.DeletionTimestamp != nil {
-		if l.terminating[e.node] == nil {
-			l.terminating[e.node] = sets.New[*entry]()
-		}
-		l.terminating[e.node].Insert(e)
-		e.reason = l.reasonFor(e)
-		l.noteDeadline(e)
-	}
-	l.update(e, plus)
-}
-
-func (l *Ledger) update(e *entry, sign sign) {
-	for _, s := range l.namespaces[e.Pod.Namespace].quotas {
-		s.update(e, sign)
-		l.changed.Insert(e.Pod.Namespace)
-	}
 }
 
 func (l *Ledger) find(pod *corev1.Pod) *entry {
@@ -135,13 +175,13 @@ func (l *Ledger) find(pod *corev1.Pod) *entry {
 
 func (l *Ledger) namespace(name string) *namespace {
 	if l.namespaces[name] == nil {
-		l.namespaces[name] = &namespace{pods: map[types.UID]*entry{}}
+		l.namespaces[name] = &namespace{pods: map[types.UID]*entry{}, gangs: map[string]*gang{}}
 	}
 	return l.namespaces[name]
 }
 
 func (l *Ledger) deleteIfEmpty(name string) {
-	if ns := l.namespaces[name]; len(ns.pods) == 0 && len(ns.quotas) == 0 {
+	if ns := l.namespaces[name]; len(ns.pods) == 0 && len(ns.quotas) == 0 && len(ns.gangs) == 0 {
 		delete(l.namespaces, name)
 	}
 }

@@ -14,6 +14,7 @@ var (
 	quotaLimit      = describe("lifeboat_quota_limit", "A SchedulingQuota's limit, in the resource's base unit.", "namespace", "quota", "resource")
 	quotaUsed       = describe("lifeboat_quota_used", "What counts against a SchedulingQuota's limit.", "namespace", "quota", "resource")
 	quotaDiscounted = describe("lifeboat_quota_discounted", "What the terminating pods use that a SchedulingQuota does not charge.", "namespace", "quota", "resource")
+	quotaReserved   = describe("lifeboat_quota_reserved", "What a SchedulingQuota keeps for controllers that have lost pods with a node.", "namespace", "quota", "resource")
 	quotaWaiting    = describe("lifeboat_quota_waiting_pods", "Pods that a SchedulingQuota keeps Pending.", "namespace", "quota")
 	silentNodes     = describe("lifeboat_silent_nodes", "Nodes that are still Ready but have not renewed their Lease for silentAfter.")
 
@@ -42,7 +43,7 @@ type collector struct {
 }
 
 func (c *collector) DescribeWithStability(descriptions chan<- *metrics.Desc) {
-	for _, description := range []*metrics.Desc{quotaLimit, quotaUsed, quotaDiscounted, quotaWaiting, silentNodes} {
+	for _, description := range []*metrics.Desc{quotaLimit, quotaUsed, quotaDiscounted, quotaReserved, quotaWaiting, silentNodes} {
 		descriptions <- description
 	}
 }
@@ -52,8 +53,11 @@ func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
 	for _, namespace := range c.cache.namespaces() {
 		for _, totals := range c.cache.totals(namespace) {
 			samples <- metrics.NewLazyConstMetric(quotaWaiting, metrics.GaugeValue, float64(totals.waiting), namespace, totals.Quota.Name)
-			for description, amounts := range map[*metrics.Desc]corev1.ResourceList{quotaLimit: totals.Quota.Spec.Hard, quotaUsed: totals.Used, quotaDiscounted: totals.Discounted} {
-				for name, amount := range amounts {
+			for description, amounts := range map[*metrics.Desc]corev1.ResourceList{
+				quotaLimit: totals.Quota.Spec.Hard, quotaUsed: totals.Used, quotaDiscounted: totals.Discounted, quotaReserved: totals.Reserved,
+			} {
+				for name := range totals.Quota.Spec.Hard {
+					amount := amounts[name]
 					samples <- metrics.NewLazyConstMetric(description, metrics.GaugeValue, amount.AsApproximateFloat64(), namespace, totals.Quota.Name, string(name))
 				}
 			}

@@ -1,8 +1,13 @@
 package quota
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -56,22 +61,55 @@ func (l *Ledger) advance(now time.Time) {
 	for node := range l.terminating {
 		l.reviewNode(node)
 	}
-}
-
-// reviewNode moves a node's terminating pods between the used and the discounted sums.
-func (l *Ledger) reviewNode(name string) {
-	for e := range l.terminating[name] {
-		if reason := l.reasonFor(e); reason != e.reason {
-			l.update(e, minus)
-			e.reason = reason
-			l.update(e, plus)
+	for _, ns := range l.namespaces {
+		for _, s := range ns.quotas {
+			l.expireReservations(s)
 		}
-		l.noteDeadline(e)
 	}
 }
 
-func (l *Ledger) noteDeadline(e *entry) {
-	if deadline := e.Pod.DeletionTimestamp.Time; deadline.After(l.now) {
+// reviewNode moves a node's terminating pods between the used and the discounted sums.
+// It takes them in the order of their deletion, as that is the order in which they are replaced.
+func (l *Ledger) reviewNode(name string) {
+	byDeletion := func(a, b *entry) int {
+		return cmp.Or(deletedAt(a.Pod).Compare(deletedAt(b.Pod)), cmp.Compare(a.Pod.Name, b.Pod.Name))
+	}
+	for _, e := range slices.SortedFunc(maps.Values(l.terminating[name]), byDeletion) {
+		if reason := l.reasonFor(e); reason != e.reason {
+			updated := *e
+			updated.reason = reason
+			l.replace(e, &updated)
+		}
+		l.noteDeadline(e.Pod.DeletionTimestamp.Time)
+	}
+}
+
+func (l *Ledger) indexTerminating(e *entry) {
+	if e.Pod.DeletionTimestamp == nil {
+		return
+	}
+	if l.terminating[e.node] == nil {
+		l.terminating[e.node] = map[types.UID]*entry{}
+	}
+	l.terminating[e.node][e.Pod.UID] = e
+	l.noteDeadline(e.Pod.DeletionTimestamp.Time)
+}
+
+// hasVictims reports whether a node is up, and pods that were preempted are still terminating there.
+func (l *Ledger) hasVictims(node string) bool {
+	preempted := func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Reason == corev1.PodReasonPreemptionByScheduler
+	}
+	for _, e := range l.terminating[node] {
+		if slices.ContainsFunc(e.Pod.Status.Conditions, preempted) {
+			return l.isUp(node)
+		}
+	}
+	return false
+}
+
+func (l *Ledger) noteDeadline(deadline time.Time) {
+	if deadline.After(l.now) {
 		l.nextDeadline = earlier(l.nextDeadline, deadline)
 	}
 }
@@ -84,7 +122,10 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
+func (l *Ledger) health(node string) verdict.NodeHealth {
+	return verdict.NodeHealth{Gone: !l.nodes.Has(node), Down: l.down[node], Silent: l.silent[node]}
+}
+
 func (l *Ledger) reasonFor(e *entry) v1alpha1.DiscountReason {
-	node := verdict.NodeHealth{Gone: !l.nodes.Has(e.node), Down: l.down[e.node], Silent: l.silent[e.node]}
-	return verdict.DiscountReason(e.Pod, node, l.now)
+	return verdict.DiscountReason(e.Pod, l.health(e.node), l.now)
 }

@@ -33,18 +33,26 @@ type model struct {
 	silent map[string]bool
 	pods   map[string]*modelPod
 	quotas map[string]modelQuota
+	// histories has, by the same key as quotas, what a recount cannot tell.
+	histories map[string]*history
 
 	cache                  *Cache
 	onPod, onNode, onQuota cache.ResourceEventHandler
 	// nextReview is when the requeue loop's timer fires.
 	nextReview time.Time
 
-	bindings, refusals, wakeups int
+	counts
 }
+
+// counts show that the histories reach the states that they are meant to test.
+type counts struct{ bindings, refusals, wakeups, nominations, losses, keptOut int }
 
 type modelPod struct {
 	namespace, name, uid string
 	node, assumedOn      string
+	owner                string
+	nominated            bool
+	generation           int64
 	cpu                  int64
 	bounded              bool
 	deadline             time.Time
@@ -67,14 +75,20 @@ type modelQuota struct {
 	cpu, pods       int64
 	mode            v1alpha1.Discount
 	onlyBounded     bool
+	reserveFor      time.Duration
 }
+
+func (q modelQuota) key() string { return q.namespace + q.name }
 
 func (p *modelPod) object() *corev1.Pod {
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.name, UID: types.UID(p.uid), Generation: p.cpu, CreationTimestamp: metav1.NewTime(p.created)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.name, UID: types.UID(p.uid), Generation: p.generation, CreationTimestamp: metav1.NewTime(p.created)},
 		Spec: corev1.PodSpec{NodeName: p.node, Priority: ptr.To(p.priority), Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(p.cpu, resource.DecimalSI)},
 		}}}},
+	}
+	if p.owner != "" {
+		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", Name: p.owner, UID: types.UID(p.owner), Controller: ptr.To(true)}}
 	}
 	if p.bounded {
 		pod.Spec.ActiveDeadlineSeconds = ptr.To[int64](60)
@@ -88,7 +102,7 @@ func (p *modelPod) object() *corev1.Pod {
 func (q modelQuota) object() *v1alpha1.SchedulingQuota {
 	object := &v1alpha1.SchedulingQuota{
 		ObjectMeta: metav1.ObjectMeta{Namespace: q.namespace, Name: q.name, Generation: q.generation},
-		Spec: v1alpha1.SchedulingQuotaSpec{Discount: q.mode, Hard: corev1.ResourceList{
+		Spec: v1alpha1.SchedulingQuotaSpec{Discount: q.mode, ReserveFor: &metav1.Duration{Duration: q.reserveFor}, Hard: corev1.ResourceList{
 			corev1.ResourceRequestsCPU: *resource.NewMilliQuantity(q.cpu, resource.DecimalSI),
 			corev1.ResourcePods:        *resource.NewQuantity(q.pods, resource.DecimalSI),
 		}},
@@ -108,35 +122,60 @@ func (q modelQuota) covers(p *modelPod) bool {
 	return p.namespace == q.namespace && (p.bounded || !q.onlyBounded)
 }
 
-type sums struct{ cpu, pods, discountedCPU, discountedPods int64 }
+// amount is CPU in millicores, and a number of pods.
+type amount [2]int64
 
-func (m *model) recount(q modelQuota) (s sums) {
+func (a amount) plus(b amount) amount   { return amount{a[0] + b[0], a[1] + b[1]} }
+func (a amount) beyond(b amount) amount { return amount{max(0, a[0]-b[0]), max(0, a[1]-b[1])} }
+
+func amountOf(list corev1.ResourceList) amount {
+	cpu := list[corev1.ResourceRequestsCPU]
+	return amount{cpu.MilliValue(), list.Pods().Value()}
+}
+
+func (p *modelPod) amount() amount { return amount{p.cpu, 1} }
+
+func (m *model) isLost(node string) bool {
+	down, exists := m.nodes[node]
+	return down || !exists || m.silent[node]
+}
+
+// sort returns the pods that a quota charges, and those that it discounts.
+func (m *model) sort(q modelQuota) (charged, discounted []*modelPod) {
 	for _, p := range m.pods {
-		if !q.covers(p) || p.node+p.assumedOn == "" {
-			continue
-		}
-		down, exists := m.nodes[p.node]
-		stranded := down || !exists || m.silent[p.node] || !m.clock.Now().Before(p.deadline)
-		if !p.deadline.IsZero() && (q.mode == v1alpha1.DiscountAllTerminating || q.mode == v1alpha1.DiscountStranded && stranded) {
-			s.discountedCPU, s.discountedPods = s.discountedCPU+p.cpu, s.discountedPods+1
-		} else {
-			s.cpu, s.pods = s.cpu+p.cpu, s.pods+1
+		stranded := m.isLost(p.node) || !m.clock.Now().Before(p.deadline)
+		switch {
+		case !q.covers(p) || p.node+p.assumedOn == "":
+		case !p.deadline.IsZero() && (q.mode == v1alpha1.DiscountAllTerminating || q.mode == v1alpha1.DiscountStranded && stranded):
+			discounted = append(discounted, p)
+		default:
+			charged = append(charged, p)
 		}
 	}
-	return s
+	return charged, discounted
+}
+
+func total(pods []*modelPod) (sum amount) {
+	for _, p := range pods {
+		sum = sum.plus(p.amount())
+	}
+	return sum
 }
 
 // refusing names the quotas that a pod does not fit, if the pods ahead of it are charged too.
 func (m *model) refusing(p *modelPod, ahead ...*modelPod) (names []string) {
 	for _, q := range m.quotas {
-		s := m.recount(q)
-		for _, other := range ahead {
-			if q.covers(other) {
-				s.cpu, s.pods = s.cpu+other.cpu, s.pods+1
+		charged, _ := m.sort(q)
+		charged = slices.DeleteFunc(append(charged, ahead...), func(other *modelPod) bool { return other == p || !q.covers(other) })
+		all, own := m.reserved(q, charged, p.owner)
+		for i, limit := range (amount{q.cpu, q.pods}) {
+			taken := total(charged)[i] + p.amount()[i]
+			if q.covers(p) && (taken > limit || p.amount()[i] > own[i] && taken+all[i]-own[i] > limit) {
+				if names = append(names, q.name); taken <= limit {
+					m.keptOut++
+				}
+				break
 			}
-		}
-		if q.covers(p) && (s.cpu+p.cpu > q.cpu || s.pods+1 > q.pods) {
-			names = append(names, q.name)
 		}
 	}
 	return names
@@ -146,14 +185,26 @@ func (m *model) fits(p *modelPod) bool { return len(m.refusing(p)) == 0 }
 
 func (m *model) name(prefix string, n int) string { return fmt.Sprint(prefix, m.r.IntN(n)) }
 
-// restart starts a new cache, and lists the cluster into it in any order.
+// restart starts a new cache, and lists the cluster into it in any order. The old one may have written status.
 func (m *model) restart() {
+	objects := map[string]*v1alpha1.SchedulingQuota{}
+	for key, q := range m.quotas {
+		objects[key] = q.object()
+	}
+	written := m.cache != nil && m.r.IntN(2) == 0
+	if written {
+		for _, namespace := range m.cache.namespaces() {
+			for _, totals := range m.cache.totals(namespace) {
+				objects[namespace+totals.Quota.Name].Status = (&statusWriter{}).statusOf(totals, metav1.Condition{}, m.clock.Now())
+			}
+		}
+	}
 	m.cache, m.silent = NewCache(m.clock), map[string]bool{}
 	m.onPod, m.onNode, m.onQuota = m.cache.handlers()
 	m.nextReview = m.clock.Now()
 	var events []func()
 	for _, key := range slices.Sorted(maps.Keys(m.pods)) {
-		m.pods[key].assumedOn = ""
+		m.pods[key].assumedOn, m.pods[key].nominated = "", false
 		m.pods[key].setRefusedBy(nil)
 		events = append(events, func() { m.onPod.OnAdd(m.pods[key].object(), true) })
 	}
@@ -161,10 +212,15 @@ func (m *model) restart() {
 		events = append(events, func() { m.onNode.OnAdd(nodeObject(name, m.nodes[name]), true) })
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.quotas)) {
-		events = append(events, func() { m.onQuota.OnAdd(m.quotas[key].object(), true) })
+		events = append(events, func() { m.onQuota.OnAdd(objects[key], true) })
 	}
 	for _, i := range m.r.Perm(len(events)) {
 		events[i]()
+	}
+	m.cache.startReserving()
+	m.cache.lead()
+	for _, q := range m.quotas {
+		m.takeOver(q, written)
 	}
 }
 
@@ -188,18 +244,22 @@ func (m *model) changeNode() {
 		m.nodes[name] = m.r.IntN(3) == 0
 		m.onNode.OnAdd(nodeObject(name, m.nodes[name]), false)
 	}
+	m.noteLosses()
 }
 
 func (m *model) changeQuota() {
 	m.serial++
 	q := modelQuota{
 		namespace: m.name("ns", 2), name: m.name("quota", 2), generation: int64(m.serial), cpu: 500 * m.r.Int64N(12), pods: m.r.Int64N(8), onlyBounded: m.r.IntN(3) == 0,
-		mode: []v1alpha1.Discount{v1alpha1.DiscountStranded, v1alpha1.DiscountStranded, v1alpha1.DiscountAllTerminating, v1alpha1.DiscountNone}[m.r.IntN(4)],
+		reserveFor: time.Duration(m.r.IntN(4)) * 10 * time.Second,
+		mode:       []v1alpha1.Discount{v1alpha1.DiscountStranded, v1alpha1.DiscountStranded, v1alpha1.DiscountAllTerminating, v1alpha1.DiscountNone}[m.r.IntN(4)],
 	}
-	if key := q.namespace + q.name; m.r.IntN(5) == 0 {
+	if key := q.key(); m.r.IntN(5) == 0 {
 		delete(m.quotas, key)
+		delete(m.histories, key)
 		m.deliverDelete(m.onQuota, q.object())
 	} else {
+		m.changeSpec(m.quotas[key], q)
 		m.quotas[key] = q
 		m.onQuota.OnAdd(q.object(), false)
 	}
@@ -208,7 +268,8 @@ func (m *model) changeQuota() {
 func (m *model) changePod() {
 	m.serial++
 	fresh := &modelPod{namespace: m.name("ns", 2), name: m.name("pod", 6), uid: fmt.Sprint(m.serial), cpu: 250 * (1 + m.r.Int64N(6))}
-	fresh.priority, fresh.created = m.r.Int32N(2), m.clock.Now()
+	fresh.priority, fresh.created, fresh.owner = m.r.Int32N(2), m.clock.Now(), []string{"", "a", "a", "b"}[m.r.IntN(4)]
+	defer m.noteLosses()
 	key := fresh.namespace + fresh.name
 	p := m.pods[key]
 	if p == nil {
@@ -217,6 +278,7 @@ func (m *model) changePod() {
 		return
 	}
 	old := p.object()
+	p.generation++
 	switch step := m.r.IntN(12); {
 	case step == 0:
 		delete(m.pods, key)
@@ -225,8 +287,12 @@ func (m *model) changePod() {
 		return
 	case step == 1: // A relist shows another pod under the name.
 		m.pods[key] = fresh
+	case p.nominated && step == 2: // A finalizer keeps the deleted nominee.
+		p.deadline, p.assumedOn, p.nominated = m.clock.Now(), "", false
+	case p.nominated && step >= 5:
+		m.schedule(p)
 	case p.assumedOn != "" && step < 5:
-		p.assumedOn = ""
+		p.assumedOn, p.nominated = "", false
 		m.unreserve(p)
 	case p.assumedOn != "" && step < 10:
 		p.node, p.assumedOn = p.assumedOn, ""
@@ -241,6 +307,8 @@ func (m *model) changePod() {
 		p.setRefusedBy(nil)
 	case p.node == "":
 		m.schedule(p)
+	case step == 2:
+		p.owner = fresh.owner
 	case step < 5:
 		p.cpu = fresh.cpu
 	case step == 5:
@@ -259,27 +327,53 @@ func (m *model) unreserve(p *modelPod) {
 	}
 }
 
-// schedule lets the cluster change between PreFilter and Reserve.
-func (m *model) schedule(p *modelPod) {
-	seen, refusals := m.cache.Check(p.object())
-	p.setRefusedBy(m.refusing(p))
-	if len(refusals) == 0 != m.fits(p) {
-		m.Fatalf("PreFilter says %v of %+v", refusals, p)
+// expect compares the cache's refusals with the model's. A refused pod waits, and is no longer nominated.
+func (m *model) expect(point string, p *modelPod, refusals []Refusal) (fits bool) {
+	refusing := m.refusing(p)
+	if slices.Sort(refusing); !slices.EqualFunc(refusals, refusing, func(r Refusal, name string) bool { return r.Quota == name }) {
+		m.Fatalf("%s says %q of %+v, want refusals by %v", point, Message(refusals), p, refusing)
 	}
-	if len(refusals) > 0 {
+	if len(refusing) > 0 {
 		m.refusals++
+		p.setRefusedBy(refusing)
+		p.assumedOn, p.nominated = "", false
+		m.noteLosses()
+	}
+	return len(refusing) == 0
+}
+
+// schedule takes a pod through the extension points, and lets the cluster change between them.
+func (m *model) schedule(p *modelPod) {
+	meanwhile := func() { []func(){m.changeNode, m.changeQuota, func() {}, func() {}, func() {}}[m.r.IntN(5)]() }
+	if !m.expect("PreEnqueue", p, m.cache.Gate(p.object())) {
 		return
 	}
-	[]func(){m.changeNode, m.changeQuota, func() {}}[m.r.IntN(3)]()
-	node, fits := m.name("node", 3), m.fits(p)
-	p.setRefusedBy(m.refusing(p))
-	if refusals = m.cache.Reserve(seen.Request, node); len(refusals) == 0 != fits {
-		m.Fatalf("Reserve says %v of %+v", refusals, p)
+	meanwhile()
+	seen, refusals := m.cache.Check(p.object())
+	if !m.expect("PreFilter", p, refusals) {
+		return
 	}
-	if fits {
-		p.assumedOn, p.reserved = node, seen.Request
-		m.bindings++
+	p.setRefusedBy(nil)
+	meanwhile()
+	node := m.name("node", 3)
+	if m.r.IntN(6) == 0 {
+		m.cache.Nominate(seen.Request, node)
+		m.unreserve(p) // The end of an earlier nomination or binding comes late.
+		p.assumedOn, p.nominated, p.reserved = node, true, seen.Request
+		m.nominations++
+		m.noteLosses()
+		return
 	}
+	for range 1 + m.r.IntN(2) { // A gang's pod is reserved twice on one state.
+		reserved, refusals := m.cache.Reserve(seen.Request, node)
+		if !m.expect("Reserve", p, refusals) {
+			return
+		}
+		m.unreserve(p)
+		p.assumedOn, p.nominated, p.reserved = node, false, reserved
+		m.noteLosses()
+	}
+	m.bindings++
 }
 
 func (m *model) compare() {
@@ -287,10 +381,12 @@ func (m *model) compare() {
 	for _, namespace := range m.cache.namespaces() {
 		for _, s := range m.cache.totals(namespace) {
 			quotas++
-			cpu, discountedCPU := s.Used[corev1.ResourceRequestsCPU], s.Discounted[corev1.ResourceRequestsCPU]
-			got := sums{cpu.MilliValue(), s.Used.Pods().Value(), discountedCPU.MilliValue(), int64(len(s.DiscountedPods))}
-			if want := m.recount(m.quotas[namespace+s.Quota.Name]); got != want {
-				m.Fatalf("quota %s/%s has %+v, and a recount %+v", namespace, s.Quota.Name, got, want)
+			q := m.quotas[namespace+s.Quota.Name]
+			charged, discounted := m.sort(q)
+			reserved, _ := m.reserved(q, charged, "")
+			got := [...]amount{amountOf(s.Used), amountOf(s.Discounted), amountOf(s.Reserved)}
+			if want := [...]amount{total(charged), total(discounted), reserved}; got != want || len(s.DiscountedPods) != len(discounted) {
+				m.Fatalf("quota %s/%s has %v used, discounted and reserved, and a recount %v", namespace, s.Quota.Name, got, want)
 			}
 			if want := m.countWaiting(namespace, s.Quota.Name); s.waiting != want {
 				m.Fatalf("quota %s/%s keeps %d pods waiting, want %d", namespace, s.Quota.Name, s.waiting, want)
@@ -338,6 +434,9 @@ func (m *model) review() []*modelPod {
 		if !p.wokenAt.IsZero() && now.Sub(p.wokenAt) >= wakeTimeout {
 			p.setRefusedBy(nil)
 		}
+		if refusing := m.refusing(p); p.isWaiting() && len(refusing) > 0 {
+			p.refusedBy = refusing
+		}
 	}
 	want := m.toWake()
 	_, got, next := m.cache.review()
@@ -357,6 +456,11 @@ func (m *model) review() []*modelPod {
 		}
 	}
 	return want
+}
+
+func (m *model) step(d time.Duration) {
+	m.clock.Step(d)
+	m.noteLosses()
 }
 
 // reviewIsDue reports whether the requeue loop has been signalled, or its timer has fired.
@@ -384,7 +488,7 @@ func (m *model) wakeAll() {
 				}
 			}
 		} else {
-			m.clock.Step(wakeTimeout / 2)
+			m.step(wakeTimeout)
 		}
 		m.compare()
 	}
@@ -395,37 +499,60 @@ func (m *model) wakeAll() {
 	}
 }
 
+// expectNoLeak deletes everything, and lets every reservation end.
+func (m *model) expectNoLeak() {
+	for _, p := range m.pods {
+		m.onPod.OnDelete(p.object())
+	}
+	m.clock.Step(time.Minute)
+	m.cache.review()
+	for _, ns := range m.cache.ledger.namespaces {
+		for _, s := range ns.quotas {
+			if left := len(s.owners) + len(s.usedAtDeletion) + len(s.reservedFor) + len(s.reserved) + len(s.schedulers) + len(s.sizes); left > 0 {
+				m.Fatalf("a quota with no pods still has %+v", s)
+			}
+		}
+	}
+	for _, q := range m.quotas {
+		m.onQuota.OnDelete(q.object())
+	}
+	if l, w := m.cache.ledger, m.cache.waiting; len(l.namespaces)+len(l.terminating)+len(w.byNamespace)+len(w.wokenAt) > 0 {
+		m.Fatalf("an empty cluster's cache still has %+v and %+v", l, w)
+	}
+}
+
 func TestTheCacheEqualsARecountAndNoBindingExceedsAQuota(t *testing.T) {
-	const histories, steps = 300, 200
-	var bindings, refusals, wakeups int
+	const histories, steps = 300, 300
+	var reached counts
 	for seed := range uint64(histories) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{
-				T: t, r: rand.New(rand.NewPCG(seed, 2)), clock: clocktesting.NewFakeClock(time.Unix(2e9, 0)),
-				nodes: map[string]bool{}, pods: map[string]*modelPod{}, quotas: map[string]modelQuota{},
+				T: t, r: rand.New(rand.NewPCG(seed, 2)), clock: clocktesting.NewFakeClock(time.Unix(2e9, 0)), counts: reached,
+				nodes: map[string]bool{}, pods: map[string]*modelPod{}, quotas: map[string]modelQuota{}, histories: map[string]*history{},
 			}
 			m.restart()
 			for range steps {
 				switch step := m.r.IntN(50); {
 				case step == 0:
 					m.restart()
-				case step < 5:
+				case step < 4:
 					m.changeQuota()
-				case step < 10:
+				case step < 9:
 					m.changeNode()
-				case step < 15:
-					m.clock.Step(time.Duration(m.r.IntN(8)) * time.Second)
-				case step < 20:
+				case step < 13:
+					m.step(time.Duration(m.r.IntN(8)) * time.Second)
+				case step < 18:
 					m.wakeAll()
 				default:
 					m.changePod()
 				}
 				m.compare()
 			}
-			bindings, refusals, wakeups = bindings+m.bindings, refusals+m.refusals, wakeups+m.wakeups
+			m.expectNoLeak()
+			reached = m.counts
 		})
 	}
-	if bindings < histories || refusals < histories || wakeups < histories/2 {
-		t.Errorf("%d bindings, %d refusals and %d wakeups are too few to show anything", bindings, refusals, wakeups)
+	if min(reached.bindings, reached.refusals, reached.wakeups, reached.nominations, reached.losses, reached.keptOut) < histories {
+		t.Errorf("%+v are too few to show anything", reached)
 	}
 }

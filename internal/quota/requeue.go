@@ -2,6 +2,7 @@ package quota
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,9 @@ const (
 // changed with each namespace whose sums or waiting pods may have changed.
 func (c *Cache) requeue(ctx context.Context, activate func(klog.Logger, map[string]*corev1.Pod), changed func(namespace string)) {
 	for ctx.Err() == nil {
+		start := c.clock.Now()
 		namespaces, fitting, next := c.review()
+		took := c.clock.Since(start)
 		for _, namespace := range namespaces {
 			changed(namespace)
 		}
@@ -36,7 +39,8 @@ func (c *Cache) requeue(ctx context.Context, activate func(klog.Logger, map[stri
 		if len(wake) > 0 {
 			activate(klog.FromContext(ctx), wake)
 		}
-		c.clock.Sleep(c.pace())
+		// However many pods wait, reviews leave the lock to the scheduler most of the time.
+		c.clock.Sleep(max(c.pace(), min(4*took, time.Second)))
 		timer := c.clock.NewTimer(next.Sub(c.clock.Now()))
 		select {
 		case <-ctx.Done():
@@ -69,19 +73,35 @@ func (c *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.
 			quotaWait.Observe(at.Sub(w.since).Seconds())
 		}
 	}
-	namespaces = sets.List(c.ledger.changed)
-	clear(c.ledger.changed)
-	for _, namespace := range namespaces {
-		for _, request := range c.ledger.admissible(namespace, c.waiting.inOrder(namespace)) {
-			if w := c.waiting.find(request.Pod); c.waiting.wokenAt[w].IsZero() {
-				c.waiting.wokenAt[w] = now
-				fitting = append(fitting, request.Pod)
-			}
-		}
+	for namespace := range c.ledger.changed {
+		fitting = append(fitting, c.wake(namespace, now)...)
 	}
+	namespaces = sets.List(c.ledger.changed.Union(c.waiting.changed))
+	clear(c.ledger.changed)
+	clear(c.waiting.changed)
 	next = earlier(c.ledger.nextDeadline, now.Add(requeueIdle))
 	for _, at := range c.waiting.wokenAt {
 		next = earlier(next, at.Add(wakeTimeout))
 	}
 	return namespaces, fitting, next
+}
+
+// wake checks a namespace's waiting pods again, and returns those that are to be woken.
+func (c *Cache) wake(namespace string, now time.Time) (pods []*corev1.Pod) {
+	var fitAlone []*Request
+	for _, w := range c.waiting.byNamespace[namespace] {
+		if refusals := c.ledger.Check(&w.Request); len(refusals) > 0 {
+			w.refusals = refusals
+		} else {
+			fitAlone = append(fitAlone, &w.Request)
+		}
+	}
+	slices.SortFunc(fitAlone, byPriorityAndAge)
+	for _, request := range c.ledger.fitTogether(namespace, fitAlone) {
+		if w := c.waiting.find(request.Pod); !c.waiting.isWoken(w) {
+			c.waiting.wokenAt[w] = now
+			pods = append(pods, request.Pod)
+		}
+	}
+	return pods
 }

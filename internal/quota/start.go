@@ -2,12 +2,14 @@ package quota
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
@@ -20,10 +22,14 @@ import (
 type Scheduler struct {
 	// PluginName is quoted in each quota's status.
 	PluginName string
-	Client     kubernetes.Interface
-	Quotas     *quotaclient.Client
+	// Enforcing returns the names of the profiles that run the plugin. It is called once the informers have synced.
+	Enforcing func() []string
+	// Config is for the cache's own clients, which neither wait behind bindings nor delay them.
+	Config *rest.Config
 	// Informers are the scheduler's own, and the scheduler starts them.
 	Informers coreinformers.Interface
+	// PodGroups is nil unless gang scheduling is on.
+	PodGroups cache.SharedIndexInformer
 	// Activate puts pods back into the scheduling queue.
 	Activate func(klog.Logger, map[string]*corev1.Pod)
 	// AwaitLeadership returns once this replica leads, or the scheduler stops.
@@ -31,14 +37,20 @@ type Scheduler struct {
 }
 
 // Start keeps the cache current and requeues waiting pods until ctx ends. On the
-// leader it also writes status and serves metrics. The channel that it returns is
-// closed once the cache has every pod, node and quota.
+// leader it also writes the status of quotas and of waiting pods, and serves metrics.
+// The channel that it returns is closed once the cache has every pod, node and quota.
 func (c *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}, error) {
+	client, clientErr := kubernetes.NewForConfig(scheduler.Config)
+	quotas, quotasErr := quotaclient.New(scheduler.Config)
+	conditions, conditionsErr := newConditionWriter(c, scheduler.Config, scheduler.Informers.Pods().Lister())
+	if err := errors.Join(clientErr, quotasErr, conditionsErr); err != nil {
+		return nil, err
+	}
 	// An informer on a missing or forbidden resource would wait for ever, with no error.
-	if _, err := apicall.List(ctx, apicall.Caller{}, scheduler.Quotas.In(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
+	if _, err := apicall.List(ctx, apicall.Caller{}, quotas.In(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, quotaclient.Explain(err)
 	}
-	handlers, err := c.follow(ctx, scheduler.Informers, scheduler.Quotas)
+	handlers, err := c.follow(ctx, scheduler, quotas)
 	if err != nil {
 		return nil, err
 	}
@@ -47,19 +59,37 @@ func (c *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}
 		if !cache.WaitForCacheSync(ctx.Done(), handlers...) {
 			return
 		}
+		c.startReserving()
 		close(synced)
-		status := newStatusWriter(c, scheduler.Client, scheduler.Quotas, scheduler.PluginName)
-		go c.requeue(ctx, scheduler.Activate, status.enqueue)
+		status := newStatusWriter(c, client, quotas, enforcement{plugin: scheduler.PluginName, profiles: scheduler.Enforcing()})
+		go c.requeue(ctx, scheduler.Activate, func(namespace string) {
+			status.enqueue(namespace)
+			conditions.enqueue(namespace)
+		})
 		scheduler.AwaitLeadership()
+		c.lead()
 		registerMetrics(ctx, c)
+		go conditions.run(ctx)
 		status.run(ctx)
 	}()
 	return synced, nil
 }
 
+func (c *Cache) startReserving() {
+	c.lock()
+	defer c.unlock()
+	c.ledger.startReserving()
+}
+
+func (c *Cache) lead() {
+	c.lock()
+	defer c.unlock()
+	c.ledger.leading = true
+}
+
 // follow adds the cache's handlers to the informers. The functions that it returns
 // tell whether the handlers, and not just the informers, have seen every object.
-func (c *Cache) follow(ctx context.Context, core coreinformers.Interface, client *quotaclient.Client) ([]cache.InformerSynced, error) {
+func (c *Cache) follow(ctx context.Context, scheduler Scheduler, client *quotaclient.Client) ([]cache.InformerSynced, error) {
 	all := client.In(metav1.NamespaceAll)
 	quotas := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -69,12 +99,16 @@ func (c *Cache) follow(ctx context.Context, core coreinformers.Interface, client
 	}, &v1alpha1.SchedulingQuota{}, 0, nil)
 
 	onPod, onNode, onQuota := c.handlers()
+	handlers := map[cache.SharedIndexInformer]cache.ResourceEventHandler{
+		scheduler.Informers.Pods().Informer():  onPod,
+		scheduler.Informers.Nodes().Informer(): onNode,
+		quotas:                                 onQuota,
+	}
+	if scheduler.PodGroups != nil {
+		handlers[scheduler.PodGroups] = handlerFor(locked(c, c.ledger.setPodGroup), locked(c, c.ledger.removePodGroup))
+	}
 	var synced []cache.InformerSynced
-	for informer, handler := range map[cache.SharedIndexInformer]cache.ResourceEventHandler{
-		core.Pods().Informer():  onPod,
-		core.Nodes().Informer(): onNode,
-		quotas:                  onQuota,
-	} {
+	for informer, handler := range handlers {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {
 			return nil, err

@@ -29,29 +29,30 @@ import (
 )
 
 const (
-	// Status is for people to read, and no decision depends on it. It is written
-	// at a pace that a burst of pods over many quotas cannot raise.
+	// Status is for people to read, and for a scheduler that starts to take over
+	// reservations. It is written at a pace that a burst of pods over many quotas cannot raise.
 	statusDelay = 500 * time.Millisecond
 	statusQPS   = 5
 	statusBurst = 20
 
 	maxDiscountedPods = 100
+	maxReservations   = 500
 )
 
 // statusWriter keeps the status of every SchedulingQuota current.
 type statusWriter struct {
 	cache          *Cache
-	pluginName     string
+	enforcement    enforcement
 	quotas         *quotaclient.Client
 	limiter        flowcontrol.RateLimiter
 	resourceQuotas cache.SharedIndexInformer
 	queue          workqueue.TypedRateLimitingInterface[string]
 }
 
-func newStatusWriter(c *Cache, client kubernetes.Interface, quotas *quotaclient.Client, pluginName string) *statusWriter {
+func newStatusWriter(c *Cache, client kubernetes.Interface, quotas *quotaclient.Client, enforcement enforcement) *statusWriter {
 	return &statusWriter{
 		cache:          c,
-		pluginName:     pluginName,
+		enforcement:    enforcement,
 		quotas:         quotas,
 		limiter:        flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst),
 		resourceQuotas: coreinformers.NewResourceQuotaInformer(client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}),
@@ -106,6 +107,9 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 			}
 			return w.quotas.SetStatus(ctx, totals.Quota, status)
 		})
+		if err == nil {
+			logEnforcement(klog.FromContext(ctx), totals.Quota, status)
+		}
 		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The quota's own event will queue it again.
 			errs = append(errs, err)
 		}
@@ -119,15 +123,13 @@ func (w *statusWriter) statusOf(totals Totals, headroom metav1.Condition, now ti
 		Discounted:         totals.Discounted,
 		DiscountedPods:     totals.DiscountedPods[:min(len(totals.DiscountedPods), maxDiscountedPods)],
 		DiscountedPodCount: int32(len(totals.DiscountedPods)),
+		Reserved:           totals.Reserved,
+		Reservations:       totals.Reservations[:min(len(totals.Reservations), maxReservations)],
 		WaitingPodCount:    totals.waiting,
 		Summary:            totals.Summary(),
 		Conditions:         slices.Clone(totals.Quota.Status.Conditions),
 	}
-	observed := metav1.Condition{
-		Type: v1alpha1.ConditionObserved, Status: metav1.ConditionTrue, Reason: "Counted",
-		Message: "Pods that are scheduled with " + w.pluginName + " wait for room in this quota",
-	}
-	for _, condition := range []metav1.Condition{observed, headroom} {
+	for _, condition := range []metav1.Condition{w.enforcement.observed(), headroom, w.enforcement.enforced(totals)} {
 		condition.ObservedGeneration, condition.LastTransitionTime = totals.Quota.Generation, metav1.NewTime(now)
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
@@ -19,11 +20,18 @@ type quotaSums struct {
 	limited []corev1.ResourceName // sorted
 	scopes  []corev1.ScopedResourceSelectorRequirement
 
-	used           corev1.ResourceList
+	room
 	discounted     corev1.ResourceList
 	discountedPods sets.Set[*entry]
+	owners         map[types.UID]*owner
+	// usedAtDeletion has, for each terminating pod that is still charged, what its owner used when the pod was deleted.
+	usedAtDeletion map[types.UID]corev1.ResourceList
+	// schedulers counts the running pods by their schedulerName, apart from those that belong to a node.
+	schedulers map[string]int
 	// sizes counts the pods that use each amount, so that the largest amount is known after a pod has gone.
 	sizes map[size]int
+	// quoted is a copy of the sums that refusals share, or nil if the sums have changed since.
+	quoted *quotedSums
 }
 
 type size struct {
@@ -46,21 +54,38 @@ func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 	i, found := ns.findQuota(q.Name)
 	if !found {
 		ns.quotas = slices.Insert(ns.quotas, i, nil)
-	} else if old := ns.quotas[i]; old.quota.UID == q.UID && old.quota.Generation == q.Generation {
+	}
+	old := ns.quotas[i]
+	if found && old.quota.UID == q.UID && old.quota.Generation == q.Generation {
 		old.quota = q // Only its status or metadata has changed.
+		l.restoreReservations(old)
 		return
 	}
-	ns.quotas[i] = &quotaSums{
+	s := newQuotaSums(q)
+	for _, e := range ns.pods {
+		s.update(e, plus)
+	}
+	ns.quotas[i] = s
+	l.restoreReservations(s)
+	if found && old.quota.UID == q.UID {
+		l.inheritReservations(s, old)
+	} else if l.reserving {
+		l.reserveForUnseenLosses(s, reportedAsDiscounted(q))
+	}
+}
+
+func newQuotaSums(q *v1alpha1.SchedulingQuota) *quotaSums {
+	return &quotaSums{
 		quota:          q,
 		limited:        slices.Sorted(slices.Values(quotav1.ResourceNames(q.Spec.Hard))),
 		scopes:         Scopes(q),
-		used:           corev1.ResourceList{},
+		room:           room{used: corev1.ResourceList{}, reservedFor: map[types.UID]corev1.ResourceList{}},
 		discounted:     corev1.ResourceList{},
 		discountedPods: sets.New[*entry](),
+		owners:         map[types.UID]*owner{},
+		usedAtDeletion: map[types.UID]corev1.ResourceList{},
+		schedulers:     map[string]int{},
 		sizes:          map[size]int{},
-	}
-	for _, e := range ns.pods {
-		ns.quotas[i].update(e, plus)
 	}
 }
 
@@ -77,27 +102,41 @@ func (ns *namespace) findQuota(name string) (int, bool) {
 	return slices.BinarySearchFunc(ns.quotas, name, func(s *quotaSums, name string) int { return cmp.Compare(s.quota.Name, name) })
 }
 
+// charges reports whether a pod counts against the limit. The entry may be nil.
+func (s *quotaSums) charges(e *entry) bool {
+	return e != nil && usage.InScope(e.Pod, s.scopes) && !verdict.Discounts(s.quota.Spec.Discount, e.reason)
+}
+
 func (s *quotaSums) update(e *entry, sign sign) {
 	if !usage.InScope(e.Pod, s.scopes) {
 		return
 	}
-	sums := s.used
-	if verdict.Discounts(s.quota.Spec.Discount, e.reason) {
-		sums = s.discounted
-		if sign == plus {
-			s.discountedPods.Insert(e)
-		} else {
-			s.discountedPods.Delete(e)
-		}
+	s.quoted = nil
+	switch {
+	case !verdict.Discounts(s.quota.Spec.Discount, e.reason):
+		s.add(s.used, e.resources(), sign)
+		s.updateOwner(e, sign)
+	case sign == plus:
+		s.add(s.discounted, e.resources(), plus)
+		s.discountedPods.Insert(e)
+	default:
+		s.add(s.discounted, e.resources(), minus)
+		s.discountedPods.Delete(e)
 	}
-	s.add(sums, e.resources(), sign)
+	if e.Pod.DeletionTimestamp == nil && !verdict.BelongsToNode(e.Pod) {
+		count(s.schedulers, e.Pod.Spec.SchedulerName, sign)
+	}
 	for _, name := range s.limited {
 		amount := e.resources()[name]
-		if key := (size{name, amount.MilliValue()}); sign == plus {
-			s.sizes[key]++
-		} else if s.sizes[key]--; s.sizes[key] == 0 {
-			delete(s.sizes, key)
-		}
+		count(s.sizes, size{name, amount.MilliValue()}, sign)
+	}
+}
+
+func count[K comparable](counts map[K]int, key K, sign sign) {
+	if sign == plus {
+		counts[key]++
+	} else if counts[key]--; counts[key] == 0 {
+		delete(counts, key)
 	}
 }
 

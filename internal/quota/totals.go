@@ -22,7 +22,13 @@ type Totals struct {
 	Largest corev1.ResourceList
 	// DiscountedPods are sorted by name.
 	DiscountedPods []v1alpha1.DiscountedPod
+	// Reserved has only the resources of which some is kept.
+	Reserved corev1.ResourceList
+	// Reservations are sorted by their owner's name.
+	Reservations []v1alpha1.Reservation
 
+	// schedulers counts the running pods by their schedulerName.
+	schedulers map[string]int
 	// waiting counts the pods that the quota has refused. Only a Cache knows it.
 	waiting int32
 }
@@ -42,6 +48,7 @@ func (l *Ledger) Totals(namespace string) []Totals {
 
 func (s *quotaSums) totals() Totals {
 	t := Totals{Quota: s.quota, Used: corev1.ResourceList{}, Discounted: corev1.ResourceList{}, Largest: corev1.ResourceList{}}
+	t.Reserved, t.Reservations, t.schedulers = s.reserved.DeepCopy(), s.reservations(), maps.Clone(s.schedulers)
 	for _, name := range s.limited {
 		t.Used[name], t.Discounted[name] = s.used[name].DeepCopy(), s.discounted[name].DeepCopy()
 	}
@@ -67,4 +74,9 @@ func (t Totals) Summary() v1alpha1.Summary {
 		}
 	}
 	return v1alpha1.Summary{Used: strings.Join(used, ", "), Discounted: cmp.Or(strings.Join(discounted, ", "), "none")}
+}
+
+func format(list corev1.ResourceList, name corev1.ResourceName) string {
+	amount := list[name].DeepCopy()
+	return amount.String()
 }

@@ -14,24 +14,39 @@ import (
 // waitingPods are the pods that a quota has refused.
 type waitingPods struct {
 	byNamespace map[string]map[types.UID]*waitingPod
-	// wokenAt has the pods that were sent back to the scheduler and have not been checked since.
+	// wokenAt has the pods that were sent back to the scheduler and have not had their cycle since.
 	wokenAt map[*waitingPod]time.Time
-	// changed is the ledger's set of changed namespaces, which changes here are added to.
+	// changed has the namespaces whose waiting pods have changed.
 	changed sets.Set[string]
+	// toReview is the ledger's set of changed namespaces. A change here is added
+	// to it only if it may let a pod through, since a review checks every waiting pod.
+	toReview sets.Set[string]
 }
 
 type waitingPod struct {
 	Request
 	refusals []Refusal
 	since    time.Time
+	// report belongs to the conditionWriter, which uses it without the cache's lock.
+	report report
 }
 
-func newWaitingPods(changed sets.Set[string]) *waitingPods {
-	return &waitingPods{byNamespace: map[string]map[types.UID]*waitingPod{}, wokenAt: map[*waitingPod]time.Time{}, changed: changed}
+func newWaitingPods(toReview sets.Set[string]) *waitingPods {
+	return &waitingPods{
+		byNamespace: map[string]map[types.UID]*waitingPod{},
+		wokenAt:     map[*waitingPod]time.Time{},
+		changed:     sets.New[string](),
+		toReview:    toReview,
+	}
 }
 
 func (p *waitingPods) find(pod *corev1.Pod) *waitingPod {
 	return p.byNamespace[pod.Namespace][pod.UID]
+}
+
+func (p *waitingPods) isWoken(w *waitingPod) bool {
+	_, woken := p.wokenAt[w]
+	return woken
 }
 
 func (p *waitingPods) add(request Request, refusals []Refusal, now time.Time) {
@@ -44,16 +59,34 @@ func (p *waitingPods) add(request Request, refusals []Refusal, now time.Time) {
 		w = &waitingPod{since: now}
 		p.byNamespace[pod.Namespace][pod.UID] = w
 	}
-	w.Request, w.refusals = request, refusals
-	delete(p.wokenAt, w)
+	if w.Pod == nil || w.Pod.Generation <= pod.Generation {
+		w.Request = request
+	} else {
+		p.toReview.Insert(pod.Namespace) // The refusal was of an earlier spec.
+	}
+	w.refusals = refusals
+	p.endWake(w)
 	p.changed.Insert(pod.Namespace)
 }
 
-// update records a waiting pod's new spec, with which the pod may fit.
+// endWake passes on the room that was set aside for a pod, if it was woken.
+func (p *waitingPods) endWake(w *waitingPod) {
+	if p.isWoken(w) {
+		delete(p.wokenAt, w)
+		p.toReview.Insert(w.Pod.Namespace)
+	}
+}
+
+// update records a waiting pod's new version. With a new spec or owner, the pod may fit.
 func (p *waitingPods) update(pod *corev1.Pod) {
-	if w := p.find(pod); w != nil && w.Pod.Generation != pod.Generation {
-		w.Request = Request{Pod: pod}
-		p.changed.Insert(pod.Namespace)
+	w := p.find(pod)
+	if w == nil {
+		return
+	}
+	p.changed.Insert(pod.Namespace)
+	if updated := (Request{Pod: pod}); w.Pod.Generation < pod.Generation || w.owner() != updated.owner() {
+		w.Request = updated
+		p.toReview.Insert(pod.Namespace)
 	}
 }
 
@@ -61,7 +94,7 @@ func (p *waitingPods) update(pod *corev1.Pod) {
 func (p *waitingPods) delete(pod *corev1.Pod) *waitingPod {
 	w := p.find(pod)
 	if w != nil {
-		delete(p.wokenAt, w)
+		p.endWake(w)
 		delete(p.byNamespace[pod.Namespace], pod.UID)
 		if len(p.byNamespace[pod.Namespace]) == 0 {
 			delete(p.byNamespace, pod.Namespace)
@@ -82,17 +115,10 @@ func (p *waitingPods) count(namespace, name string) int32 {
 	return n
 }
 
-// inOrder returns a namespace's requests by priority, then by age.
-func (p *waitingPods) inOrder(namespace string) []*Request {
-	requests := make([]*Request, 0, len(p.byNamespace[namespace]))
-	for _, w := range p.byNamespace[namespace] {
-		requests = append(requests, &w.Request)
-	}
-	slices.SortFunc(requests, func(a, b *Request) int {
-		return cmp.Or(
-			cmp.Compare(corev1helpers.PodPriority(b.Pod), corev1helpers.PodPriority(a.Pod)),
-			a.Pod.CreationTimestamp.Compare(b.Pod.CreationTimestamp.Time),
-			cmp.Compare(a.Pod.Name, b.Pod.Name))
-	})
-	return requests
+// byPriorityAndAge is the order in which waiting pods get room.
+func byPriorityAndAge(a, b *Request) int {
+	return cmp.Or(
+		cmp.Compare(corev1helpers.PodPriority(b.Pod), corev1helpers.PodPriority(a.Pod)),
+		a.Pod.CreationTimestamp.Compare(b.Pod.CreationTimestamp.Time),
+		cmp.Compare(a.Pod.Name, b.Pod.Name))
 }

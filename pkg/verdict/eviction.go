@@ -62,7 +62,7 @@ func evictionDue(pod *corev1.Pod, node Node, timer time.Time) (time.Time, Verdic
 func neverEvicted(facts Facts, node Node) (Reason, string) {
 	pod := facts.Pod
 	switch {
-	case belongsToNode(pod):
+	case BelongsToNode(pod):
 		return NodeLost, "a DaemonSet's or static pod has nowhere else to run"
 	case tolerated(pod, node) >= endlessToleration:
 		return ToleratesTaint, "it tolerates a down node for ever"
@@ -85,7 +85,8 @@ func Stays(pod *corev1.Pod, node Node) bool {
 	return pod.DeletionTimestamp == nil && !evicts(DownTaint(node.Ready, corev1.TaintEffectNoExecute)) && !slices.ContainsFunc(node.taints, evicts)
 }
 
-func belongsToNode(pod *corev1.Pod) bool {
+// BelongsToNode reports whether a pod is a DaemonSet's or a static pod, and so can run on no other node.
+func BelongsToNode(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	source, hasSource := pod.Annotations[configSourceAnnotation]
 	return mirror || hasSource && source != "api" ||

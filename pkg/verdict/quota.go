@@ -1,8 +1,8 @@
 package verdict
 
 import (
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,10 +15,10 @@ const SchedulerName = "lifeboat-scheduler"
 
 // UsesOurScheduler reports whether a pod's scheduler may be Lifeboat's, and whether
 // it surely is. A profile can have any name, so apart from the default name, only a
-// SchedulingQuota's refusal is proof. That refusal has no reason of its own, and is known by its message.
+// SchedulingQuota's refusal is proof.
 func UsesOurScheduler(pod *corev1.Pod) (may, surely bool) {
 	surely = pod.Spec.SchedulerName == SchedulerName || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled && strings.Contains(c.Message, "SchedulingQuota")
+		return c.Type == corev1.PodScheduled && c.Reason == v1alpha1.PodReasonWaitingForQuota
 	})
 	return surely || pod.Spec.SchedulerName != corev1.DefaultSchedulerName, surely
 }
@@ -41,10 +41,34 @@ func Exceeded(requested, used, hard corev1.ResourceList) []corev1.ResourceName {
 	return names
 }
 
+// Taken returns how much of a SchedulingQuota a request finds taken: what is used,
+// and what is reserved for other owners. Own is the part of reserved that is kept
+// for the request's owner. A request within that part yields to no reservation, or
+// reservations that add up to more than a lowered limit would block each other.
+func Taken(requested, used, reserved, own corev1.ResourceList) corev1.ResourceList {
+	if len(reserved) == 0 {
+		return used
+	}
+	taken := make(corev1.ResourceList, len(reserved))
+	maps.Copy(taken, used)
+	for name, amount := range reserved {
+		if kept := own[name]; kept.Cmp(requested[name]) < 0 {
+			sum := used[name].DeepCopy()
+			sum.Add(amount)
+			sum.Sub(kept)
+			taken[name] = sum
+		}
+	}
+	return taken
+}
+
 // NodeHealth is what a discount depends on in a pod's node. The zero value is a healthy node.
 type NodeHealth struct {
 	Gone, Down, Silent bool
 }
+
+// Reserves reports whether a controller keeps the room of a pod that stops being charged on such a node.
+func (h NodeHealth) Reserves() bool { return h.Gone || h.Down || h.Silent }
 
 // DiscountReason returns why a SchedulingQuota may leave a bound pod out of its
 // sums. It is empty unless the pod is terminating.

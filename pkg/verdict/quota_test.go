@@ -50,6 +50,21 @@ func TestExceeded(t *testing.T) {
 	}
 }
 
+func TestTaken(t *testing.T) {
+	for name, tc := range map[string]struct{ requested, used, reserved, own, want string }{
+		"with no reservation, what is used is taken":      {"cpu=1", "cpu=2", "", "", "cpu=2"},
+		"another owner's reservation is taken":            {"cpu=1", "cpu=2", "cpu=1", "", "cpu=3"},
+		"a request within its reservation yields to none": {"cpu=1", "cpu=2", "cpu=5", "cpu=1", "cpu=2"},
+		"a larger request yields to the other owners'":    {"cpu=2", "cpu=2", "cpu=5", "cpu=1", "cpu=6"},
+		"each resource is judged by itself":               {"cpu=1 pods=2", "", "cpu=3 pods=3", "cpu=1 pods=1", "pods=2"},
+	} {
+		got := Taken(resourceList(tc.requested), resourceList(tc.used), resourceList(tc.reserved), resourceList(tc.own))
+		if diff := cmp.Diff(resourceList(tc.want), got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
 func TestDiscountReason(t *testing.T) {
 	overdue := oldPod(terminatingUntil(now.Add(-time.Second)))
 	for name, tc := range map[string]struct {
@@ -105,13 +120,13 @@ func TestUsesOurScheduler(t *testing.T) {
 		may, surely            bool
 	}{
 		"our default name is ours":                      {SchedulerName, "", true, true},
-		"another name may be a renamed profile":         {"batch", "Insufficient cpu", true, false},
-		"the default scheduler is not ours":             {corev1.DefaultSchedulerName, "Insufficient cpu", false, false},
-		"our plugin can serve in the default scheduler": {corev1.DefaultSchedulerName, "SchedulingQuota q is full", true, true},
+		"another name may be a renamed profile":         {"batch", corev1.PodReasonUnschedulable, true, false},
+		"the default scheduler is not ours":             {corev1.DefaultSchedulerName, corev1.PodReasonUnschedulable, false, false},
+		"our plugin can serve in the default scheduler": {corev1.DefaultSchedulerName, v1alpha1.PodReasonWaitingForQuota, true, true},
 	} {
 		pod := oldPod()
 		pod.Spec.SchedulerName = tc.schedulerName
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Message: tc.refusal}}
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: tc.refusal}}
 		if may, surely := UsesOurScheduler(pod); may != tc.may || surely != tc.surely {
 			t.Errorf("%s: got %t and %t", name, may, surely)
 		}

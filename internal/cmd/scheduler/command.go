@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/cli/globalflag"
 	"k8s.io/component-base/compatibility"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/component-base/term"
 	"k8s.io/component-base/version/verflag"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -66,9 +68,22 @@ func run(ctx context.Context, opts *options.Options) error {
 	defer stop()
 
 	leading := make(chan struct{})
-	config, scheduler, err := app.Setup(ctx, opts, app.WithPlugin(terminatingquota.Name, terminatingquota.NewFactory(leading)))
+	factory, hasPlugin := terminatingquota.NewFactory(leading), false
+	config, scheduler, err := app.Setup(ctx, opts, app.WithPlugin(terminatingquota.Name,
+		func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+			hasPlugin = true
+			return factory(ctx, args, handle)
+		}))
 	if err != nil {
 		return err
+	}
+	if err := sendOnlyWhileLeading(config); err != nil {
+		return err
+	}
+	requeueWaitingPodsQuietly(scheduler)
+	logUnenforcedProfiles(klog.FromContext(ctx), scheduler)
+	if !hasPlugin {
+		reportPluginDisabled(ctx, config, leading)
 	}
 	// Only the leader asks for a pod, and it asks at once.
 	nextPod, lead := scheduler.NextPod, sync.OnceFunc(func() { close(leading) })

@@ -10,14 +10,18 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/features"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/nodelease"
 	"lifeboat.dev/lifeboat/internal/quota"
-	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
+	"lifeboat.dev/lifeboat/internal/quota/profile"
 )
 
 const (
@@ -47,6 +51,9 @@ func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, f
 		case shared.silentAfter != silentAfter:
 			return nil, errors.New("invalid arguments: args.silentAfter must be the same in every profile")
 		}
+		if whole, ok := handle.(framework.Framework); ok {
+			shared.profiles[handle.ProfileName()] = whole
+		}
 		return shared, nil
 	}
 }
@@ -59,17 +66,19 @@ func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, le
 	if err != nil {
 		return nil, err
 	}
-	quotas, err := quotaclient.New(config)
-	if err != nil {
-		return nil, err
-	}
 	core := handle.SharedInformerFactory().Core().V1()
 	p := &plugin{
 		lifetime: ctx, silentAfter: silentAfter, cache: quota.NewCache(clock.RealClock{}), client: client,
-		nodes: core.Nodes().Lister(), pods: core.Pods().Lister(), nominator: handle, scheduling: make(chan struct{}),
+		nodes: core.Nodes().Lister(), pods: core.Pods().Lister(), nominator: handle,
+		profiles: map[string]framework.Framework{}, scheduling: make(chan struct{}),
+	}
+	var podGroups cache.SharedIndexInformer
+	if feature.DefaultFeatureGate.Enabled(features.GangScheduling) {
+		podGroups = handle.SharedInformerFactory().Scheduling().V1alpha2().PodGroups().Informer()
 	}
 	p.synced, err = p.cache.Start(ctx, quota.Scheduler{
-		PluginName: Name, Client: client, Quotas: quotas, Informers: core, Activate: handle.Activate,
+		PluginName: Name, Config: config, Informers: core, PodGroups: podGroups, Activate: handle.Activate,
+		Enforcing: func() []string { return profile.Enforcing(p.profiles, Name) },
 		AwaitLeadership: func() {
 			select {
 			case <-ctx.Done():

@@ -20,7 +20,7 @@ var (
 	_ fwk.EnqueueExtensions = (*plugin)(nil)
 )
 
-// Filter refuses a down node without waiting for its taint.
+// Filter refuses a down node without waiting for its taint, and a silent node in the first attempt at preemption.
 func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
 	seen, status := readCycle(state)
 	if status != nil {
@@ -29,7 +29,7 @@ func (p *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *corev1.P
 	if name := node.Node().Name; seen.Down[name] && p.refusesNode(ctx, pod, name) {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were down")
 	}
-	return nil
+	return spareIfSilent(state, seen, node)
 }
 
 // refusesNode reports whether a node is down and the pod does not tolerate that. It asks

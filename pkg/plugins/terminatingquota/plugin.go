@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"lifeboat.dev/lifeboat/internal/quota"
 )
@@ -25,19 +27,30 @@ type plugin struct {
 	nodes       corelisters.NodeLister
 	pods        corelisters.PodLister
 	nominator   fwk.PodNominator
+	// profiles are those that have the plugin. The map is complete before the informers start.
+	profiles map[string]framework.Framework
 	// synced is closed once the cache has every pod, node and quota.
 	synced <-chan struct{}
 	// scheduling is closed by the first cycle, which only a leader runs.
 	scheduling   chan struct{}
 	onFirstCycle sync.Once
-	// unplaced is a pod that fitted its quotas and has not reached Reserve. Cycles run one at a time.
-	unplaced *quota.Request
+	// last is the latest scheduling cycle. Cycles run one at a time.
+	last lastCycle
 }
 
-var _ fwk.PreFilterPlugin = (*plugin)(nil)
+var (
+	_ fwk.PreEnqueuePlugin = (*plugin)(nil)
+	_ fwk.PreFilterPlugin  = (*plugin)(nil)
+)
 
-// cycle is the state that PreFilter leaves for the later extension points.
-type cycle struct{ quota.Snapshot }
+// cycle is the state that PreFilter leaves for the later extension points. Its clones are the same object.
+type cycle struct {
+	quota.Snapshot
+	// reserved is the request that the last Reserve has charged.
+	reserved *quota.Request
+	// sparedSilent is set if preemption has passed over a silent node, and allowSilent if it no longer does.
+	sparedSilent, allowSilent atomic.Bool
+}
 
 func (c *cycle) Clone() fwk.StateData { return c }
 
@@ -51,7 +64,25 @@ func readCycle(state fwk.CycleState) (*cycle, *fwk.Status) {
 
 func (p *plugin) Name() string { return Name }
 
-// PreFilter keeps a pod waiting while it does not fit a quota.
+// PreEnqueue keeps a pod out of the scheduling queue while it does not fit a
+// quota. Such a pod takes no cycle, and the scheduler writes nothing for it.
+func (p *plugin) PreEnqueue(_ context.Context, pod *corev1.Pod) *fwk.Status {
+	if len(pod.Spec.SchedulingGates) > 0 {
+		return nil // The pod is not asking for room yet, and its condition says so.
+	}
+	// The cache's handlers do not need the queue's lock, which is held here.
+	select {
+	case <-p.synced:
+	case <-p.lifetime.Done():
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the scheduler is stopping")
+	}
+	if refusals := p.cache.Gate(pod); len(refusals) > 0 {
+		return p.keepWaiting(pod, refusals)
+	}
+	return nil
+}
+
+// PreFilter refuses a pod whose room has been taken while it was in the queue.
 func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	p.onFirstCycle.Do(func() { close(p.scheduling) })
 	select {
@@ -59,38 +90,33 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	case <-ctx.Done():
 		return nil, fwk.AsStatus(ctx.Err())
 	}
-	p.chargeNominee(nodes)
+	p.chargeNominees(state, nodes)
 	seen, refusals := p.cache.Check(pod)
-	state.Write(stateKey, &cycle{seen})
+	state.Write(stateKey, &cycle{Snapshot: seen})
 	if len(refusals) > 0 {
 		return nil, p.keepWaiting(pod, refusals)
 	}
 	if seen.HasQuota {
-		p.unplaced = seen.Request
+		p.last.unplaced = append(p.last.unplaced, seen.Request)
 	}
-	if len(seen.Down) == 0 {
+	if len(seen.Down)+len(seen.Silent) == 0 {
 		return nil, fwk.NewStatus(fwk.Skip) // Filter has nothing to refuse.
 	}
 	return nil, nil
 }
 
-func (p *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
-
 // keepWaiting returns the status for a refused pod. It is unresolvable, because
 // preemption would otherwise kill pods without making room in the quota.
 func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Status {
 	p.dropIfGone(pod)
-	status := fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
-	for _, refusal := range refusals {
-		status.AppendReason(refusal.Message)
-	}
-	return status
+	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, quota.Message(refusals))
 }
 
-// dropIfGone is called after a pod was added to the cache. If the pod's deletion
-// was delivered before that, no later event would remove it.
+// dropIfGone is called after an unbound pod was added to the cache. If the pod's
+// deletion was delivered before that, no later event would remove it.
 func (p *plugin) dropIfGone(pod *corev1.Pod) {
-	if current, err := p.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || current.UID != pod.UID {
-		p.cache.RemovePod(pod)
+	current, err := p.pods.Pods(pod.Namespace).Get(pod.Name)
+	if err != nil || current.UID != pod.UID || current.DeletionTimestamp != nil && current.Spec.NodeName == "" {
+		p.cache.Withdraw(pod)
 	}
 }

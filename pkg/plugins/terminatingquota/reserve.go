@@ -18,7 +18,9 @@ var _ fwk.ReservePlugin = (*plugin)(nil)
 
 // Reserve checks again and charges the pod, in one step.
 func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
-	p.unplaced = nil
+	if !state.IsPodGroupSchedulingCycle() { // A gang's cycle also reserves the pods that preempt.
+		p.last.remove(pod)
+	}
 	seen, status := readCycle(state)
 	if status != nil {
 		return status
@@ -27,9 +29,11 @@ func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 		// This is an error, so that the pod is tried again without waiting for an event.
 		return fwk.AsStatus(fmt.Errorf("node %s has just gone down", node))
 	}
-	if refusals := p.cache.Reserve(seen.Request, node); len(refusals) > 0 {
+	reserved, refusals := p.cache.Reserve(seen.Request, node)
+	if len(refusals) > 0 {
 		return p.keepWaiting(pod, refusals)
 	}
+	seen.reserved = reserved
 	return nil
 }
 
@@ -37,12 +41,17 @@ func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 // not bound: a binding whose answer was lost may have taken place all the same.
 func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ string) {
 	seen, status := readCycle(state)
-	if status != nil {
+	if status != nil || seen.reserved == nil {
+		return
+	}
+	request := seen.reserved
+	if state.IsPodGroupSchedulingCycle() {
+		p.cache.Forget(request) // A gang's cycle only tries its pods out, and binds none.
 		return
 	}
 	go func() {
 		_ = wait.PollUntilContextCancel(p.lifetime, time.Second, true, func(ctx context.Context) (bool, error) {
-			return p.forgetIfUnbound(ctx, seen.Request), nil
+			return p.forgetIfUnbound(ctx, request), nil
 		})
 	}()
 }
@@ -59,23 +68,4 @@ func (p *plugin) forgetIfUnbound(ctx context.Context, request *quota.Request) bo
 		p.cache.Forget(request)
 	}
 	return err == nil
-}
-
-// chargeNominee charges the pod of the last cycle if it has preempted others and
-// waits for them to go. Otherwise every pod of a burst would preempt for room
-// that only one of them can have.
-func (p *plugin) chargeNominee(nodes []fwk.NodeInfo) {
-	last := p.unplaced
-	if p.unplaced = nil; last == nil {
-		return
-	}
-	for _, node := range nodes {
-		for _, nominee := range p.nominator.NominatedPodsForNode(node.Node().Name) {
-			if nominee.GetPod().UID == last.Pod.UID {
-				p.cache.Nominate(last, node.Node().Name)
-				p.dropIfGone(last.Pod)
-				return
-			}
-		}
-	}
 }

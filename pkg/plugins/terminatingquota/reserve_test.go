@@ -36,17 +36,17 @@ func TestUnreserveKeepsTheChargeUntilThePodIsKnownToBeUnbound(t *testing.T) {
 				})
 				p := &plugin{lifetime: t.Context(), cache: quota.NewCache(clock.RealClock{}), client: client}
 				seen, _ := p.cache.Check(pending)
-				p.cache.Reserve(seen.Request, "node")
+				reserved, _ := p.cache.Reserve(seen.Request, "node")
 				state := framework.NewCycleState()
-				state.Write(stateKey, &cycle{seen})
+				state.Write(stateKey, &cycle{Snapshot: seen, reserved: reserved})
 
 				p.Unreserve(t.Context(), state, pending, "node")
 
 				// The bubble's time passes at once.
-				if time.Sleep(50 * time.Second); !p.cache.IsAssumed(seen.Request) {
+				if time.Sleep(50 * time.Second); !p.cache.IsAssumed(reserved) {
 					t.Fatal("a failed lookup was read as not bound")
 				}
-				if time.Sleep(time.Minute); p.cache.IsAssumed(seen.Request) != tc.charged {
+				if time.Sleep(time.Minute); p.cache.IsAssumed(reserved) != tc.charged {
 					t.Errorf("charged: %t, want %t", !tc.charged, tc.charged)
 				}
 			})

@@ -1,0 +1,124 @@
+package quota
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+)
+
+// maxOwnersInMessage is how many reservations a refusal's message names.
+const maxOwnersInMessage = 3
+
+// Refusal is one quota's reason to keep a pod waiting. It is never modified.
+type Refusal struct {
+	Quota string
+
+	owner types.UID
+	// gang is the name of the PodGroup if requested is for the pod's whole gang.
+	gang      string
+	requested corev1.ResourceList
+	exceeded  []corev1.ResourceName
+	// never is set if the request alone exceeds the limit.
+	never bool
+	// omissions names the limited resources that the pod does not state.
+	omissions error
+	sums      *quotedSums
+}
+
+// quotedSums are a quota's sums at the time of a refusal.
+type quotedSums struct {
+	quota            *v1alpha1.SchedulingQuota
+	used, discounted corev1.ResourceList
+	reservations     []v1alpha1.Reservation
+}
+
+// Message says which quota keeps the pod waiting, and why.
+func (r Refusal) Message() string {
+	if r.omissions != nil {
+		return fmt.Sprintf("SchedulingQuota %s limits what the pod leaves out: %v", r.Quota, r.omissions)
+	}
+	var parts []string
+	for _, name := range r.exceeded {
+		sums := fmt.Sprintf(" used %s, discounted %s,", format(r.sums.used, name), format(r.sums.discounted, name))
+		if r.never {
+			sums = ""
+		}
+		parts = append(parts, fmt.Sprintf("%s requested %s,%s limit %s", name, format(r.requested, name), sums, format(r.sums.quota.Spec.Hard, name)))
+	}
+	inTheWay := r.reservationsInTheWay()
+	for _, reservation := range inTheWay[:min(len(inTheWay), maxOwnersInMessage)] {
+		reservation.Reserved = quotav1.Mask(reservation.Reserved, r.exceeded)
+		parts = append(parts, DescribeReservation(reservation))
+	}
+	if more := len(inTheWay) - maxOwnersInMessage; more > 0 {
+		parts = append(parts, fmt.Sprintf("room is reserved for %d more", more))
+	}
+	return r.headline() + ": " + strings.Join(parts, "; ")
+}
+
+func (r Refusal) headline() string {
+	switch {
+	case r.never && r.gang != "":
+		return fmt.Sprintf("PodGroup %s can never fit SchedulingQuota %s", r.gang, r.Quota)
+	case r.never:
+		return fmt.Sprintf("The pod can never fit SchedulingQuota %s", r.Quota)
+	case r.gang != "":
+		return fmt.Sprintf("SchedulingQuota %s is full for PodGroup %s", r.Quota, r.gang)
+	}
+	return fmt.Sprintf("SchedulingQuota %s is full", r.Quota)
+}
+
+// reservationsInTheWay returns the other owners' reservations of the resources that the pod lacks.
+func (r Refusal) reservationsInTheWay() (found []v1alpha1.Reservation) {
+	if r.never || r.omissions != nil {
+		return nil
+	}
+	for _, reservation := range r.sums.reservations {
+		keeps := func(name corev1.ResourceName) bool { _, kept := reservation.Reserved[name]; return kept }
+		if reservation.Owner.UID != r.owner && slices.ContainsFunc(r.exceeded, keeps) {
+			found = append(found, reservation)
+		}
+	}
+	return found
+}
+
+// sameCause reports whether two refusals of one pod differ only in sums that
+// change as other pods come and go. A message is not rewritten for those.
+func sameCause(a, b Refusal) bool {
+	if a.sums == b.sums && a.gang == b.gang && slices.Equal(a.exceeded, b.exceeded) {
+		return true
+	}
+	sameReservation := func(a, b v1alpha1.Reservation) bool { return a.Owner == b.Owner && a.Until.Equal(&b.Until) }
+	lacksBoth := func(name corev1.ResourceName) bool { return slices.Contains(b.exceeded, name) }
+	return a.sums.quota.UID == b.sums.quota.UID && a.sums.quota.Generation == b.sums.quota.Generation &&
+		a.never == b.never && a.gang == b.gang && (a.omissions != nil) == (b.omissions != nil) &&
+		(a.omissions != nil || slices.ContainsFunc(a.exceeded, lacksBoth)) &&
+		slices.EqualFunc(a.reservationsInTheWay(), b.reservationsInTheWay(), sameReservation)
+}
+
+// DescribeReservation says what is kept, for whom, and until when.
+func DescribeReservation(r v1alpha1.Reservation) string {
+	var amounts []string
+	for _, name := range slices.Sorted(slices.Values(quotav1.ResourceNames(r.Reserved))) {
+		amounts = append(amounts, fmt.Sprintf("%s %s", name, format(r.Reserved, name)))
+	}
+	owner := text.Clean(text.Shorten(r.Owner.Kind, 63) + " " + text.Shorten(r.Owner.Name, 253))
+	return fmt.Sprintf("%s reserved for %s until %s", strings.Join(amounts, ", "), owner, r.Until.UTC().Format(time.RFC3339))
+}
+
+// Message joins the messages of a pod's refusals.
+func Message(refusals []Refusal) string {
+	messages := make([]string, len(refusals))
+	for i, refusal := range refusals {
+		messages[i] = refusal.Message()
+	}
+	return strings.Join(messages, ". ")
+}

@@ -1,0 +1,143 @@
+package quota
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+)
+
+// reserveIfLost is called just before a pod's charge changes. If the charge ends
+// on a down, silent or deleted node, the pod's owner keeps the room.
+func (l *Ledger) reserveIfLost(s *quotaSums, old, updated *entry) {
+	atDeletion, deleted := s.usedAtDeletion[old.Pod.UID]
+	if !s.charges(updated) {
+		delete(s.usedAtDeletion, old.Pod.UID)
+	}
+	if !l.reserving || old.assumed != nil || old.owner().UID == "" || !s.charges(old) {
+		return
+	}
+	used := s.owners[old.owner().UID].used
+	switch {
+	case s.charges(updated):
+		if old.reason == "" && updated.reason != "" {
+			s.usedAtDeletion[old.Pod.UID] = used.DeepCopy()
+		}
+	case l.health(old.node).Reserves():
+		if deleted {
+			// What the owner has gained since the pod's deletion is taken for the replacement.
+			used = quotav1.Subtract(used, quotav1.Mask(excess(used, atDeletion), quotav1.ResourceNames(atDeletion)))
+		}
+		l.reserve(s, old.owner(), loss{at: l.now, usedBefore: used.DeepCopy()})
+	}
+}
+
+func (l *Ledger) reserve(s *quotaSums, owner v1alpha1.Owner, lost loss) {
+	if end := s.end(lost); end.After(l.now) {
+		s.addLoss(owner, lost)
+		l.noteDeadline(end)
+	}
+}
+
+func (l *Ledger) expireReservations(s *quotaSums) {
+	expired, next := s.expireLosses(l.now)
+	if expired {
+		l.changed.Insert(s.quota.Namespace)
+	}
+	l.noteDeadline(next)
+}
+
+// restoreReservations takes over the reservations in a quota's status, until this
+// ledger is the one that writes them. The leader may have seen losses that it has not.
+func (l *Ledger) restoreReservations(s *quotaSums) {
+	if l.leading {
+		return
+	}
+	for _, r := range s.quota.Status.Reservations {
+		// The status has whole seconds, and the leader's clock may be ahead.
+		at := earlier(r.Since.Add(time.Second-time.Nanosecond), l.now)
+		l.reserve(s, r.Owner, loss{at: at, usedBefore: r.UsedBefore})
+	}
+}
+
+// inheritReservations carries reservations over a change of a quota's spec. They
+// end if the scopes have changed, as they may be for pods that the quota no longer covers.
+func (l *Ledger) inheritReservations(s, old *quotaSums) {
+	if equality.Semantic.DeepEqual(s.scopes, old.scopes) {
+		for uid, used := range old.usedAtDeletion {
+			if s.charges(l.namespaces[s.quota.Namespace].pods[uid]) {
+				s.usedAtDeletion[uid] = used
+			}
+		}
+		for uid := range old.reservedFor {
+			for _, lost := range old.owners[uid].losses {
+				l.reserve(s, old.owners[uid].Owner, lost)
+			}
+		}
+	}
+	seen := sets.New[string]()
+	for e := range old.discountedPods {
+		seen.Insert(e.Pod.Name)
+	}
+	l.reserveForUnseenLosses(s, seen)
+}
+
+// startReserving is called once the ledger has every pod, node and quota.
+func (l *Ledger) startReserving() {
+	l.reserving = true
+	for _, ns := range l.namespaces {
+		for _, s := range ns.quotas {
+			l.reserveForUnseenLosses(s, reportedAsDiscounted(s.quota))
+		}
+	}
+}
+
+func reportedAsDiscounted(q *v1alpha1.SchedulingQuota) sets.Set[string] {
+	names := sets.New[string]()
+	for _, pod := range q.Status.DiscountedPods {
+		names.Insert(pod.Name)
+	}
+	return names
+}
+
+// reserveForUnseenLosses reserves for the stranded pods that a quota discounts, but
+// that no scheduler saw it stop charging: the quota is new, or none was running.
+func (l *Ledger) reserveForUnseenLosses(s *quotaSums, seen sets.Set[string]) {
+	lost, byOwner := sets.New[*entry](), map[types.UID][]*entry{}
+	for e := range s.discountedPods {
+		if uid := e.owner().UID; uid != "" && !seen.Has(e.Pod.Name) && l.health(e.node).Reserves() {
+			lost.Insert(e)
+			byOwner[uid] = append(byOwner[uid], e)
+		}
+	}
+	usedBefore := map[types.UID]corev1.ResourceList{}
+	for _, e := range l.namespaces[s.quota.Namespace].pods {
+		uid := e.owner().UID
+		replaces := func(stranded *entry) bool { return mayReplace(e.Pod, stranded.Pod) }
+		if len(byOwner[uid]) > 0 && (lost.Has(e) || s.charges(e) && !slices.ContainsFunc(byOwner[uid], replaces)) {
+			usedBefore[uid] = quotav1.Add(usedBefore[uid], e.resources())
+		}
+	}
+	for uid, stranded := range byOwner {
+		l.reserve(s, stranded[0].owner(), loss{at: l.now, usedBefore: usedBefore[uid]})
+		l.changed.Insert(s.quota.Namespace)
+	}
+}
+
+// mayReplace reports whether a pod was created after a terminating pod, and not before that pod's deletion.
+func mayReplace(pod, terminating *corev1.Pod) bool {
+	created := pod.CreationTimestamp.Time
+	return created.After(terminating.CreationTimestamp.Time) && !created.Before(deletedAt(terminating))
+}
+
+// deletedAt returns when a terminating pod's deletion was asked for.
+func deletedAt(pod *corev1.Pod) time.Time {
+	return pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
+}
