@@ -33,6 +33,11 @@ type quotaStatus struct {
 	Used           corev1.ResourceList      `json:"used"`
 	Discounted     corev1.ResourceList      `json:"discounted"`
 	DiscountedPods []v1alpha1.DiscountedPod `json:"discountedPods"`
+	// Reserved is kept for the controllers in Reservations, which have lost pods with a node.
+	Reserved     corev1.ResourceList    `json:"reserved,omitempty"`
+	Reservations []v1alpha1.Reservation `json:"reservations,omitempty"`
+	// NotEnforced is set if the scheduler has reported that pods can pass the limit, and says why.
+	NotEnforced string `json:"notEnforced,omitempty"`
 	// WaitingPodCount is known even where the pods cannot be listed.
 	WaitingPodCount int          `json:"waitingPodCount"`
 	WaitingPods     []waitingPod `json:"waitingPods"`
@@ -55,7 +60,7 @@ type nativeQuota struct {
 func (a *app) quotaCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "quota",
-		Short:   "Show each SchedulingQuota's sums, discounted and waiting pods, and native quotas without headroom",
+		Short:   "Show each SchedulingQuota's sums, reservations, discounted and waiting pods, and native quotas without headroom",
 		Example: "  kubectl lifeboat quota -n flink",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

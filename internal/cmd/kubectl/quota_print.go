@@ -6,27 +6,35 @@ import (
 	"slices"
 	"strconv"
 
+	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 func (r *quotas) print(a *app) {
 	var rows [][]string
-	var discounted, waiting, unobserved, tight []string
+	var discounted, reserved, waiting, unenforced, unobserved, tight []string
 	for _, q := range r.Quotas {
 		for _, name := range slices.Sorted(maps.Keys(q.Limit)) {
-			limit, used, discount := q.Limit[name], q.Used[name], q.Discounted[name]
+			limit, used, discount, kept := q.Limit[name], q.Used[name], q.Discounted[name], q.Reserved[name]
 			rows = append(rows, []string{
-				q.Namespace, q.Name, string(name), limit.String(), used.String(), discount.String(),
+				q.Namespace, q.Name, string(name), limit.String(), used.String(), discount.String(), kept.String(),
 				strconv.Itoa(q.WaitingPodCount), string(q.Discount), strconv.FormatBool(q.Observed),
 			})
 		}
 		for _, pod := range q.DiscountedPods {
 			discounted = append(discounted, fmt.Sprintf("%s/%s on node %s, by %s: %s", q.Namespace, pod.Name, pod.Node, q.Name, pod.Reason))
 		}
+		for _, reservation := range q.Reservations {
+			if len(reservation.Reserved) > 0 {
+				reserved = append(reserved, fmt.Sprintf("%s/%s: %s", q.Namespace, q.Name, quota.DescribeReservation(reservation)))
+			}
+		}
 		for _, pod := range q.WaitingPods {
 			waiting = append(waiting, fmt.Sprintf("%s/%s, for %s: %s", q.Namespace, pod.Name, age(pod.Created, r.Time), pod.Message))
 		}
-		if !q.Observed {
+		if q.NotEnforced != "" {
+			unenforced = append(unenforced, fmt.Sprintf("%s/%s: %s", q.Namespace, q.Name, q.NotEnforced))
+		} else if !q.Observed {
 			unobserved = append(unobserved, q.Namespace+"/"+q.Name)
 		}
 	}
@@ -39,9 +47,11 @@ func (r *quotas) print(a *app) {
 	if len(rows) == 0 {
 		a.say("No SchedulingQuota was found.")
 	} else {
-		a.table(2, []string{"NAMESPACE", "QUOTA", "RESOURCE", "LIMIT", "USED", "DISCOUNTED", "WAITING", "DISCOUNT", "OBSERVED"}, rows)
+		a.table(2, []string{"NAMESPACE", "QUOTA", "RESOURCE", "LIMIT", "USED", "DISCOUNTED", "RESERVED", "WAITING", "DISCOUNT", "OBSERVED"}, rows)
 	}
+	a.section("Not enforced:", unenforced)
 	a.section("Discounted pods:", discounted)
+	a.section("Room kept for replacements:", reserved)
 	a.section("Waiting pods:", waiting)
 	a.section("No headroom, so replacements are refused before any scheduler sees them:", tight)
 	a.section("Not yet taken up by "+verdict.SchedulerName+" (see kubectl lifeboat check):", unobserved)

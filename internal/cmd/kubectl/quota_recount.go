@@ -17,7 +17,7 @@ import (
 )
 
 // recount fills a ledger like the scheduler's with one namespace, so that the
-// answer does not depend on a running scheduler.
+// answer does not depend on a running scheduler. Only the reservations come from the quotas' status.
 func recount(ctx context.Context, c *cluster, quotas []*v1alpha1.SchedulingQuota, nodes map[string]nodeReading, now time.Time) []quotaStatus {
 	namespace := quotas[0].Namespace
 	pods, err := c.podsIn(ctx, namespace, metav1.ListOptions{})
@@ -25,7 +25,10 @@ func recount(ctx context.Context, c *cluster, quotas []*v1alpha1.SchedulingQuota
 		c.warn("the sums of namespace %s are those that the scheduler last wrote: %v", namespace, err)
 		var described []quotaStatus
 		for _, q := range quotas {
-			reported := describeQuota(quota.Totals{Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods}, nil)
+			reported := describeQuota(quota.Totals{
+				Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods,
+				Reserved: q.Status.Reserved, Reservations: q.Status.Reservations,
+			}, nil)
 			reported.WaitingPodCount = int(q.Status.WaitingPodCount)
 			described = append(described, reported)
 		}
@@ -90,7 +93,7 @@ func waitingPods(ledger *quota.Ledger, pods []*corev1.Pod) map[string][]waitingP
 			continue
 		}
 		for _, refusal := range ledger.Check(&quota.Request{Pod: pod}) {
-			waiting[refusal.Quota] = append(waiting[refusal.Quota], waitingPod{Name: pod.Name, Created: pod.CreationTimestamp.UTC(), Message: refusal.Message})
+			waiting[refusal.Quota] = append(waiting[refusal.Quota], waitingPod{Name: pod.Name, Created: pod.CreationTimestamp.UTC(), Message: refusal.Message()})
 		}
 	}
 	return waiting
@@ -99,11 +102,16 @@ func waitingPods(ledger *quota.Ledger, pods []*corev1.Pod) map[string][]waitingP
 func describeQuota(totals quota.Totals, waiting []waitingPod) quotaStatus {
 	q := totals.Quota
 	observed := meta.FindStatusCondition(q.Status.Conditions, v1alpha1.ConditionObserved)
+	var notEnforced string
+	if enforced := meta.FindStatusCondition(q.Status.Conditions, v1alpha1.ConditionEnforced); enforced != nil && enforced.Status == metav1.ConditionFalse {
+		notEnforced = enforced.Message
+	}
 	slices.SortFunc(waiting, func(a, b waitingPod) int { return cmp.Compare(a.Name, b.Name) })
 	return quotaStatus{
 		Namespace: q.Namespace, Name: q.Name, Discount: q.Spec.Discount,
-		Observed: observed != nil && observed.ObservedGeneration == q.Generation,
+		Observed: observed != nil && observed.ObservedGeneration == q.Generation && observed.Status != metav1.ConditionFalse,
 		Limit:    q.Spec.Hard, Used: totals.Used, Discounted: totals.Discounted,
+		Reserved: totals.Reserved, Reservations: totals.Reservations, NotEnforced: notEnforced,
 		DiscountedPods:  append([]v1alpha1.DiscountedPod{}, totals.DiscountedPods...),
 		WaitingPods:     append([]waitingPod{}, waiting...),
 		WaitingPodCount: len(waiting),
