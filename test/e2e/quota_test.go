@@ -180,7 +180,7 @@ func TestScopesOmissionsAndPreemption(t *testing.T) {
 
 	filler := w.submit("filler", cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "32"}))
 	w.awaitBound(filler)
-	w.awaitWaiting(w.submit("important", important), "SchedulingQuota class is full")
+	w.awaitWaiting(w.submit("important", important), "The pod can never fit SchedulingQuota class: pods requested 1, limit 0")
 	w.awaitWaiting(w.submit("omitting", bounded), "SchedulingQuota bounded limits what the pod leaves out: must specify requests.memory")
 
 	w.expectUntouched(filler)
@@ -218,14 +218,16 @@ func TestABurstPreemptsOnlyForThePodsThatTheQuotaAdmits(t *testing.T) {
 func TestAWaitingPodThatAnotherPluginRefusesBlocksNoOther(t *testing.T) {
 	w := newWorld(t, 1)
 	w.must(w.CreateClaim(w.ctx, w.namespace, "data", corev1.ReadWriteMany))
-	w.quota("q", `{hard: {pods: "0"}}`)
+	w.pod("running")
+	w.quota("q", `{hard: {pods: "1"}}`)
+	w.awaitSums("q", "pods: 1/1", "none", 0)
 	first := w.submit("a-first", cluster.WithClaim("data"))
 	w.awaitWaiting(first, "is full")
 	second := w.submit("b-second")
 	w.awaitWaiting(second, "is full")
 	w.kubectl("delete", "pvc", "data")
 
-	w.quota("q", `{hard: {pods: "1"}}`)
+	w.quota("q", `{hard: {pods: "2"}}`)
 
 	w.awaitBound(second)
 }
@@ -244,33 +246,4 @@ func TestAConditionWarnsOfANativeQuotaWithoutHeadroom(t *testing.T) {
 
 	w.pod("large", cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "3"}))
 	w.kubectl("wait", "schedulingquota/q", "--for=condition=NativeQuotaHeadroom=False")
-}
-
-func TestTheAPIServerRefusesAnInvalidQuota(t *testing.T) {
-	w := newWorld(t, 0)
-	w.must(w.applyQuota("valid", `{hard: {cpu: 1, requests.memory: 1Gi, limits.ephemeral-storage: 1e9, hugepages-2Mi: 4Mi, requests.nvidia.com/gpu: "2", pods: 0}}`))
-	for spec, field := range map[string]string{
-		`{}`:                                   "spec.hard",
-		`{hard: {}}`:                           "spec.hard",
-		`{hard: {count/pods: "1"}}`:            "spec.hard",
-		`{hard: {services: "1"}}`:              "spec.hard",
-		`{hard: {requests.storage: 1Gi}}`:      "spec.hard",
-		`{hard: {nvidia.com/gpu: "1"}}`:        "spec.hard",
-		`{hard: {cpu: -1}}`:                    "must not be negative",
-		`{hard: {cpu: "-1"}}`:                  "must not be negative",
-		`{hard: {cpu: lots}}`:                  "spec.hard.cpu",
-		`{hard: {cpu: "1e1.5"}}`:               "spec.hard",
-		`{hard: {cpu: "1e999"}}`:               "spec.hard",
-		`{hard: {cpu: 1}, discount: All}`:      "spec.discount",
-		`{hard: {cpu: 1}, discont: None}`:      "spec.discont",
-		`{hard: {cpu: 1}, scopes: [Stranded]}`: "spec.scopes[0]",
-
-		`{hard: {cpu: 1}, scopes: [BestEffort]}`:                                                          "spec.hard",
-		`{hard: {cpu: 1}, scopes: [Terminating, NotTerminating]}`:                                         "spec.scopes",
-		`{hard: {cpu: 1}, scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In}]}}`: "matchExpressions[0].values",
-	} {
-		if err := w.applyQuota("invalid", spec); err == nil || !strings.Contains(err.Error(), field) {
-			t.Errorf("%s: want an error about %s, got %v", spec, field, err)
-		}
-	}
 }

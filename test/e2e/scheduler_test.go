@@ -26,15 +26,21 @@ func newSchedulerWorld(t *testing.T, nodes int) *world {
 
 func (w *world) scheduler(kubeconfig, pluginArgs string, flags ...string) *cluster.Process {
 	w.Helper()
+	return w.schedulerWith(kubeconfig, fmt.Sprintf(`
+  - schedulerName: lifeboat-scheduler
+    plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}}
+    pluginConfig: [{name: TerminatingAwareQuota, args: %s}]
+`, pluginArgs), flags...)
+}
+
+func (w *world) schedulerWith(kubeconfig, profiles string, flags ...string) *cluster.Process {
+	w.Helper()
 	config := w.file("config.yaml", fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection: {kubeconfig: %s}
 leaderElection: {leaderElect: false}
-profiles:
-  - schedulerName: lifeboat-scheduler
-    plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}}
-    pluginConfig: [{name: TerminatingAwareQuota, args: %s}]
-`, kubeconfig, pluginArgs))
+profiles: %s
+`, kubeconfig, profiles))
 	return w.start("lifeboat-scheduler", cluster.Command{Args: append([]string{"--config", config, "--secure-port=0"}, flags...)})
 }
 

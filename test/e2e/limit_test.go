@@ -1,0 +1,141 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+var (
+	quickElection = []string{"--leader-elect=true", "--leader-elect-lease-duration=8s", "--leader-elect-renew-deadline=6s", "--leader-elect-retry-period=1s"}
+	wholeNode     = cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "32"})
+	tiny          = cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "1m"})
+)
+
+func TestALeaderThatThawsBindsNothingMore(t *testing.T) {
+	w := newSchedulerWorld(t, 4)
+	const limit = 200 // The leader's client sends 100 requests at once, and then 50 a second.
+	w.must(w.applyQuota("q", fmt.Sprintf(`{hard: {pods: "%d"}}`, limit)))
+	w.inParallel(limit, func(i int) { w.submit(fmt.Sprint("burst-", i), tiny) })
+	binding, bindings := make(chan struct{}), new(sync.Once)
+	proxy, _ := w.proxy(func(r cluster.Request) cluster.Fault {
+		if r.Subresource == "binding" {
+			bindings.Do(func() { close(binding) })
+		}
+		// Leader election learns nothing after the thaw, so only the scheduler's own guard can stop it.
+		select {
+		case <-binding:
+			return cluster.Fault{Hang: r.Resource == "leases" && r.Name == "lifeboat-scheduler"}
+		default:
+			return cluster.Fault{}
+		}
+	})
+	leader := w.scheduler(proxy.Kubeconfig, "{silentAfter: 0}", append(quickElection, "-v=3")...)
+	received(w, binding)
+	w.eventually("the leader to have placed the burst", func() bool { return w.cycles(leader) >= limit })
+	w.must(leader.Signal(syscall.SIGSTOP))
+	important := w.priority()
+	w.inParallel(limit, func(i int) { w.submit(fmt.Sprint("important-", i), tiny, important) })
+	w.scheduler(w.Kubeconfig, "{silentAfter: 0}", quickElection...)
+	w.awaitSettled(limit)
+
+	w.must(leader.Signal(syscall.SIGCONT))
+
+	w.expectExit(1, leader)
+	w.awaitSettled(limit)
+}
+
+func TestANomineesChargeEndsWithItsNomination(t *testing.T) {
+	w := newWorld(t, 1)
+	others := w.inNewNamespace()
+	victim := others.pod("filler", wholeNode, cluster.WithOverrun(), cluster.WithGrace(time.Hour))
+	w.must(w.CreateClaim(w.ctx, w.namespace, "data", corev1.ReadWriteMany))
+	w.quota("q", `{hard: {pods: "1"}}`)
+	nominee := w.submit("nominee", wholeNode, w.priority(), cluster.WithClaim("data"))
+	others.awaitTerminating(victim)
+	next := w.submit("next")
+	w.awaitWaiting(next, "is full")
+
+	w.kubectl("delete", "pvc", "data")
+	others.kubectl("delete", "pod", victim.Name, "--force")
+
+	w.awaitBound(next)
+	w.expectPending(nominee)
+}
+
+func TestAPreemptorGoesToASilentNodeOnlyIfNoOtherWouldDo(t *testing.T) {
+	w := newSchedulerWorld(t, 3)
+	scheduler := w.scheduler(w.Kubeconfig, "{silentAfter: 5s}")
+	// Preemption prefers the victim of the lowest priority, which is the one on the silent node.
+	w.kubectl("create", "priorityclass", "middling", "--value=10")
+	cheapest := w.pod("cheapest", wholeNode, cluster.WithOverrun())
+	for _, node := range w.nodes[1:] {
+		w.pod(uniqueName("filler"), cluster.OnNode(node.Name), wholeNode, func(pod *corev1.PodTemplateSpec) { pod.Spec.PriorityClassName = "middling" })
+	}
+	w.victim.Kill()
+	w.eventually("the node to turn silent", func() bool {
+		return strings.Contains(scheduler.Output(), fmt.Sprintf("silent\" node=%q", w.victim.Name))
+	})
+	important := w.priority()
+
+	for range w.nodes[1:] {
+		if node := w.awaitBound(w.submit(uniqueName("preemptor"), wholeNode, important)); node == w.victim.Name {
+			t.Fatal("a preemptor went to the silent node")
+		}
+	}
+	w.expectUntouched(cheapest)
+
+	w.submit("last", wholeNode, important)
+	w.awaitTerminating(cheapest)
+}
+
+func TestGangsNeitherPassALimitNorSpin(t *testing.T) {
+	const gates = "--feature-gates=GenericWorkload=true,GangScheduling=true"
+	w := newPrivateWorld(t, cluster.Options{
+		NoControllerManager: true, NoScheduler: true, APIServerFlags: []string{gates, "--runtime-config=scheduling.k8s.io/v1alpha2=true"},
+	}, 2)
+	if !strings.Contains(w.kubectl("api-resources", "--api-group=scheduling.k8s.io"), "v1alpha2") {
+		t.Skip("this version of Kubernetes has no PodGroups")
+	}
+	w.must(w.Apply(w.ctx, crdManifest))
+	proxy, _ := w.proxy(nil)
+	gang := func(in *world, name string, size int) (pod *corev1.Pod) {
+		in.must(in.ApplyYAML(in.ctx, fmt.Sprintf(
+			"apiVersion: scheduling.k8s.io/v1alpha2\nkind: PodGroup\nmetadata: {name: %s, namespace: %s}\nspec: {schedulingPolicy: {gang: {minCount: %d}}}\n", name, in.namespace, size)))
+		member := func(pod *corev1.PodTemplateSpec) {
+			pod.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: ptr.To(name)}
+		}
+		in.inParallel(size-1, func(i int) { in.submit(fmt.Sprint(name, "-", i), tiny, member) })
+		return in.submit(name, tiny, member)
+	}
+	w.must(w.applyQuota("q", `{hard: {pods: "40"}}`))
+	for i := range 4 {
+		gang(w, fmt.Sprint("gang", i), 30)
+	}
+	scheduler := w.scheduler(proxy.Kubeconfig, "{}", gates, "-v=3")
+
+	w.awaitSettled(30)
+	w.quota("q", `{hard: {pods: "60"}}`)
+	w.awaitSettled(60)
+	w.expectNeverUnschedulable(proxy)
+
+	small := w.inNewNamespace()
+	small.quota("q", `{hard: {pods: "2"}}`)
+	small.awaitWaiting(gang(small, "trio", 3), "PodGroup trio can never fit SchedulingQuota q: pods requested 3, limit 2")
+	small.awaitSettled(0)
+	cycles := small.cycles(scheduler)
+	w.awaitBound(w.inNewNamespace().submit("sign-of-life"))
+	if now := small.cycles(scheduler); now != cycles || now > 1 {
+		t.Errorf("a gang that cannot fit has had %d cycles", now)
+	}
+	small.quota("q", `{hard: {pods: "3"}}`)
+	small.awaitSettled(3)
+}

@@ -1,0 +1,130 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+	"lifeboat.dev/lifeboat/test/cluster"
+)
+
+func scheduledReason(pod *corev1.Pod) string {
+	if _, condition := podutil.GetPodCondition(&pod.Status, corev1.PodScheduled); condition != nil {
+		return condition.Reason
+	}
+	return ""
+}
+
+// awaitSettled waits until that many of the namespace's pods are bound, and all others say that they wait for quota.
+func (w *world) awaitSettled(bound int) {
+	w.Helper()
+	w.eventually(fmt.Sprintf("%d pods to be bound, and the others to wait for quota", bound), func() bool {
+		pods := w.pods()
+		unbound := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" })
+		if len(pods)-len(unbound) > bound {
+			w.Fatalf("%d pods are bound, want %d", len(pods)-len(unbound), bound)
+		}
+		return len(pods)-len(unbound) == bound &&
+			!slices.ContainsFunc(unbound, func(pod corev1.Pod) bool { return scheduledReason(&pod) != v1alpha1.PodReasonWaitingForQuota })
+	})
+}
+
+// writesAbout are the requests that would change the namespace's pods or tell of them, bindings apart.
+func (w *world) writesAbout(proxy *cluster.Proxy) []cluster.Request {
+	return slices.DeleteFunc(proxy.Requests(), func(r cluster.Request) bool {
+		return !r.IsWrite() || r.Namespace != w.namespace || r.Resource == "schedulingquotas" || r.Subresource == "binding" ||
+			strings.Contains(string(r.Body), "Successfully assigned")
+	})
+}
+
+func (w *world) expectNeverUnschedulable(proxy *cluster.Proxy) {
+	w.Helper()
+	for _, r := range w.writesAbout(proxy) {
+		if r.Resource == "pods" && strings.Contains(string(r.Body), corev1.PodReasonUnschedulable) {
+			w.Fatalf("pod %s was marked: %s", r.Name, r.Body)
+		}
+	}
+}
+
+// cycles counts the scheduling cycles of the namespace's pods and gangs, in the log of a scheduler with -v=3.
+func (w *world) cycles(scheduler *cluster.Process) (n int) {
+	for line := range strings.Lines(scheduler.Output()) {
+		if strings.Contains(line, "Attempting to schedule pod") && strings.Contains(line, `"`+w.namespace+"/") {
+			n++
+		}
+	}
+	return n
+}
+
+func TestWaitingPodsCostNothingWhenANodeJoinsOrTheSchedulerRestarts(t *testing.T) {
+	w := newSchedulerWorld(t, 1)
+	proxy, _ := w.proxy(nil)
+	const limit, burst = 5, 150
+	// The whole burst fits until its first pods are charged, so all of it enters the queue.
+	w.must(w.applyQuota("q", fmt.Sprintf(`{hard: {pods: "%d"}}`, limit)))
+	w.inParallel(burst, func(i int) { w.submit(fmt.Sprint("burst-", i)) })
+	scheduler := w.scheduler(proxy.Kubeconfig, "{}", "-v=3")
+	w.awaitSettled(limit)
+	cycles := w.cycles(scheduler)
+	late := w.submit("late")
+	w.awaitWaiting(late, "SchedulingQuota q is full: pods requested 1, used 5, discounted 0, limit 5")
+	w.expectEvent(late.UID, corev1.EventTypeWarning, "FailedScheduling", "SchedulingQuota q is full")
+	w.expectNeverUnschedulable(proxy)
+	writes, other := len(w.writesAbout(proxy)), w.inNewNamespace()
+	// This pod is the control: it does take cycles, and is tried again when the node joins.
+	needsNode := other.createPod("needs-node", viaLifeboat, cluster.WithNodeSelector(cluster.Zone("new")))
+	w.awaitWaiting(needsNode, "didn't match")
+
+	_, err := w.AddNode(w.ctx, "joining", cluster.Zone("new"), nil)
+	w.must(err)
+	w.awaitBound(needsNode)
+	w.awaitBound(other.submit("behind-any-requeued-pod"))
+
+	if now := w.cycles(scheduler); now != cycles || cycles < limit || other.cycles(scheduler) < 3 {
+		t.Errorf("the waiting pods took %d cycles after the first %d, and the others %d", now-cycles, cycles, other.cycles(scheduler))
+	}
+	scheduler.Kill()
+	w.scheduler(proxy.Kubeconfig, "{}")
+	w.awaitWaiting(w.submit("youngest"), "is full")
+	if added := w.writesAbout(proxy)[writes:]; len(added) != 2 {
+		t.Errorf("want only the youngest pod's Event and condition, got %v", added)
+	}
+}
+
+func TestAWaitingPodsConditionFollowsItsCause(t *testing.T) {
+	w := newSchedulerWorld(t, 1)
+	proxy, _ := w.proxy(func(r cluster.Request) cluster.Fault {
+		if r.Subresource == "status" && r.Name == "a-unwritable" {
+			return cluster.Fault{Status: http.StatusForbidden}
+		}
+		return cluster.Fault{}
+	})
+	w.scheduler(proxy.Kubeconfig, "{}")
+	w.pod("running")
+	w.quota("q", `{hard: {requests.cpu: "2"}}`)
+	cpus := func(n string) cluster.PodOption {
+		return cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: n})
+	}
+	gated := w.submit("gated", cpus("8"), func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/gate"}}
+	})
+	w.submit("a-unwritable", cpus("100"))
+	large := w.submit("large", cpus("40"))
+
+	w.awaitWaiting(large, "The pod can never fit SchedulingQuota q: requests.cpu requested 40, limit 2")
+	w.quota("q", `{hard: {requests.cpu: "40"}}`)
+	w.awaitWaiting(large, "SchedulingQuota q is full: requests.cpu requested 40, used 1, discounted 0, limit 40")
+	w.expectNeverUnschedulable(proxy)
+
+	w.quota("q", `{hard: {requests.cpu: "41"}}`)
+	w.awaitWaiting(large, "Insufficient cpu") // Now a larger node would help, and autoscalers are to know.
+	if large, gated := scheduledReason(w.current(large)), scheduledReason(w.current(gated)); large != corev1.PodReasonUnschedulable || gated != corev1.PodReasonSchedulingGated {
+		t.Errorf("the pod that fits no node is %s, and the gated one %s", large, gated)
+	}
+}
