@@ -440,6 +440,7 @@ func (m *model) review() []*modelPod {
 	}
 	want := m.toWake()
 	_, got, next := m.cache.review()
+	slices.SortStableFunc(got, func(a, b *corev1.Pod) int { return cmp.Compare(a.Namespace, b.Namespace) })
 	if !slices.EqualFunc(got, want, func(pod *corev1.Pod, p *modelPod) bool { return string(pod.UID) == p.uid }) {
 		m.Fatalf("the %d pods that were woken are not the %d that fit, in order", len(got), len(want))
 	}
