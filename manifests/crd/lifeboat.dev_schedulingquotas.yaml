@@ -92,12 +92,24 @@ spec:
                     or ephemeral-storage, alone or after requests. or limits.; hugepages-<size>;
                     or requests.<extended resource>. Keep others, such as count/pods
                     and services, in a ResourceQuota'
+                  messageExpression: '''a SchedulingQuota cannot limit %s; keep that
+                    in a ResourceQuota, as kubectl lifeboat convert does. Keys must
+                    be compute resources of pods: pods; cpu, memory or ephemeral-storage,
+                    alone or after requests. or limits.; hugepages-<size>; or requests.<extended
+                    resource>''.format([self.filter(k, !(k.matches(''^(pods|(requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9]+[A-Za-z]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$'')
+                    && (!k.contains(''kubernetes.io/'') || k.startsWith(''requests.deviceclass.resource.kubernetes.io/''))))])'
                   rule: self.all(k, k.matches('^(pods|(requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9]+[A-Za-z]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$')
                     && (!k.contains('kubernetes.io/') || k.startsWith('requests.deviceclass.resource.kubernetes.io/')))
                 - message: limits must not be negative
+                  messageExpression: '''limits must not be negative: %s''.format([self.filter(k,
+                    type(self[k]) == string ? self[k].startsWith(''-'') : self[k]
+                    < 0)])'
                   rule: 'self.all(k, type(self[k]) == string ? !self[k].startsWith(''-'')
                     : self[k] >= 0)'
                 - message: limits must be quantities below 1e24
+                  messageExpression: '''limits must be quantities below 1e24: %s''.format([self.filter(k,
+                    type(self[k]) == string && quantity(self[k]).asApproximateFloat()
+                    >= 1e24)])'
                   rule: self.all(k, type(self[k]) != string || quantity(self[k]).asApproximateFloat()
                     < 1e24)
               reserveFor:
@@ -110,8 +122,8 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration that is not negative, such as 90s or
                     2m; 0s keeps no room
-                  rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ms|s|m|h))+)$') && duration(self)
-                    >= duration('0s')
+                  rule: self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|µs|ms|s|m|h))+)$')
+                    && duration(self) >= duration('0s')
               scopeSelector:
                 description: ScopeSelector narrows the quota to the pods that match
                   it, and Scopes too.
@@ -200,6 +212,8 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .hard
               message: the scope BestEffort can only limit pods
+              messageExpression: '''the scope BestEffort can only limit pods, not
+                %s''.format([self.hard.filter(k, k != ''pods'')])'
               rule: '!((has(self.scopes) && ''BestEffort'' in self.scopes) || (has(self.scopeSelector)
                 && self.scopeSelector.matchExpressions.exists(e, e.scopeName == ''BestEffort'')))
                 || self.hard.all(k, k == ''pods'')'

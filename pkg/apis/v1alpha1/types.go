@@ -34,7 +34,7 @@ type SchedulingQuota struct {
 
 // SchedulingQuotaSpec is the limit, and the pods it applies to.
 //
-// +kubebuilder:validation:XValidation:rule=`!((has(self.scopes) && 'BestEffort' in self.scopes) || (has(self.scopeSelector) && self.scopeSelector.matchExpressions.exists(e, e.scopeName == 'BestEffort'))) || self.hard.all(k, k == 'pods')`,message="the scope BestEffort can only limit pods",fieldPath=".hard"
+// +kubebuilder:validation:XValidation:rule=`!((has(self.scopes) && 'BestEffort' in self.scopes) || (has(self.scopeSelector) && self.scopeSelector.matchExpressions.exists(e, e.scopeName == 'BestEffort'))) || self.hard.all(k, k == 'pods')`,message="the scope BestEffort can only limit pods",messageExpression=`'the scope BestEffort can only limit pods, not %s'.format([self.hard.filter(k, k != 'pods')])`,fieldPath=".hard"
 type SchedulingQuotaSpec struct {
 	// Hard is the limit for each resource, under the names that a ResourceQuota
 	// uses for pods' compute resources.
@@ -42,9 +42,9 @@ type SchedulingQuotaSpec struct {
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:validation:MinProperties=1
 	// +kubebuilder:validation:MaxProperties=30
-	// +kubebuilder:validation:XValidation:rule=`self.all(k, k.matches('^(pods|(requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9]+[A-Za-z]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$') && (!k.contains('kubernetes.io/') || k.startsWith('requests.deviceclass.resource.kubernetes.io/')))`,message="keys must be pods' compute resources: pods; cpu, memory or ephemeral-storage, alone or after requests. or limits.; hugepages-<size>; or requests.<extended resource>. Keep others, such as count/pods and services, in a ResourceQuota"
-	// +kubebuilder:validation:XValidation:rule=`self.all(k, type(self[k]) == string ? !self[k].startsWith('-') : self[k] >= 0)`,message="limits must not be negative"
-	// +kubebuilder:validation:XValidation:rule=`self.all(k, type(self[k]) != string || quantity(self[k]).asApproximateFloat() < 1e24)`,message="limits must be quantities below 1e24"
+	// +kubebuilder:validation:XValidation:rule=`self.all(k, k.matches('^(pods|(requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9]+[A-Za-z]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$') && (!k.contains('kubernetes.io/') || k.startsWith('requests.deviceclass.resource.kubernetes.io/')))`,message="keys must be pods' compute resources: pods; cpu, memory or ephemeral-storage, alone or after requests. or limits.; hugepages-<size>; or requests.<extended resource>. Keep others, such as count/pods and services, in a ResourceQuota",messageExpression=`'a SchedulingQuota cannot limit %s; keep that in a ResourceQuota, as kubectl lifeboat convert does. Keys must be compute resources of pods: pods; cpu, memory or ephemeral-storage, alone or after requests. or limits.; hugepages-<size>; or requests.<extended resource>'.format([self.filter(k, !(k.matches('^(pods|(requests[.]|limits[.])?(cpu|memory|ephemeral-storage)|(requests[.])?hugepages-[0-9]+[A-Za-z]*|requests[.][-a-z0-9.]+/[-A-Za-z0-9_.]+)$') && (!k.contains('kubernetes.io/') || k.startsWith('requests.deviceclass.resource.kubernetes.io/'))))])`
+	// +kubebuilder:validation:XValidation:rule=`self.all(k, type(self[k]) == string ? !self[k].startsWith('-') : self[k] >= 0)`,message="limits must not be negative",messageExpression=`'limits must not be negative: %s'.format([self.filter(k, type(self[k]) == string ? self[k].startsWith('-') : self[k] < 0)])`
+	// +kubebuilder:validation:XValidation:rule=`self.all(k, type(self[k]) != string || quantity(self[k]).asApproximateFloat() < 1e24)`,message="limits must be quantities below 1e24",messageExpression=`'limits must be quantities below 1e24: %s'.format([self.filter(k, type(self[k]) == string && quantity(self[k]).asApproximateFloat() >= 1e24)])`
 	Hard corev1.ResourceList `json:"hard"`
 
 	// Scopes narrows the quota to the pods that match all of them. As in a
@@ -73,7 +73,7 @@ type SchedulingQuotaSpec struct {
 	// +kubebuilder:default="2m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
-	// +kubebuilder:validation:XValidation:rule=`self.matches('^(0|([0-9]+([.][0-9]+)?(ms|s|m|h))+)$') && duration(self) >= duration('0s')`,message="must be a duration that is not negative, such as 90s or 2m; 0s keeps no room"
+	// +kubebuilder:validation:XValidation:rule=`self.matches('^(0|([0-9]+([.][0-9]+)?(ns|us|µs|ms|s|m|h))+)$') && duration(self) >= duration('0s')`,message="must be a duration that is not negative, such as 90s or 2m; 0s keeps no room"
 	ReserveFor *metav1.Duration `json:"reserveFor,omitempty"`
 }
 
