@@ -54,7 +54,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	a.flags.AddFlags(root.PersistentFlags())
 	_ = root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces) // It fails only for an unknown flag.
 	_ = root.RegisterFlagCompletionFunc("context", a.completeContexts)
-	root.AddCommand(a.statusCommand(), a.quotaCommand(), a.fenceCommand(), a.unfenceCommand(), a.checkCommand(), &cobra.Command{
+	root.AddCommand(a.statusCommand(), a.quotaCommand(), a.convertCommand(), a.fenceCommand(), a.unfenceCommand(), a.checkCommand(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { a.say("kubectl lifeboat version %s", version.Lifeboat) },
 	})
