@@ -53,14 +53,25 @@ deschedulerPolicy:
         deschedule:
           enabled: [RemovePodsFromNotReadyNodes]
 
-# The scheduler half, and the SchedulingQuota CRD. It places only the pods that
-# have schedulerName: lifeboat-scheduler.
+# The scheduler half, and the SchedulingQuota CRD. By default it places only the
+# pods that have schedulerName: lifeboat-scheduler.
 scheduler:
   enabled: true
   replicas: 2 # Each needs a node of its own.
   # How long a node's Lease may go unrenewed before its terminating pods stop
   # counting against a quota. 0s waits for Kubernetes to call the node down.
   silentAfter: 15s
+  # Two schedulers that place pods on the same nodes can overcommit them. Either
+  # of the next two keys avoids that; see docs/scheduler.md.
+  # Place pods only on the nodes that have all these labels, such as {pool: flink}.
+  # Where the scheduler itself runs is up to nodeSelector, below.
+  nodePool: {}
+  # Place the pods of default-scheduler too. kube-scheduler must be stopped.
+  replacesDefault: false
+  # A KubeSchedulerConfiguration of your own, in place or from --set-file. The
+  # chart adds TerminatingAwareQuota to each of its profiles.
+  config: null
+  # On Kubernetes 1.34 and 1.35, emulated-version defaults to the cluster's version.
   cmdOptions: {}
   resources:
     requests:

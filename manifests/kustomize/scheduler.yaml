@@ -212,18 +212,18 @@ data:
     kind: KubeSchedulerConfiguration
     leaderElection:
       leaderElect: true
-      resourceNamespace: "lifeboat-system"
       resourceName: lifeboat-scheduler
+      resourceNamespace: lifeboat-system
     profiles:
-      - schedulerName: lifeboat-scheduler
-        plugins:
-          multiPoint:
-            enabled:
-              - name: TerminatingAwareQuota
-        pluginConfig:
+    - pluginConfig:
+      - args:
+          silentAfter: 15s
+        name: TerminatingAwareQuota
+      plugins:
+        multiPoint:
+          enabled:
           - name: TerminatingAwareQuota
-            args:
-              silentAfter: 15s
+      schedulerName: lifeboat-scheduler
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -254,7 +254,7 @@ spec:
         app.kubernetes.io/name: lifeboat
         app.kubernetes.io/version: v0.1.0
       annotations:
-        checksum/config: b9238370ee1a60ebe6db68f0b3d65d6773069a7197bb54132eb5c2e73ded61cc
+        checksum/config: 4a1e6d2ca083e3871e58b99da227f9b40d37c3a899d15a24245253c316874aef
     spec:
       serviceAccountName: lifeboat-scheduler
       securityContext:

@@ -2,6 +2,8 @@ package install_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 
 	"lifeboat.dev/lifeboat/test/cluster"
@@ -37,10 +39,26 @@ func (s site) waitHealthy(t *testing.T) {
 }
 
 func (s site) check(ctx context.Context) error {
+	_, err := s.checkOutput(ctx)
+	return err
+}
+
+func (s site) checkOutput(ctx context.Context) (string, error) {
 	program, err := cluster.Program("kubectl-lifeboat")
 	if err != nil {
-		return err
+		return "", err
 	}
-	_, err = run(ctx, cluster.Command{Path: program, Args: []string{"check", "--kubeconfig", s.Kubeconfig}, Env: []string{"KUBECACHEDIR=" + s.Dir}})
-	return err
+	return run(ctx, cluster.Command{Path: program, Args: []string{"check", "--kubeconfig", s.Kubeconfig}, Env: []string{"KUBECACHEDIR=" + s.Dir}})
+}
+
+// waitCheckSays waits until kubectl lifeboat check passes with this text in its answer.
+func (s site) waitCheckSays(t *testing.T, text string) {
+	t.Helper()
+	must(t, cluster.Eventually(t.Context(), "kubectl lifeboat check to say "+text, func(ctx context.Context) (bool, error) {
+		output, err := s.checkOutput(ctx)
+		if err == nil && !strings.Contains(output, text) {
+			err = fmt.Errorf("it says:\n%s", output)
+		}
+		return true, err
+	}))
 }

@@ -88,7 +88,13 @@ func helm(t *testing.T, args ...string) (string, error) {
 // values returns the Helm flag for a values file with this content.
 func values(t *testing.T, content string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "values.yaml")
+	return "--values=" + tempFile(t, content)
+}
+
+// tempFile returns the path of a YAML file with this content.
+func tempFile(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file.yaml")
 	must(t, os.WriteFile(path, []byte(content), 0o600))
-	return "--values=" + path
+	return path
 }

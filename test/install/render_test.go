@@ -1,6 +1,8 @@
 package install_test
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -62,7 +64,7 @@ func (m manifest) halves(kind string) []string {
 
 func TestEveryObjectHasTheLabelsThatTheCLILooksFor(t *testing.T) {
 	mutating := "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
-	for _, o := range slices.Concat(render(t, everything, mutating), render(t, everything, streaming)) {
+	for _, o := range slices.Concat(render(t, everything, mutating), render(t, everything, streaming, replacesDefault)) {
 		if o.Labels["app.kubernetes.io/name"] != "lifeboat" || o.Labels["app.kubernetes.io/instance"] != release {
 			t.Errorf("%s %s has the labels %v", o.Kind, o.Name, o.Labels)
 		}
@@ -163,6 +165,29 @@ func TestDeschedulerGetsOptionalPermissionsOnlyWhenItNeedsThem(t *testing.T) {
 	}
 }
 
+// chartWithReleasedDefaults returns a copy of the chart that has the values.yaml of the
+// first release. With --reuse-values, Helm puts those defaults in the place of today's.
+func chartWithReleasedDefaults(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(chart)))
+	released, err := os.ReadFile("testdata/values-v0.1.0.yaml")
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "values.yaml"), released, 0o600))
+	return dir
+}
+
+func TestTheReleasedDefaultsGiveTheSameScheduler(t *testing.T) {
+	template := func(chart string) string {
+		output, err := helm(t, "template", release, chart, "--show-only=templates/scheduler/*")
+		must(t, err)
+		return output
+	}
+	if diff := cmp.Diff(template(chart), template(chartWithReleasedDefaults(t))); diff != "" {
+		t.Errorf("-today's defaults +the released ones:\n%s", diff)
+	}
+}
+
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for _, test := range []struct{ set, want string }{
 		{"shedule=@hourly", "shedule"},
@@ -173,6 +198,11 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		{"deschedulingInterval=300", "/deschedulingInterval"},
 		{"deschedulingInterval=0s", "/deschedulingInterval"},
 		{"scheduler.silentAfter=-5s", "/scheduler/silentAfter"},
+		{"scheduler.nodePool=flink", "/scheduler/nodePool"},
+		{"scheduler.nodePool.pool=a b", "/scheduler/nodePool/pool"},
+		{"scheduler.nodePool.pool=flink,scheduler.replacesDefault=true", "exclude each other"},
+		{"scheduler.replicas=1,scheduler.replacesDefault=true", "scheduler.replicas of at least 2"},
+		{"scheduler.config=config.yaml", "use --set-file"},
 		{"image.repository=", "/image/repository"},
 		{"cmdOptions.--v=3", "--v"},
 		{"deschedulerPolicy.nodeselector=a", "nodeselector"},

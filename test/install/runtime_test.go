@@ -2,6 +2,7 @@ package install_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -89,13 +90,29 @@ func (r *podRuntime) mountConfig(ctx context.Context, pod *corev1.Pod, kubeconfi
 	}
 	for name, content := range config.Data {
 		if pod.Labels[componentLabel] == scheduler { // It ignores --kubeconfig when it has --config.
-			content += fmt.Sprintf("\nclientConnection: {kubeconfig: %q}\n", kubeconfig)
+			if content, err = withKubeconfig(content, kubeconfig); err != nil {
+				return "", err
+			}
 		}
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			return "", err
 		}
 	}
 	return dir, nil
+}
+
+// withKubeconfig stands in for the service account, which a scheduler uses only
+// if its configuration names no kubeconfig.
+func withKubeconfig(config, kubeconfig string) (string, error) {
+	const section = "\nclientConnection:\n"
+	line := fmt.Sprintf("  kubeconfig: %q\n", kubeconfig)
+	switch {
+	case strings.Contains(config, "kubeconfig:"):
+		return "", errors.New("the scheduler's configuration names a kubeconfig, which its pod does not have")
+	case strings.Contains(config, section):
+		return strings.Replace(config, section, section+line, 1), nil
+	}
+	return config + section + line, nil
 }
 
 func downwardEnv(pod *corev1.Pod) ([]string, error) {

@@ -25,11 +25,15 @@ type site struct {
 
 func newSite(t *testing.T) site {
 	t.Helper()
+	return newSiteWith(t, cluster.Options{})
+}
+
+func newSiteWith(t *testing.T, options cluster.Options) site {
+	t.Helper()
 	must(t, cluster.TrackSources())
 	runtime := &podRuntime{logDir: t.TempDir()}
-	c, err := cluster.Start(t.Context(), cluster.Options{Runtime: func(pod *corev1.Pod) (*cluster.Command, error) {
-		return runtime.command(t.Context(), pod)
-	}})
+	options.Runtime = func(pod *corev1.Pod) (*cluster.Command, error) { return runtime.command(t.Context(), pod) }
+	c, err := cluster.Start(t.Context(), options)
 	must(t, err)
 	runtime.cluster = c // No pod can start before the test adds a node.
 	t.Cleanup(func() {
@@ -67,6 +71,11 @@ func (s site) helm(t *testing.T, args ...string) {
 // Security level are admitted.
 func (s site) install(t *testing.T, flags ...string) {
 	t.Helper()
+	s.installChart(t, chart, flags...)
+}
+
+func (s site) installChart(t *testing.T, chart string, flags ...string) {
+	t.Helper()
 	must(t, s.CreateNamespace(t.Context(), namespace))
 	s.kubectl(t, "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
 	s.helm(t, append([]string{"install", release, chart}, flags...)...)
@@ -86,6 +95,13 @@ func (s site) waitPods(t *testing.T, half string, count int) []corev1.Pod {
 		return len(running) == count, nil
 	}))
 	return running
+}
+
+// waitRollout waits until a half has count pods, all of them running its latest template, and returns them.
+func (s site) waitRollout(t *testing.T, half string, count int) []corev1.Pod {
+	t.Helper()
+	s.kubectl(t, "rollout", "status", "--namespace", namespace, "--timeout=2m", "deployment/"+release+"-"+half)
+	return s.waitPods(t, half, count) // The rollout does not wait for old pods to go.
 }
 
 // waitLeader waits until one of a half's pods holds the release's Lease, and returns it.
@@ -129,6 +145,32 @@ func (s site) waitGone(t *testing.T, pod *corev1.Pod) {
 		}
 		return false, err
 	}))
+}
+
+// waitRefused creates a pod, and waits until its scheduler refuses it with this text.
+func (s site) waitRefused(t *testing.T, pod *corev1.Pod, text string) {
+	t.Helper()
+	_, err := s.CreatePod(t.Context(), pod)
+	must(t, err)
+	must(t, cluster.Eventually(t.Context(), fmt.Sprintf("%s to be refused with %q", pod.Name, text), func(ctx context.Context) (bool, error) {
+		current, err := s.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+		if err != nil {
+			return false, err
+		}
+		for _, condition := range current.Status.Conditions {
+			if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse && strings.Contains(condition.Message, text) {
+				return true, nil
+			}
+		}
+		return false, fmt.Errorf("its node is %q and its conditions are %v", current.Spec.NodeName, current.Status.Conditions)
+	}))
+}
+
+// limitToOneCPU gives the tenant a SchedulingQuota, and waits until a scheduler has taken it up.
+func (s site) limitToOneCPU(t *testing.T) {
+	t.Helper()
+	must(t, s.ApplyYAML(t.Context(), oneCPUQuota))
+	s.kubectl(t, "wait", "--namespace", tenant, "--timeout=2m", "schedulingquota/strict", "--for=condition=Observed")
 }
 
 // startFlink starts a job of one TaskManager, and returns it with that pod.

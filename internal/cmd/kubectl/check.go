@@ -105,7 +105,12 @@ func (a *app) checkCluster(ctx context.Context, result *checks) error {
 			result.add("CRD", passed, "SchedulingQuota is served")
 		}
 		result.addPermissions(ctx, c, program)
+		if program.isScheduler() {
+			result.addSharedNodes(ctx, c, program, a.clock.Now())
+		}
 	}
+	// If the search failed, a scheduler may well be there.
+	result.addQuotas(ctx, c, err != nil || slices.ContainsFunc(installed, installation.isScheduler))
 	return nil
 }
 

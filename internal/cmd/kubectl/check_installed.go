@@ -64,6 +64,8 @@ func newInstallation(kind string, meta metav1.ObjectMeta, pod corev1.PodSpec, he
 	return program
 }
 
+func (i installation) isScheduler() bool { return i.component == "scheduler" }
+
 // flag returns the value of --name=value among the pod's arguments, "true" for a bare --name, or "".
 func (i installation) flag(name string) (value string) {
 	for _, container := range i.pod.Containers {

@@ -1,20 +1,15 @@
-{{- define "lifeboat.scheduler.config" -}}
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-leaderElection:
-  leaderElect: true
-  resourceNamespace: {{ .Release.Namespace | quote }}
-  resourceName: {{ include "lifeboat.name" . }}
-profiles:
-  - schedulerName: lifeboat-scheduler
-    plugins:
-      multiPoint:
-        enabled:
-          - name: TerminatingAwareQuota
-    pluginConfig:
-      - name: TerminatingAwareQuota
-        args:
-          silentAfter: {{ .Values.scheduler.silentAfter }}
+{{/*
+The scheduler's flags beyond --config, as YAML. A scheduler may not be newer
+than its API server, so on an older cluster it emulates that version.
+*/}}
+{{- define "lifeboat.scheduler.cmdOptions" -}}
+{{- $options := deepCopy (.Values.scheduler.cmdOptions | default dict) }}
+{{- /* Some providers report a minor version such as "34+". */}}
+{{- $minor := regexFind "[0-9]+" .Capabilities.KubeVersion.Minor }}
+{{- if and (has $minor (list "34" "35")) (not (hasKey $options "emulated-version")) }}
+  {{- $_ := set $options "emulated-version" (print "1." $minor) }}
+{{- end }}
+{{- toYaml $options }}
 {{- end }}
 
 {{/* The part that the two admission policies share: which requests they see. */}}

@@ -17,7 +17,7 @@ spec:
         - {{ include "lifeboat.container" $half | indent 10 | trim }}
           args:
             - --config=/etc/lifeboat/config.yaml
-            {{- with .Values.scheduler.cmdOptions }}
+            {{- with include "lifeboat.scheduler.cmdOptions" . | fromYaml }}
             {{- include "lifeboat.flags" . | trim | nindent 12 }}
             {{- end }}
           {{- with .Values.scheduler.resources }}

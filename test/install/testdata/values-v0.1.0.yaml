@@ -1,0 +1,95 @@
+# One image holds both programs. None is published: build it from the
+# Dockerfile, push it, and name it here.
+image:
+  repository: lifeboat
+  tag: "" # The chart's appVersion when empty.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The descheduler half. Its keys are at the top level, under the names that the
+# descheduler's own chart gives them. That chart's other keys are refused.
+descheduler:
+  enabled: true
+
+# A CronJob makes one pass per run. A Deployment watches the cluster, acts the
+# moment a pod is due, and can be scraped for metrics.
+kind: CronJob
+
+# CronJob only.
+schedule: "* * * * *"
+suspend: false
+
+# Deployment only. The interval resets the eviction limits and paces stock
+# plugins; recovery does not wait for it. Each replica needs a node of its own.
+deschedulingInterval: 5m
+replicas: 2
+
+# Further flags, without their dashes, such as {dry-run: true, v: 3}.
+cmdOptions: {}
+
+# No limits: the work peaks during an outage, the worst time to be killed.
+resources:
+  requests:
+    cpu: 50m
+    memory: 128Mi
+
+# The policy file. Helm replaces lists whole, so profiles given in another
+# values file take the place of this one. The descheduler's RBAC follows from it.
+deschedulerPolicy:
+  profiles:
+    - name: lost-nodes
+      pluginConfig:
+        - name: DefaultEvictor
+          args:
+            podProtections:
+              # An emptyDir on a dead node is lost already.
+              defaultDisabled: [PodsWithLocalStorage]
+        - name: RemovePodsFromNotReadyNodes
+          args:
+            evictAfter: 5m
+            forceRemoveAfter: 1m
+            forceRemove: Replaceable
+      plugins:
+        deschedule:
+          enabled: [RemovePodsFromNotReadyNodes]
+
+# The scheduler half, and the SchedulingQuota CRD. It places only the pods that
+# have schedulerName: lifeboat-scheduler.
+scheduler:
+  enabled: true
+  replicas: 2 # Each needs a node of its own.
+  # How long a node's Lease may go unrenewed before its terminating pods stop
+  # counting against a quota. 0s waits for Kubernetes to call the node down.
+  silentAfter: 15s
+  cmdOptions: {}
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+
+# Keep pods from getting round a SchedulingQuota, in the namespaces labelled
+# lifeboat.dev/enforce-quota=true. Needs the scheduler half.
+admissionPolicies:
+  enabled: false
+
+# These apply to the pods of both halves.
+priorityClassName: system-cluster-critical # Losing a node makes room scarce.
+nodeSelector: {}
+tolerations: []
+affinity: {} # A required podAntiAffinity replaces the one-replica-per-node rule.
+podAnnotations: {}
+podLabels: {}
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  additionalLabels: {}
+  interval: "" # Prometheus's own when empty.
+prometheusRule:
+  enabled: false
+  additionalLabels: {}
+
+# A ConfigMap labelled grafana_dashboard=1, for Grafana's sidecar to load.
+grafanaDashboard:
+  enabled: false
+  additionalLabels: {}
