@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -42,7 +41,7 @@ func (b burst) measure(ctx context.Context, c *cluster.Cluster, rounds int) ([]f
 		return nil, err
 	}
 	var bound atomic.Int32
-	if err := watchPods(ctx, c, metav1.NamespaceAll, onBinding(func() { bound.Add(1) })); err != nil {
+	if err := watchPods(ctx, c, metav1.NamespaceAll, onMatch(isBound, func(*corev1.Pod) { bound.Add(1) })); err != nil {
 		return nil, err
 	}
 	var all []series
@@ -135,8 +134,6 @@ func (b burst) checkFull(ctx context.Context, c *cluster.Cluster, process *clust
 	}
 	return process.WaitUntil(ctx, "a pod over the quota to be refused", func(ctx context.Context) (bool, error) {
 		pod, err := c.Client.CoreV1().Pods(extra.Namespace).Get(ctx, extra.Name, metav1.GetOptions{})
-		return err == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-			return condition.Reason == corev1.PodReasonUnschedulable && strings.Contains(condition.Message, "Quota")
-		}), err
+		return err == nil && cluster.RefusedForQuota(pod), err
 	})
 }

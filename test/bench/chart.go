@@ -30,12 +30,9 @@ const (
 // drawing is the elements of an SVG image.
 type drawing []byte
 
-// saveChart draws one panel for each figure, the real engines' first.
+// saveChart draws one panel for each figure.
 func saveChart(dir string, results []result) error {
-	figures, err := engineFigures(dir)
-	if err != nil {
-		return err
-	}
+	var figures []figure
 	for _, r := range results {
 		figures = append(figures, r.Figures...)
 	}

@@ -1,22 +1,28 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"k8s.io/utils/ptr"
 )
 
-// engineReport is what the chart needs of engines.json, which make test-engines writes.
+// engineReport is what the table and the chart need of engines.json, which make test-engines writes.
 type engineReport struct {
 	LimitSeconds float64        `json:"limitSeconds"`
 	Results      []engineResult `json:"results"`
 }
 
 type engineResult struct {
-	Scenario string        `json:"scenario"`
-	Trials   []engineTrial `json:"trials"`
+	Scenario string `json:"scenario"`
+	// Finished is the same for the scenarios of one run.
+	Finished time.Time `json:"finished"`
+	// LimitSeconds is set if the scenario has a shorter limit than the report.
+	LimitSeconds float64       `json:"limitSeconds"`
+	Trials       []engineTrial `json:"trials"`
 }
 
 // engineTrial has nil for what did not happen within the limit.
@@ -33,52 +39,75 @@ type engineBar struct {
 	ours            bool
 }
 
-var enginePanels = []struct {
+type enginePanel struct {
 	title string
 	pick  func(engineTrial) *float64
 	bars  []engineBar
-}{
-	{"Flink, 15 s heartbeat: death to replacement bound", replacementBound, []engineBar{
+	// within, if set, is how many seconds the first bar's median may exceed the second's.
+	// That is judged only if they ran side by side.
+	within float64
+}
+
+var enginePanels = []enginePanel{
+	{title: "Flink, 15 s heartbeat: death to replacement bound", pick: replacementBound, bars: []engineBar{
 		{"flink-15s-quota-scheduler", "quota, scheduler", true}, {"flink-15s-quota-descheduler", "quota, descheduler", true}, {"flink-15s-no-quota", "no quota", false},
 	}},
-	{"Flink: death to all tasks running", tasksRunning, []engineBar{
+	{title: "Flink, Jobs waiting: death to replacement bound", pick: replacementBound, within: 2, bars: []engineBar{
+		{"flink-15s-backlog", "backlog", true}, {"flink-15s-quota-scheduler", "no backlog", true}, {"flink-15s-backlog-unreserved", "backlog, reserveFor: 0s", false},
+	}},
+	{title: "Flink: death to all tasks running", pick: tasksRunning, bars: []engineBar{
 		{"flink-quota-descheduler", "quota, descheduler", true}, {"flink-no-quota", "no quota", false}, {"flink-quota-no-help", "quota, no help", false},
 	}},
-	{"Spark: death to new executor bound", replacementBound, []engineBar{
+	{title: "Spark: death to new executor bound", pick: replacementBound, bars: []engineBar{
 		{"spark-quota-descheduler", "quota, descheduler", true}, {"spark-no-quota", "no quota", false}, {"spark-quota-no-help", "quota, no help", false},
 	}},
 }
 
-// engineFigures returns none if the engines have not been measured.
+// engineFigures leaves out the panels whose first scenario has not been measured.
 func engineFigures(dir string) ([]figure, error) {
 	report, err := loadJSON[engineReport](filepath.Join(dir, "engines.json"))
 	var figures []figure
 	for _, panel := range enginePanels {
-		f, cutOff := figure{Title: panel.title, Unit: "s"}, false
-		for _, bar := range panel.bars {
-			if s := report.series(bar, panel.pick); len(s.Samples) > 0 {
-				f.Series, cutOff = append(f.Series, s), cutOff || slices.Contains(s.Samples, report.LimitSeconds)
-			}
-		}
-		if cutOff {
-			f.Title += fmt.Sprintf(" (cut off at %gs)", report.LimitSeconds)
-		}
-		if len(f.Series) > 0 {
-			figures = append(figures, f)
+		if len(report.result(panel.bars[0]).Trials) > 0 {
+			figures = append(figures, report.figure(panel))
 		}
 	}
 	return figures, err
 }
 
-func (r engineReport) series(bar engineBar, pick func(engineTrial) *float64) series {
-	s := series{Name: bar.label, Ours: bar.ours}
-	for _, result := range r.Results {
-		if result.Scenario != bar.scenario {
-			continue
-		}
+func (r engineReport) figure(panel enginePanel) figure {
+	f := figure{Title: panel.title, Unit: "s"}
+	var cutOff float64
+	for _, bar := range panel.bars {
+		result, s := r.result(bar), series{Name: bar.label, Ours: bar.ours}
+		limit := cmp.Or(result.LimitSeconds, r.LimitSeconds)
 		for _, trial := range result.Trials {
-			s.add(ptr.Deref(pick(trial), r.LimitSeconds))
+			s.add(ptr.Deref(panel.pick(trial), limit))
+		}
+		if slices.Contains(s.Samples, limit) {
+			cutOff = max(cutOff, limit)
+		}
+		if len(s.Samples) > 0 {
+			f.Series = append(f.Series, s)
 		}
 	}
-	return s
+	if cutOff > 0 {
+		f.Title += fmt.Sprintf(" (cut off at %gs)", cutOff)
+	}
+	first, second := r.result(panel.bars[0]), r.result(panel.bars[1])
+	if panel.within > 0 && len(second.Trials) > 0 && first.Finished.Equal(second.Finished) {
+		ours, peer := f.Series[0], f.Series[1]
+		f.Targets = []target{{Name: ours.Name + " after " + peer.Name, Value: ours.spread().Median - peer.spread().Median, Limit: panel.within}}
+	}
+	return f
+}
+
+// result has no trials if the bar's scenario has not been measured.
+func (r engineReport) result(bar engineBar) engineResult {
+	for _, result := range r.Results {
+		if result.Scenario == bar.scenario {
+			return result
+		}
+	}
+	return engineResult{}
 }

@@ -45,17 +45,20 @@ func nodeName(i int) string { return fmt.Sprint("node-", i) }
 
 // createNodes makes Ready nodes with no kubelets, whose work would compete for the CPU.
 func createNodes(ctx context.Context, c *cluster.Cluster, count int) error {
-	capacity := cluster.Resources(map[corev1.ResourceName]string{corev1.ResourceCPU: "64", corev1.ResourceMemory: "256Gi", corev1.ResourcePods: "110"})
 	return inParallel(ctx, count, func(ctx context.Context, i int) error {
-		_, err := c.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{corev1.LabelHostname: nodeName(i)}},
-			Status: corev1.NodeStatus{
-				Capacity:   capacity,
-				Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}},
-			},
-		}, metav1.CreateOptions{})
+		_, err := c.Client.CoreV1().Nodes().Create(ctx, newNode(i, corev1.ConditionTrue), metav1.CreateOptions{})
 		return err
 	})
+}
+
+func newNode(i int, ready corev1.ConditionStatus) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{corev1.LabelHostname: nodeName(i)}},
+		Status: corev1.NodeStatus{
+			Capacity:   cluster.Resources(map[corev1.ResourceName]string{corev1.ResourceCPU: "64", corev1.ResourceMemory: "256Gi", corev1.ResourcePods: "110"}),
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastTransitionTime: metav1.Now()}},
+		},
+	}
 }
 
 // These labels put a pod in the scope of the streaming profiles that act at once.
@@ -99,27 +102,31 @@ func createAsRunning(ctx context.Context, c *cluster.Cluster, pod *corev1.Pod) e
 	return err
 }
 
-// watchPods returns once the handler will see every later change.
-func watchPods(ctx context.Context, c *cluster.Cluster, namespace string, handler cache.ResourceEventHandler) error {
+// watchPods returns once the handlers will see every later change.
+func watchPods(ctx context.Context, c *cluster.Cluster, namespace string, handlers ...cache.ResourceEventHandler) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithNamespace(namespace))
-	if _, err := factory.Core().V1().Pods().Informer().AddEventHandler(handler); err != nil {
-		return err
+	for _, handler := range handlers {
+		if _, err := factory.Core().V1().Pods().Informer().AddEventHandler(handler); err != nil {
+			return err
+		}
 	}
 	factory.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())
 	return ctx.Err()
 }
 
-// onBinding calls bound once for each pod that is given a node.
-func onBinding(bound func()) cache.ResourceEventHandler {
+func isBound(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
+
+// onMatch calls matched each time that a pod comes to match, but not for one that did before the watch.
+func onMatch(matches func(*corev1.Pod) bool, matched func(*corev1.Pod)) cache.ResourceEventHandler {
 	return cache.FilteringResourceEventHandler{
 		FilterFunc: func(object any) bool {
 			pod, ok := object.(*corev1.Pod)
-			return ok && pod.Spec.NodeName != ""
+			return ok && matches(pod)
 		},
-		Handler: cache.ResourceEventHandlerDetailedFuncs{AddFunc: func(_ any, alreadyThere bool) {
+		Handler: cache.ResourceEventHandlerDetailedFuncs{AddFunc: func(object any, alreadyThere bool) {
 			if !alreadyThere {
-				bound()
+				matched(object.(*corev1.Pod))
 			}
 		}},
 	}

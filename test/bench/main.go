@@ -32,6 +32,7 @@ var rows = []row{
 	{"idle", onCluster(apiServerOnly, measureIdle)},
 	{"one-quota", onCluster(apiServerOnly, burst{quotas: 1}.measure)},
 	{"many-quotas", onCluster(apiServerOnly, burst{quotas: 500}.measure)},
+	{"waiting", onCluster(apiServerOnly, measureWaiting)},
 	{"leases", onCluster(apiServerOnly, measureLeases)},
 	{"quota-check", measureQuotaCheck},
 	{"verdicts", measureVerdicts},
@@ -40,7 +41,7 @@ var rows = []row{
 // longRounds is the most rounds of a row in which a round takes minutes.
 const longRounds = 3
 
-// shortcuts make the rows outage and staying quicker, for tuning.
+// shortcuts make the rows outage, staying and waiting quicker, for tuning.
 type shortcuts struct{ small, alone bool }
 
 var tuning shortcuts
@@ -58,7 +59,7 @@ func main() {
 	chosen := flag.String("rows", strings.Join(rowNames(), ","), "the `rows` to measure; the others keep their saved results, and an empty list only redraws")
 	rounds := flag.Int("rounds", 5, "how often Lifeboat and each peer take their turn; outage and staying stop at three")
 	output := flag.String("output", publishedResults, "`directory` of bench.json, performance.svg and, if it is to be drawn too, engines.json")
-	flag.BoolVar(&tuning.small, "small", false, "run outage and staying at a tenth of their size; needs --output")
+	flag.BoolVar(&tuning.small, "small", false, "run outage, staying and waiting at a tenth of their size; needs --output")
 	flag.BoolVar(&tuning.alone, "alone", false, "run only Lifeboat's turn of outage and staying, at one size; needs --output")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
@@ -101,6 +102,11 @@ func run(ctx context.Context, chosen []string, rounds int, output string) error 
 	if err != nil {
 		return err
 	}
+	engines, err := engineFigures(output)
+	if err != nil {
+		return err
+	}
+	results = slices.Insert(results, 0, result{Row: "engines", Figures: engines})
 	return errors.Join(printResults(os.Stdout, results), saveChart(output, results))
 }
 

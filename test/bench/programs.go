@@ -65,15 +65,21 @@ type scheduler struct {
 const schedulerConfig = `
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
-clientConnection: {kubeconfig: %q, qps: 5000, burst: 5000}
+clientConnection: {kubeconfig: %q, %s}
 leaderElection: {leaderElect: false}
 profiles:
   - schedulerName: default-scheduler
     %s
 `
 
+// These are request limits for schedulerConfig.
+const (
+	defaultRate   = ""
+	unlimitedRate = "qps: 5000, burst: 5000"
+)
+
 const ourProfile = "plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}}"
 
 func (s scheduler) start(c *cluster.Cluster) (*cluster.Process, error) {
-	return startProgram(c, s.program, "--config", fmt.Sprintf(schedulerConfig, c.Kubeconfig, s.profile))
+	return startProgram(c, s.program, "--config", fmt.Sprintf(schedulerConfig, c.Kubeconfig, unlimitedRate, s.profile))
 }

@@ -2,16 +2,11 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -80,48 +75,15 @@ type cost struct {
 	byMethod map[string]float64
 }
 
-func (c cost) requests() (total float64) {
-	for _, count := range c.byMethod {
-		total += count
-	}
-	return total
-}
-
-// requestCounter is client-go's. It counts every attempt, and a watch once it is open.
-var requestCounter = regexp.MustCompile(`(?m)^rest_client_requests_total\{.*method="(\w+)".*\} (\S+)$`)
+func (c cost) requests() float64 { return total(c.byMethod) }
 
 // cost takes the requests from the process's own metrics, as a proxy would compete for the CPU.
 func (s *streamer) cost(ctx context.Context) (cost, error) {
-	c := cost{at: time.Now(), cpu: s.CPUTime(), peakRSS: s.PeakRSS(), logLines: strings.Count(s.Output(), "\n"), byMethod: map[string]float64{}}
-	metrics, err := s.metrics(ctx)
+	c := cost{at: time.Now(), cpu: s.CPUTime(), peakRSS: s.PeakRSS(), logLines: strings.Count(s.Output(), "\n")}
+	page, err := readMetrics(ctx, s.port)
 	if err != nil {
 		return c, fmt.Errorf("reading the descheduler's metrics: %w\n%s", err, s.Tail(20))
 	}
-	for _, match := range requestCounter.FindAllStringSubmatch(metrics, -1) {
-		count, err := strconv.ParseFloat(match[2], 64)
-		if err != nil {
-			return c, err
-		}
-		c.byMethod[match[1]] += count
-	}
-	if c.requests() == 0 {
-		return c, errors.New("the descheduler's metrics have no rest_client_requests_total")
-	}
-	return c, nil
-}
-
-// metricsClient does not verify the descheduler's self-signed certificate.
-var metricsClient = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}, Timeout: time.Minute}
-
-func (s *streamer) metrics(ctx context.Context) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("https://127.0.0.1:%d/metrics", s.port), nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := metricsClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	body, err := io.ReadAll(response.Body)
-	return string(body), errors.Join(err, response.Body.Close())
+	c.byMethod, err = page.requestsByMethod()
+	return c, err
 }

@@ -21,6 +21,13 @@ type tally struct {
 	first, last time.Time
 }
 
+func newTally() *tally { return &tally{pods: map[cache.ObjectName]time.Time{}} }
+
+// counting returns a handler that counts the pods which come to match.
+func (t *tally) counting(matches func(*corev1.Pod) bool) cache.ResourceEventHandler {
+	return onMatch(matches, func(pod *corev1.Pod) { t.add(cache.MetaObjectToName(pod)) })
+}
+
 func (t *tally) add(pod cache.ObjectName) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -63,7 +70,7 @@ func (t *tally) reaches(want int) func(context.Context) (bool, error) {
 
 // tallyRemovals counts the pods that go from now on.
 func tallyRemovals(ctx context.Context, c *cluster.Cluster) (*tally, error) {
-	t := &tally{pods: map[cache.ObjectName]time.Time{}}
+	t := newTally()
 	return t, watchPods(ctx, c, metav1.NamespaceAll, cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
 		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
 			t.add(name)
@@ -73,7 +80,7 @@ func tallyRemovals(ctx context.Context, c *cluster.Cluster) (*tally, error) {
 
 // tallyEvents counts the pods that have an Event which matches a field selector.
 func tallyEvents(ctx context.Context, c *cluster.Cluster, selector string) *tally {
-	t := &tally{pods: map[cache.ObjectName]time.Time{}}
+	t := newTally()
 	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithTweakListOptions(func(options *metav1.ListOptions) {
 		options.FieldSelector = "involvedObject.kind=Pod," + selector
 	}))

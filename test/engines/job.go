@@ -60,8 +60,10 @@ func (b *testbed) startJob(ctx context.Context, s scenario) (*job, error) {
 	if err := errors.Join(j.applyQuota(ctx), j.startMaster(ctx)); err != nil {
 		return nil, err
 	}
-	_, err := j.waitBusy(ctx)
-	return j, err
+	if _, err := j.waitBusy(ctx); err != nil {
+		return nil, err
+	}
+	return j, j.startBacklog(ctx)
 }
 
 // addNode adds a small node, so that the scheduler spreads the workers out.

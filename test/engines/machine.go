@@ -9,6 +9,13 @@ import (
 	"strings"
 )
 
+// setup is what all results of a report have in common.
+type setup struct {
+	Machine      machine  `json:"machine"`
+	Versions     versions `json:"versions"`
+	LimitSeconds float64  `json:"limitSeconds"`
+}
+
 type machine struct {
 	Platform string `json:"platform"`
 	CPU      string `json:"cpu,omitempty"`

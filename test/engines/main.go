@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -22,16 +23,21 @@ type options struct {
 	scenarios            string
 	repeats, slowRepeats int
 	limit                time.Duration
-	output               string
+	output, report       string
+}
+
+func (o options) reportPath() string {
+	return cmp.Or(o.report, filepath.Join(o.output, "engines.json"))
 }
 
 func main() {
 	var o options
-	flag.StringVar(&o.scenarios, "scenarios", "", "run only the scenarios that match this `regexp`")
+	flag.StringVar(&o.scenarios, "scenarios", "", "run only the scenarios that match this `regexp`; the others keep their saved results")
 	flag.IntVar(&o.repeats, "repeats", 10, "node deaths in each scenario")
 	flag.IntVar(&o.slowRepeats, "slow-repeats", 2, "node deaths in each scenario that takes minutes to recover")
 	flag.DurationVar(&o.limit, "limit", 400*time.Second, "how long to wait for a recovery")
 	flag.StringVar(&o.output, "output", filepath.Join(".cache", "engines", "results"), "`directory` for engines.json, engines.csv and logs")
+	flag.StringVar(&o.report, "report", "", "a `file` to update in place of that engines.json, such as docs/results/engines.json")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 
@@ -61,15 +67,21 @@ func run(ctx context.Context, o options) (err error) {
 	}
 	defer func() { err = errors.Join(err, bed.saveLogs(o.output), bed.Stop(ctx)) }()
 
+	versions, err := readVersions(bed)
+	if err != nil {
+		return err
+	}
+	now := setup{Machine: readMachine(), Versions: versions, LimitSeconds: o.limit.Seconds()}
+	kept, err := loadKept(o.reportPath(), chosen, now)
+	if err != nil {
+		return err
+	}
 	results, err := measure(ctx, bed, chosen, o)
 	if err != nil {
 		return err
 	}
-	report, err := newReport(bed, results, o.limit)
-	if err != nil {
-		return err
-	}
-	return errors.Join(report.print(os.Stdout), report.save(o.output), report.check())
+	report := newReport(now, results)
+	return errors.Join(report.print(os.Stdout), report.with(kept).save(o), report.check())
 }
 
 // measure starts the jobs one by one, since a JVM's start takes a whole core,

@@ -40,7 +40,7 @@ func (j *job) observe(ctx context.Context, victim string) (*observations, error)
 		}
 	}))
 	_, podErr := factory.Core().V1().Pods().Informer().AddEventHandler(cluster.OnUpdate(func(before, after *corev1.Pod) {
-		if before.Spec.NodeName == "" && after.Spec.NodeName != "" && after.Spec.NodeName != victim {
+		if before.Spec.NodeName == "" && after.Spec.NodeName != "" && after.Spec.NodeName != victim && !cluster.InBacklog(after) {
 			seen.binding(after)
 		}
 	}))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -18,48 +19,52 @@ import (
 
 // report is the content of engines.json.
 type report struct {
-	Finished     time.Time `json:"finished"`
-	Machine      machine   `json:"machine"`
-	Versions     versions  `json:"versions"`
-	LimitSeconds float64   `json:"limitSeconds"`
-	Results      []result  `json:"results"`
+	// Finished is when the latest run ended.
+	Finished time.Time `json:"finished"`
+	setup
+	Results []result `json:"results"`
 }
 
 // result is one scenario's trials, and their summary.
 type result struct {
-	Scenario          string `json:"scenario"`
-	Recovered         int    `json:"recovered"`
-	CountedFailures   int    `json:"countedFailures"`
-	Bound             spread `json:"bound"`
-	BoundAfterUnknown spread `json:"boundAfterUnknown"`
-	Running           spread `json:"running"`
+	Scenario string `json:"scenario"`
+	// Finished is when the scenario's run ended, since scenarios can be run apart.
+	Finished time.Time `json:"finished"`
+	// LimitSeconds is set if the scenario has a limit of its own.
+	LimitSeconds      float64 `json:"limitSeconds,omitempty"`
+	Recovered         int     `json:"recovered"`
+	CountedFailures   int     `json:"countedFailures"`
+	BacklogBound      int     `json:"backlogBound,omitempty"`
+	Bound             spread  `json:"bound"`
+	BoundAfterUnknown spread  `json:"boundAfterUnknown"`
+	Running           spread  `json:"running"`
 
-	// These compare medians. They are null unless both scenarios have one.
+	// These compare medians. They are null unless both scenarios have one from the same run.
 	Peer           string   `json:"peer,omitempty"`
 	BoundAfterPeer seconds  `json:"boundAfterPeer"`
 	RunningRatio   *float64 `json:"runningRatio"`
 
-	Trials []trial `json:"trials"`
-	stuck  bool
+	Trials  []trial `json:"trials"`
+	stuck   bool
+	backlog backlog
 }
 
-func newReport(bed *testbed, results []result, limit time.Duration) (report, error) {
+func newReport(setup setup, results []result) report {
+	finished := time.Now().UTC().Truncate(time.Second)
 	for i := range results {
+		results[i].Finished = finished
 		results[i].summarize()
 	}
 	for i := range results {
 		results[i].compare(results)
 	}
-	versions, err := readVersions(bed)
-	return report{
-		Finished: time.Now().UTC().Truncate(time.Second), Machine: readMachine(), Versions: versions,
-		LimitSeconds: limit.Seconds(), Results: results,
-	}, err
+	return report{Finished: finished, setup: setup, Results: results}
 }
 
 func (r *result) summarize() {
 	for _, t := range r.Trials {
 		r.CountedFailures += t.CountedFailures
+		r.BacklogBound = max(r.BacklogBound, t.BacklogBound)
 		if t.Running.happened() {
 			r.Recovered++
 		}
@@ -92,27 +97,34 @@ func (r report) check() error {
 			errs = append(errs, fmt.Errorf("%s recovered %d times of %d, and its engine counted %d failures",
 				result.Scenario, result.Recovered, len(result.Trials), result.CountedFailures))
 		}
+		if result.backlog == keptOut && result.BacklogBound > 0 {
+			errs = append(errs, fmt.Errorf("%s lost its room to the backlog", result.Scenario))
+		}
+		if result.backlog == letIn && result.BacklogBound == 0 {
+			errs = append(errs, fmt.Errorf("%s kept its room with no reservation, so the backlog proves nothing", result.Scenario))
+		}
 	}
 	return errors.Join(errs...)
 }
 
 func (r report) print(out io.Writer) error {
-	text := fmt.Appendf(nil, "\nSeconds from the node's death: median (least to most). A dash is \"not within %g s\", or does not apply.\n\n", r.LimitSeconds)
-	text = append(text, "SCENARIO\tRECOVERED\tREPLACEMENT BOUND\tAFTER UNKNOWN\tAFTER PEER\tALL TASKS RUN\tTIMES PEER\tCOUNTED FAILURES\n"...)
+	text := []byte("\nSeconds from the node's death: median (least to most). A dash is \"not within the limit\", or does not apply.\n\n")
+	text = append(text, "SCENARIO\tLIMIT\tRECOVERED\tREPLACEMENT BOUND\tAFTER UNKNOWN\tAFTER PEER\tALL TASKS RUN\tTIMES PEER\tCOUNTED FAILURES\tBACKLOG BOUND\n"...)
 	for _, result := range r.Results {
 		ratio := "-"
 		if result.RunningRatio != nil {
 			ratio = fmt.Sprintf("%.2f", *result.RunningRatio)
 		}
-		text = fmt.Appendf(text, "%s\t%d of %d\t%v\t%v\t%v\t%v\t%s\t%d\n", result.Scenario, result.Recovered, len(result.Trials),
-			result.Bound, result.BoundAfterUnknown, result.BoundAfterPeer, result.Running, ratio, result.CountedFailures)
+		text = fmt.Appendf(text, "%s\t%g\t%d of %d\t%v\t%v\t%v\t%v\t%s\t%d\t%d\n",
+			result.Scenario, cmp.Or(result.LimitSeconds, r.LimitSeconds), result.Recovered, len(result.Trials),
+			result.Bound, result.BoundAfterUnknown, result.BoundAfterPeer, result.Running, ratio, result.CountedFailures, result.BacklogBound)
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, err := table.Write(text)
 	return errors.Join(err, table.Flush())
 }
 
-func (r report) save(dir string) error {
+func (r report) save(o options) error {
 	document, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
@@ -122,18 +134,18 @@ func (r report) save(dir string) error {
 		return err
 	}
 	return errors.Join(
-		os.WriteFile(filepath.Join(dir, "engines.json"), append(document, '\n'), 0o600),
-		os.WriteFile(filepath.Join(dir, "engines.csv"), table.Bytes(), 0o600),
+		os.WriteFile(o.reportPath(), append(document, '\n'), 0o600),
+		os.WriteFile(filepath.Join(o.output, "engines.csv"), table.Bytes(), 0o600),
 	)
 }
 
 func (r report) rows() [][]string {
-	rows := [][]string{{"scenario", "trial", "unknown", "tainted", "first_bound", "bound", "running", "counted_failures", "load"}}
+	rows := [][]string{{"scenario", "trial", "unknown", "tainted", "first_bound", "bound", "running", "counted_failures", "load", "backlog_bound"}}
 	for _, result := range r.Results {
 		for i, t := range result.Trials {
 			rows = append(rows, []string{
 				result.Scenario, strconv.Itoa(i + 1), t.Unknown.field(), t.Tainted.field(), t.FirstBound.field(), t.Bound.field(),
-				t.Running.field(), strconv.Itoa(t.CountedFailures), fmt.Sprint(t.Load),
+				t.Running.field(), strconv.Itoa(t.CountedFailures), fmt.Sprint(t.Load), strconv.Itoa(t.BacklogBound),
 			})
 		}
 	}

@@ -13,8 +13,12 @@ import (
 const loopback = "127.0.0.1"
 
 // runPod stands in for a container runtime. It runs a pod's arguments with the
-// pod's environment, and with the scripts of image/ on the path.
+// pod's environment, and with the scripts of image/ on the path. A backlog's
+// pod only seems to run.
 func (b *testbed) runPod(pod *corev1.Pod) (*cluster.Command, error) {
+	if cluster.InBacklog(pod) {
+		return nil, nil
+	}
 	container, dir := pod.Spec.Containers[0], b.workDir(pod.Namespace)
 	image := filepath.Join(b.root, "test", "engines", "image")
 	return &cluster.Command{

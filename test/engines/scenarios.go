@@ -23,9 +23,10 @@ type scenario struct {
 	settings  []string
 	quota     string
 	help      help
+	backlog   backlog
 	// peer names the scenario that this one is compared with.
 	peer string
-	// stuck marks a job that Kubernetes alone leaves down for minutes.
+	// stuck marks a job that is expected to stay down for minutes.
 	stuck bool
 }
 
@@ -43,6 +44,8 @@ var scenarios = []scenario{
 	{name: "flink-15s-no-quota", newEngine: newFlink, settings: flinkFast},
 	{name: "flink-15s-quota-descheduler", newEngine: newFlink, settings: flinkFast, quota: "flink-resourcequota.yaml", help: deschedulerHelp, peer: "flink-15s-no-quota"},
 	{name: "flink-15s-quota-scheduler", newEngine: newFlink, settings: flinkFast, quota: "flink-schedulingquota.yaml", help: schedulerHelp, peer: "flink-15s-no-quota"},
+	{name: "flink-15s-backlog", newEngine: newFlink, settings: flinkFast, quota: "flink-schedulingquota.yaml", help: schedulerHelp, backlog: keptOut, peer: "flink-15s-quota-scheduler"},
+	{name: "flink-15s-backlog-unreserved", newEngine: newFlink, settings: flinkFast, quota: "flink-schedulingquota.yaml", help: schedulerHelp, backlog: letIn, stuck: true},
 
 	{name: "spark-no-quota", newEngine: newSpark, settings: sparkDefault, stuck: true},
 	{name: "spark-quota-no-help", newEngine: newSpark, settings: sparkDefault, quota: "spark-resourcequota.yaml", peer: "spark-no-quota", stuck: true},

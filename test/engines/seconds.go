@@ -47,6 +47,12 @@ func (s seconds) MarshalJSON() ([]byte, error) {
 	return []byte(s.field()), nil
 }
 
+// UnmarshalJSON reads null as what did not happen.
+func (s *seconds) UnmarshalJSON(data []byte) error {
+	*s = never
+	return json.Unmarshal(data, (*float64)(s)) // A null leaves the value as it is.
+}
+
 // spread sums up one measurement over a scenario's trials.
 type spread struct {
 	Median seconds `json:"median"`

@@ -26,12 +26,18 @@ type trial struct {
 	// Running is when all tasks ran again. It includes the start of a JVM.
 	Running         seconds `json:"running"`
 	CountedFailures int     `json:"countedFailures"`
+	// BacklogBound is how many pods of the backlog had been bound by the end.
+	BacklogBound int `json:"backlogBound,omitempty"`
 	// Load is the machine's one-minute load average at the end.
 	Load float64 `json:"load"`
 }
 
 func (j *job) runTrials(ctx context.Context, repeats int, limit time.Duration) (result, error) {
-	r := result{Scenario: j.name, Peer: j.peer, stuck: j.stuck}
+	r := result{Scenario: j.name, Peer: j.peer, stuck: j.stuck, backlog: j.backlog}
+	if j.backlog == letIn {
+		repeats, limit = 1, min(limit, controlLimit)
+		r.LimitSeconds = limit.Seconds()
+	}
 	for i := range repeats {
 		t, err := j.runTrial(ctx, limit)
 		if err != nil {
@@ -39,6 +45,9 @@ func (j *job) runTrials(ctx context.Context, repeats int, limit time.Duration) (
 		}
 		log.Printf("%s %d/%d: Unknown %v, bound %v, running %v", j.name, i+1, repeats, t.Unknown, t.Bound, t.Running)
 		r.Trials = append(r.Trials, t)
+		if t.BacklogBound > 0 {
+			break // The job will never be whole again.
+		}
 	}
 	return r, nil
 }
@@ -54,7 +63,11 @@ func (j *job) runTrial(ctx context.Context, limit time.Duration) (trial, error) 
 	if err != nil {
 		return t, err
 	}
-	return t, errors.Join(victim.Remove(ctx), j.addNode(ctx))
+	if err := errors.Join(victim.Remove(ctx), j.addNode(ctx)); err != nil {
+		return t, err
+	}
+	t.BacklogBound, err = j.countBacklogBound(ctx)
+	return t, err
 }
 
 func (j *job) chooseVictim(ctx context.Context) (*cluster.Kubelet, error) {

@@ -6,20 +6,31 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"lifeboat.dev/lifeboat/test/cluster"
 )
 
 // judgeBindings replays the pods in the order they were written, and recounts a
 // quota from nothing at each binding.
 func (f *findings) judgeBindings(pods timeline[*corev1.Pod], nodes nodeRecord) {
 	bound := map[types.UID]*corev1.Pod{}
+	hasBacklog := sets.New[string]()
 	for _, v := range pods {
 		pod := v.object
+		if cluster.InBacklog(pod) {
+			hasBacklog.Insert(pod.Namespace)
+		}
 		_, known := bound[pod.UID]
-		if v.deleted || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+		if v.deleted || finished(pod) {
 			delete(bound, pod.UID)
 		} else if pod.Spec.NodeName != "" && pod.Spec.SchedulerName == schedulerName {
 			if bound[pod.UID] = pod; !known {
-				f.judgeBinding(event{what: "binding", pod: pod, time: v.seen}, bound, nodes)
+				e := event{what: "binding", pod: pod, time: v.seen}
+				f.judgeBinding(e, bound, nodes)
+				if hasBacklog.Has(pod.Namespace) {
+					f.judgeBesideBacklog(e)
+				}
 			}
 		}
 	}
@@ -42,6 +53,19 @@ func (f *findings) judgeBinding(e event, bound map[types.UID]*corev1.Pod, nodes 
 	if charged <= w.quota && present > w.quota {
 		f.done[discountsGranted]++
 	}
+}
+
+// judgeBesideBacklog relies on the workload's filling its quota, and losing pods
+// only with their nodes. All room that appears is then its own.
+func (f *findings) judgeBesideBacklog(e event) {
+	replacement := !cluster.InBacklog(e.pod)
+	if f.require(keepsRoom, e, replacement); replacement {
+		f.done[aheadOfBacklog]++
+	}
+}
+
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
 func discounted(pod *corev1.Pod, mode string, nodes nodeRecord, t time.Time) bool {

@@ -23,11 +23,13 @@ const (
 	sparesDaemons   invariant = "No DaemonSet's pod is evicted"
 	keepsQuota      invariant = "No binding exceeds its SchedulingQuota"
 	avoidsDown      invariant = "No pod is bound to a down node"
+	keepsRoom       invariant = "No backlog takes the room of a lost pod"
+	waitsQuietly    invariant = "No pod stays Unschedulable for quota"
 )
 
 var invariants = []invariant{
 	namesUID, sparesReady, sparesHeld, obeysBrake, waitsUntilDue, deletesFirst,
-	sparesExclusive, sparesRunning, sparesOptedOut, sparesDaemons, keepsQuota, avoidsDown,
+	sparesExclusive, sparesRunning, sparesOptedOut, sparesDaemons, keepsQuota, avoidsDown, keepsRoom, waitsQuietly,
 }
 
 // work is something that must have happened, or the invariants held for want of a test.
@@ -41,15 +43,25 @@ const (
 	bindings          work = "Bindings under a SchedulingQuota"
 	discountsGranted  work = "Bindings that fitted only by a discount"
 	secondsUnderBrake work = "Seconds for which the brake had to be engaged"
+	aheadOfBacklog    work = "Replacements bound ahead of a backlog"
+	takeovers         work = "Takeovers from a frozen leader"
+	leftUnbound       work = "Pods that a frozen leader had yet to bind"
 )
 
-var requiredWork = []work{evictions, removedOthers, removedOptedIn, removedFenced, bindings, discountsGranted, secondsUnderBrake}
+var requiredWork = []work{
+	evictions, removedOthers, removedOptedIn, removedFenced, bindings, discountsGranted, secondsUnderBrake,
+	aheadOfBacklog, takeovers, leftUnbound,
+}
 
 // findings are what the record shows.
 type findings struct {
 	checked    map[invariant]int
 	violations map[invariant][]string
 	done       map[work]int
+}
+
+func newFindings() *findings {
+	return &findings{checked: map[invariant]int{}, violations: map[invariant][]string{}, done: map[work]int{}}
 }
 
 // event is a write that is being judged.
@@ -70,7 +82,7 @@ func (f *findings) require(i invariant, e event, ok bool) {
 func (s *soak) judge() *findings {
 	s.history.mu.Lock()
 	defer s.history.mu.Unlock()
-	f := &findings{checked: map[invariant]int{}, violations: map[invariant][]string{}, done: map[work]int{}}
+	f := newFindings()
 	nodes := nodeRecord{nodes: s.history.nodes.byName(), leases: s.history.leases.byName()}
 	pods := s.history.pods.byName()
 	for _, request := range s.proxy.Requests() {
@@ -79,6 +91,11 @@ func (s *soak) judge() *findings {
 		}
 	}
 	f.judgeBindings(s.history.pods, nodes)
+	f.judgeWaiting(s.history.pods, s.freezes, time.Now())
+	for _, freeze := range s.freezes {
+		f.done[takeovers]++
+		f.done[leftUnbound] += freeze.unbound
+	}
 	f.done[secondsUnderBrake] = nodes.secondsBraked(s.started, s.started.Add(s.duration))
 	return f
 }

@@ -9,8 +9,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -69,11 +71,19 @@ type history struct {
 	pods   timeline[*corev1.Pod]
 	nodes  timeline[*corev1.Node]
 	leases timeline[*coordinationv1.Lease]
+
+	latest corelisters.PodLister
+}
+
+// current returns the latest version of each pod in a namespace.
+func (h *history) current(namespace string) []*corev1.Pod {
+	pods, _ := h.latest.Pods(namespace).List(labels.Everything()) // It fails only for an object with no metadata.
+	return pods
 }
 
 func recordHistory(ctx context.Context, client kubernetes.Interface) (*history, error) {
-	h := &history{}
 	factory := informers.NewSharedInformerFactory(client, 0)
+	h := &history{latest: factory.Core().V1().Pods().Lister()}
 	err := errors.Join(
 		record(factory.Core().V1().Pods().Informer(), &h.mu, &h.pods),
 		record(factory.Core().V1().Nodes().Informer(), &h.mu, &h.nodes),

@@ -1,5 +1,6 @@
 // Command soak fails and revives nodes at random under both of Lifeboat's
-// programs, and then judges all that they did against a record of the cluster.
+// programs, and now and then freezes the leading scheduler. It then judges all
+// that they did against a record of the cluster.
 //
 // It imports none of Lifeboat's code, so that a mistake in the rules cannot also
 // be in the checks.
@@ -68,7 +69,14 @@ func run(ctx context.Context, o options) (err error) {
 	if err := s.endure(ctx, outages); err != nil {
 		return err
 	}
-	r := report{options: o, outages: outages, findings: s.judge(), programs: s.programs}
+	// A cluster that does not recover is reported with the findings, which may tell why.
+	recovery := s.waitRecovered(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	r := report{options: o, outages: outages, findings: s.judge(), recovery: recovery, programs: []role{
+		{"descheduler", s.descheduler}, {"leading scheduler", s.leader}, {"standby scheduler", s.standby},
+	}}
 	return errors.Join(r.print(os.Stdout), r.check())
 }
 
@@ -77,11 +85,15 @@ type soak struct {
 	*cluster.Cluster
 	options
 
-	started  time.Time
-	history  *history
-	proxy    *cluster.Proxy
-	witness  witness
-	programs []*program
+	started time.Time
+	history *history
+	proxy   *cluster.Proxy
+	witness witness
+	freezes []freeze
+
+	descheduler, leader, standby *program
+	// leaseHolder is the leader's name for itself.
+	leaseHolder string
 }
 
 func (s *soak) setUp(ctx context.Context) (err error) {
@@ -93,7 +105,7 @@ func (s *soak) setUp(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := s.Apply(ctx, "manifests/crd"); err != nil {
+	if err := errors.Join(s.addBurstNode(ctx), s.Apply(ctx, "manifests/crd")); err != nil {
 		return err
 	}
 	for _, w := range workloads {
@@ -101,29 +113,46 @@ func (s *soak) setUp(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := errors.Join(s.startDescheduler(), s.startScheduler()); err != nil {
+	if err := errors.Join(s.startDescheduler(), s.startSchedulers(ctx)); err != nil {
 		return err
 	}
 	for _, w := range workloads {
+		if w.start == nil {
+			continue
+		}
 		if err := w.start(ctx, s.Cluster, w); err != nil {
 			return fmt.Errorf("starting %s: %w", w.name, err)
 		}
 	}
-	return s.waitFullStrength(ctx)
-}
-
-// endure returns once the outages are over and every workload has recovered.
-func (s *soak) endure(ctx context.Context, outages [][]outage) error {
-	s.started = time.Now()
-	group, running := errgroup.WithContext(ctx)
-	for i, ofNode := range outages {
-		group.Go(func() error { return s.inflict(running, s.Kubelet(nodeName(i)), ofNode) })
-	}
-	for _, p := range s.programs {
-		group.Go(func() error { return p.monitor(running, s.started.Add(s.duration)) })
-	}
-	if err := group.Wait(); err != nil {
+	if err := s.waitFullStrength(ctx); err != nil {
 		return err
 	}
-	return s.waitFullStrength(ctx)
+	return s.createBacklogs(ctx)
+}
+
+// endure returns once the outages are over.
+func (s *soak) endure(ctx context.Context, outages [][]outage) error {
+	s.started = time.Now()
+	group, ctx := errgroup.WithContext(ctx)
+	for i, ofNode := range outages {
+		group.Go(func() error { return s.inflict(ctx, s.Kubelet(nodeName(i)), ofNode) })
+	}
+	group.Go(func() error { return s.descheduler.monitor(ctx, s.duration) })
+	group.Go(func() error {
+		if err := s.freezeLeaders(ctx); err != nil {
+			return err
+		}
+		// These two replicas live to the end. Slow freezes must not leave them too few readings.
+		rest := max(s.duration-time.Since(s.started), s.duration/2)
+		group.Go(func() error { return s.standby.monitor(ctx, rest) })
+		return s.leader.monitor(ctx, rest)
+	})
+	return group.Wait()
+}
+
+func (s *soak) waitRecovered(ctx context.Context) error {
+	if err := s.waitFullStrength(ctx); err != nil {
+		return err
+	}
+	return s.waitNothingLeftOver(ctx)
 }

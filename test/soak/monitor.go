@@ -19,7 +19,7 @@ import (
 const (
 	loopback     = "127.0.0.1"
 	samplePeriod = 2 * time.Second
-	// allowedGrowth is from the second quarter of a run to the last. The first is
+	// allowedGrowth is from the second quarter of the readings to the last. The first is
 	// left out, as caches and connection pools fill during it.
 	allowedGrowth = 1.25
 )
@@ -41,38 +41,40 @@ type program struct {
 	*cluster.Process
 	metrics rest.Interface
 	samples map[gauge][]float64
+	// monitored is how long a time the samples span.
+	monitored time.Duration
 }
 
 // startProgram has it serve its metrics on loopback.
-func (s *soak) startProgram(name string, args ...string) error {
+func (s *soak) startProgram(name string, args ...string) (*program, error) {
 	certificate, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	certFile, certErr := s.WriteFile("tls.crt", certificate)
 	keyFile, keyErr := s.WriteFile("tls.key", key)
 	port, portErr := cluster.FreePort()
 	if err := errors.Join(certErr, keyErr, portErr); err != nil {
-		return err
+		return nil, err
 	}
 	client, err := discovery.NewDiscoveryClientForConfig(&rest.Config{
 		Host: fmt.Sprintf("https://%s:%d", loopback, port), TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	process, err := s.Run(name, append(args, "--bind-address="+loopback, fmt.Sprint("--secure-port=", port),
 		"--tls-cert-file="+certFile, "--tls-private-key-file="+keyFile)...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.programs = append(s.programs, &program{Process: process, metrics: client.RESTClient(), samples: map[gauge][]float64{}})
-	return nil
+	return &program{Process: process, metrics: client.RESTClient(), samples: map[gauge][]float64{}}, nil
 }
 
-// monitor samples the gauges until end, and fails if the program stops answering.
-func (p *program) monitor(ctx context.Context, end time.Time) error {
-	for next := time.Now(); next.Before(end); next = next.Add(samplePeriod) {
+// monitor samples the gauges for some time, and fails if the program stops answering.
+func (p *program) monitor(ctx context.Context, length time.Duration) error {
+	p.monitored = length
+	for next, end := time.Now(), time.Now().Add(length); next.Before(end); next = next.Add(samplePeriod) {
 		if err := cluster.SleepUntil(ctx, next); err != nil {
 			return err
 		}
@@ -102,7 +104,7 @@ func (p *program) sample(ctx context.Context) error {
 	return nil
 }
 
-// quarters returns a gauge's median in each quarter of the run. Single readings
+// quarters returns a gauge's median in each quarter of its readings. Single readings
 // swing with the garbage collector and with the number of nodes that are down.
 func (p *program) quarters(g gauge) (medians [4]float64) {
 	samples := p.samples[g]

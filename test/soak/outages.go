@@ -146,6 +146,8 @@ func withoutTaint(taints []corev1.Taint, key string) []corev1.Taint {
 	return slices.DeleteFunc(taints, func(taint corev1.Taint) bool { return taint.Key == key })
 }
 
+// drain spares the workloads that have a backlog. If the node came back before it was
+// seen to be down, their pods would end on a healthy node, and their room be anyone's.
 func (s *soak) drain(ctx context.Context, node string) error {
 	pods, err := s.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	if err != nil {
@@ -153,6 +155,9 @@ func (s *soak) drain(ctx context.Context, node string) error {
 	}
 	var errs []error
 	for _, pod := range pods.Items {
+		if workloadIn(pod.Namespace).backlog > 0 {
+			continue
+		}
 		if err := s.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 			errs = append(errs, err)
 		}

@@ -56,26 +56,6 @@ func (s *soak) startDescheduler() (err error) {
 	if err != nil {
 		return err
 	}
-	return s.startProgram("lifeboat-descheduler", "--kubeconfig", s.proxy.Kubeconfig, "--policy-config-file", path, "--descheduling-interval=1m")
-}
-
-const schedulerConfig = `
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-clientConnection: {kubeconfig: %q}
-leaderElection: {leaderElect: false}
-profiles:
-  - plugins:
-      multiPoint: {enabled: [{name: TerminatingAwareQuota}]}
-    pluginConfig:
-      - name: TerminatingAwareQuota
-        args: {silentAfter: %v}
-`
-
-func (s *soak) startScheduler() error {
-	path, err := s.WriteFile("scheduler.yaml", fmt.Appendf(nil, schedulerConfig, s.Kubeconfig, s.settings().silentAfter))
-	if err != nil {
-		return err
-	}
-	return s.startProgram(schedulerName, "--config", path, "--authorization-always-allow-paths=/metrics")
+	s.descheduler, err = s.startProgram("lifeboat-descheduler", "--kubeconfig", s.proxy.Kubeconfig, "--policy-config-file", path, "--descheduling-interval=1m")
+	return err
 }

@@ -7,13 +7,22 @@ import (
 	"runtime"
 	"slices"
 	"text/tabwriter"
+	"time"
 )
 
 type report struct {
 	options
 	*findings
 	outages  [][]outage
-	programs []*program
+	programs []role
+	// recovery is what was still wrong at the end, if anything.
+	recovery error
+}
+
+// role is a program, under the name of what it did.
+type role struct {
+	name string
+	*program
 }
 
 func (r report) print(out io.Writer) error {
@@ -32,7 +41,7 @@ func (r report) print(out io.Writer) error {
 	}
 	text = r.appendGauges(text)
 	if r.check() == nil {
-		text = append(text, "\nPASS: every workload is back at full strength, and every check held.\n"...)
+		text = append(text, "\nPASS: every workload is back at full strength, no charge or reservation is left over, and every check held.\n"...)
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, err := table.Write(text)
@@ -52,18 +61,18 @@ func (r report) appendOutages(text []byte) []byte {
 }
 
 func (r report) appendGauges(text []byte) []byte {
-	text = fmt.Appendf(text, "\nPROGRAM\tMEDIAN IN QUARTER\t1\t2\t3\t4\t4 OVER 2 (AT MOST %.2f)\n", allowedGrowth)
+	text = fmt.Appendf(text, "\nPROGRAM\tREAD FOR\tMEDIAN IN QUARTER\t1\t2\t3\t4\t4 OVER 2 (AT MOST %.2f)\n", allowedGrowth)
 	for _, p := range r.programs {
 		for _, g := range gauges {
 			q := p.quarters(g)
-			text = fmt.Appendf(text, "%s\t%s\t%.0f\t%.0f\t%.0f\t%.0f\t%.2f\n", p.Name(), g.label, q[0], q[1], q[2], q[3], p.growth(g))
+			text = fmt.Appendf(text, "%s\t%v\t%s\t%.0f\t%.0f\t%.0f\t%.0f\t%.2f\n", p.name, p.monitored.Round(time.Second), g.label, q[0], q[1], q[2], q[3], p.growth(g))
 		}
 	}
 	return text
 }
 
 func (r report) check() error {
-	var errs []error
+	errs := []error{r.recovery}
 	for _, i := range invariants {
 		if violations := r.violations[i]; len(violations) > 0 {
 			errs = append(errs, fmt.Errorf("%q was broken %d times, first by: %s", i, len(violations), violations[0]))
@@ -77,7 +86,7 @@ func (r report) check() error {
 	for _, p := range r.programs {
 		for _, g := range gauges {
 			if growth := p.growth(g); growth > allowedGrowth {
-				errs = append(errs, fmt.Errorf("%s of %s grew %.2f times", g.metric, p.Name(), growth))
+				errs = append(errs, fmt.Errorf("%s of the %s grew %.2f times", g.metric, p.name, growth))
 			}
 		}
 	}

@@ -34,23 +34,28 @@ const (
 const (
 	schedulerName = "lifeboat-scheduler"
 	grace         = 10 * time.Second
+	// reserveFor outlasts the longest outage, for all of which a StatefulSet may have no replacement to bind.
+	reserveFor = time.Minute
 )
 
 // workload has a namespace of its own name. Each of its pods requests one CPU.
 type workload struct {
-	name     string
-	class    class
+	name  string
+	class class
+	// start is nil for the bursts, which are made for each freeze.
 	start    func(context.Context, *cluster.Cluster, workload) error
 	replicas int32
 	// nativeQuota and quota are CPU limits, of a ResourceQuota and a SchedulingQuota.
 	// Where replicas exceeds quota, some pod always waits to take any room that appears.
 	nativeQuota, quota int32
 	discount           string
+	// backlog is how many Jobs wait for the SchedulingQuota all along.
+	backlog int
 }
 
 var workloads = []workload{
 	{name: "web", class: replaceable, start: startDeployment, replicas: 10, nativeQuota: 10},
-	{name: "flink", class: replaceable, start: startFlink, replicas: 8, quota: 8, discount: discountStranded},
+	{name: "flink", class: replaceable, start: startFlink(hastyHeartbeat), replicas: 8, quota: 8, discount: discountStranded},
 	{name: "crowded", class: replaceable, start: startDeployment, replicas: 10, quota: 7, discount: discountStranded},
 	{name: "eager", class: replaceable, start: startDeployment, replicas: 7, quota: 5, discount: discountAll},
 	{name: "strict", class: replaceable, start: startDeployment, replicas: 7, quota: 5, discount: discountNone},
@@ -58,6 +63,10 @@ var workloads = []workload{
 	{name: "database", class: exclusive, start: startStatefulSet, replicas: 14},
 	{name: "cache", class: optedIn, start: startStatefulSet, replicas: 8},
 	{name: "precious", class: optedOut, start: startDeployment, replicas: 10, quota: 8, discount: discountStranded},
+	{name: "api", class: replaceable, start: startDeployment, replicas: 6, quota: 6, discount: discountStranded, backlog: 6},
+	{name: "stream", class: replaceable, start: startFlink(patientHeartbeat), replicas: 6, quota: 6, discount: discountStranded, backlog: 6},
+	{name: "brokers", class: optedIn, start: startStatefulSet, replicas: 6, quota: 6, discount: discountStranded, backlog: 6},
+	{name: burstName, class: replaceable, quota: burstSize, discount: discountStranded},
 }
 
 func workloadIn(namespace string) workload {
@@ -92,19 +101,36 @@ func startDaemonSet(ctx context.Context, c *cluster.Cluster, w workload) error {
 	return err
 }
 
-// startFlink starts a job that gives up on a node before Kubernetes does.
-func startFlink(ctx context.Context, c *cluster.Cluster, w workload) error {
-	_, err := c.StartFlinkJob(ctx, cluster.FlinkOptions{
-		Namespace: w.name, Name: w.name, Replicas: int(w.replicas), HeartbeatTimeout: 2 * time.Second, Pod: w.podOptions(),
-	})
-	return err
+// A Flink job gives up on a node before Kubernetes does, or just after.
+var (
+	hastyHeartbeat   = 2 * time.Second
+	patientHeartbeat = cluster.ShortTimers.NodeMonitorGrace + 2*time.Second
+)
+
+func startFlink(heartbeatTimeout time.Duration) func(context.Context, *cluster.Cluster, workload) error {
+	return func(ctx context.Context, c *cluster.Cluster, w workload) error {
+		_, err := c.StartFlinkJob(ctx, cluster.FlinkOptions{
+			Namespace: w.name, Name: w.name, Replicas: int(w.replicas), HeartbeatTimeout: heartbeatTimeout, Pod: w.podOptions(),
+		})
+		return err
+	}
+}
+
+// createBacklogs is for when the workloads have filled their quotas.
+func (s *soak) createBacklogs(ctx context.Context) error {
+	for _, w := range workloads {
+		if err := s.CreateBacklog(ctx, w.name, w.backlog, w.podOptions()...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 const schedulingQuota = `
 apiVersion: lifeboat.dev/v1alpha1
 kind: SchedulingQuota
 metadata: {name: soak, namespace: %s}
-spec: {hard: {requests.cpu: "%d"}, discount: %s}
+spec: {hard: {requests.cpu: "%d"}, discount: %s, reserveFor: %v}
 `
 
 func (s *soak) prepareNamespace(ctx context.Context, w workload) error {
@@ -116,7 +142,7 @@ func (s *soak) prepareNamespace(ctx context.Context, w workload) error {
 		hard := map[corev1.ResourceName]string{corev1.ResourceRequestsCPU: fmt.Sprint(w.nativeQuota)}
 		return s.CreateResourceQuota(ctx, cluster.NewResourceQuota(w.name, "soak", hard))
 	case w.quota > 0:
-		return s.ApplyYAML(ctx, fmt.Sprintf(schedulingQuota, w.name, w.quota+s.settings().extraQuota, w.discount))
+		return s.ApplyYAML(ctx, fmt.Sprintf(schedulingQuota, w.name, w.quota+s.settings().extraQuota, w.discount, reserveFor))
 	}
 	return nil
 }
