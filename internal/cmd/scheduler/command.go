@@ -80,6 +80,7 @@ func run(ctx context.Context, opts *options.Options) error {
 	if err := sendOnlyWhileLeading(config); err != nil {
 		return err
 	}
+	endHopelessNominations(scheduler)
 	requeueWaitingPodsQuietly(scheduler)
 	logUnenforcedProfiles(klog.FromContext(ctx), scheduler)
 	if !hasPlugin {
