@@ -116,7 +116,8 @@ func (t *dueTrial) prepare(ctx context.Context, c *cluster.Cluster, grace time.D
 
 func (t *dueTrial) run(ctx context.Context, c *cluster.Cluster, death time.Time) error {
 	bound := make(chan time.Time, 1)
-	if err := watchPods(ctx, c, t.namespace, onBinding(sync.OnceFunc(func() { bound <- time.Now() }))); err != nil {
+	report := sync.OnceFunc(func() { bound <- time.Now() })
+	if err := watchPods(ctx, c, t.namespace, onMatch(isBound, func(*corev1.Pod) { report() })); err != nil {
 		return err
 	}
 	due, err := t.strand(ctx, c, death)

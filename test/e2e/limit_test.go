@@ -3,7 +3,7 @@ package e2e
 import (
 	"fmt"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -25,22 +25,16 @@ func TestALeaderThatThawsBindsNothingMore(t *testing.T) {
 	const limit = 200 // The leader's client sends 100 requests at once, and then 50 a second.
 	w.must(w.applyQuota("q", fmt.Sprintf(`{hard: {pods: "%d"}}`, limit)))
 	w.inParallel(limit, func(i int) { w.submit(fmt.Sprint("burst-", i), tiny) })
-	binding, bindings := make(chan struct{}), new(sync.Once)
+	var binding atomic.Bool
 	proxy, _ := w.proxy(func(r cluster.Request) cluster.Fault {
 		if r.Subresource == "binding" {
-			bindings.Do(func() { close(binding) })
+			binding.Store(true)
 		}
 		// Leader election learns nothing after the thaw, so only the scheduler's own guard can stop it.
-		select {
-		case <-binding:
-			return cluster.Fault{Hang: r.Resource == "leases" && r.Name == "lifeboat-scheduler"}
-		default:
-			return cluster.Fault{}
-		}
+		return cluster.Fault{Hang: binding.Load() && r.Resource == "leases" && r.Name == "lifeboat-scheduler"}
 	})
 	leader := w.scheduler(proxy.Kubeconfig, "{silentAfter: 0}", append(quickElection, "-v=3")...)
-	received(w, binding)
-	w.eventually("the leader to have placed the burst", func() bool { return w.cycles(leader) >= limit })
+	w.eventually("the leader to have placed the burst", func() bool { return binding.Load() && w.cycles(leader) >= limit })
 	w.must(leader.Signal(syscall.SIGSTOP))
 	important := w.priority()
 	w.inParallel(limit, func(i int) { w.submit(fmt.Sprint("important-", i), tiny, important) })

@@ -95,7 +95,7 @@ func TestEveryKindOfOwnerGetsItsRoomBackFromABacklog(t *testing.T) {
 	tenants := []tenant{
 		join("web", discounting, deployment),
 		join("web", charging, deployment),
-		join("batch", charging, func(in *world) { in.waitingJob("batch", viaLifeboat) }),
+		join("batch", charging, func(in *world) { in.waitingJob("batch", viaLifeboat, optedIn) }),
 		join("db", discounting, func(in *world) { in.statefulSet("db", viaLifeboat, optedIn) }),
 	}
 	streaming := join("flink", `{hard: {pods: "3"}}`, func(in *world) { flink = in.flink(3, viaLifeboat) })

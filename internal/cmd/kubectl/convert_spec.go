@@ -94,12 +94,15 @@ func whyLeftOut(name corev1.ResourceName, native corev1.ResourceQuotaSpec) strin
 	bestEffort := slices.ContainsFunc(usage.Scopes(native.Scopes, native.ScopeSelector), func(scope corev1.ScopedResourceSelectorRequirement) bool {
 		return scope.ScopeName == corev1.ResourceQuotaScopeBestEffort
 	})
+	// After requests., a name with a slash is an extended resource, however it begins.
+	limitsHugePages := strings.HasPrefix(key, corev1.ResourceHugePagesPrefix) ||
+		strings.HasPrefix(key, corev1.ResourceRequestsHugePagesPrefix) && !strings.Contains(key, "/")
 	switch {
 	case strings.HasPrefix(key, "limits.") && strings.Contains(key, "/"):
 		return "Kubernetes limits an extended resource only as requests.<name>"
 	case !usage.LimitsPods(name):
 		return "not a compute resource of pods"
-	case strings.HasPrefix(string(limitedResource(name)), corev1.ResourceHugePagesPrefix) && !strings.Contains(key, "/") && !hugePagesKey.MatchString(key):
+	case limitsHugePages && !hugePagesKey.MatchString(key):
 		return "not a whole page size"
 	case bestEffort && limitedResource(name) != corev1.ResourcePods:
 		return "with the scope BestEffort, a SchedulingQuota can only limit pods"
