@@ -20,7 +20,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
 
-// Default is the policy that the chart installs.
+// Default has the plugin's defaults. The chart installs the same, with forgetAfter set.
 const Default = `apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
 profiles:
@@ -104,10 +104,23 @@ func (p *Policy) HasStockPlugins() bool {
 
 // RemovesFinalizers reports whether any profile has removeFinalizers, which needs a permission of its own.
 func (p *Policy) RemovesFinalizers() bool {
-	return slices.ContainsFunc(p.versioned.Profiles, func(profile v1alpha2.DeschedulerProfile) bool {
-		return slices.ContainsFunc(profile.PluginConfigs, func(config v1alpha2.PluginConfig) bool {
+	for _, args := range p.Arguments {
+		if len(args.RemoveFinalizers) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Arguments yields the name of each profile that configures RemovePodsFromNotReadyNodes,
+// and those arguments without their defaults.
+func (p *Policy) Arguments(yield func(profile string, args *notreadynodes.Args) bool) {
+	for _, profile := range p.versioned.Profiles {
+		for _, config := range profile.PluginConfigs {
 			var args notreadynodes.Args
-			return config.Name == notreadynodes.PluginName && json.Unmarshal(config.Args.Raw, &args) == nil && len(args.RemoveFinalizers) > 0
-		})
-	})
+			if config.Name == notreadynodes.PluginName && json.Unmarshal(config.Args.Raw, &args) == nil && !yield(profile.Name, &args) {
+				return
+			}
+		}
+	}
 }

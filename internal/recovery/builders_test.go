@@ -37,7 +37,7 @@ func newProfile(name string) *plan.Profile {
 		ForceRemove:       verdict.Replaceable,
 		ReplaceableOwners: []schema.GroupKind{{Group: "apps", Kind: "ReplicaSet"}, {Group: "apps", Kind: "DaemonSet"}, {Group: "batch", Kind: "Job"}},
 		MaxNotReadyNodes:  intstr.FromString("50%"),
-		FencedTaints:      []string{verdict.FencedTaint},
+		FencedTaints:      []string{verdict.FencedTaint, cloudTaint},
 		RemoveFinalizers:  []string{ourFinalizer},
 	}}
 }
@@ -61,6 +61,8 @@ func downNode(name string, taints ...corev1.Taint) *corev1.Node {
 	node.Spec.Taints = append([]corev1.Taint{verdict.DownTaint(corev1.ConditionUnknown, corev1.TaintEffectNoExecute)}, taints...)
 	return node
 }
+
+const cloudTaint = "example.com/powered-off"
 
 func fencedNode(name string) *corev1.Node {
 	return downNode(name, corev1.Taint{Key: verdict.FencedTaint})

@@ -71,6 +71,14 @@ func forceRemoved(node *corev1.Node, pod *corev1.Pod, v verdict.Verdict) events.
 	return event
 }
 
+// deleted takes the place of the evictor's Event, and has its reason.
+func deleted(node *corev1.Node, pod *corev1.Pod, v verdict.Verdict) events.Event {
+	event := about(node, pod)
+	event.Type, event.Reason, event.State = corev1.EventTypeNormal, "RemovePodsFromNotReadyNodes", ""
+	event.Message = fmt.Sprintf("Deleted without asking its budgets: %s.", v.Detail)
+	return event
+}
+
 func brakeEngaged(node *corev1.Node, v verdict.Verdict) events.Event {
 	return about(node, nil).Warn("BrakeEngaged", "",
 		fmt.Sprintf("No pod is touched here: %s. %s", v.Detail, v.Reason.Advice(node.Name, types.NamespacedName{})))

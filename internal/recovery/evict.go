@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
@@ -20,7 +21,7 @@ import (
 // An eviction cannot be bound to a version of the pod, so the pod is read live. In
 // another project's descheduler that read is also all that spares a new pod of the same name.
 func (w *worker) evict(ctx context.Context) error {
-	if w.SerialEvictions {
+	if w.SerialEvictions && !w.byHand {
 		w.evicting <- struct{}{}
 		defer func() { <-w.evicting }()
 	}
@@ -44,7 +45,7 @@ func (w *worker) evict(ctx context.Context) error {
 		v = latest
 		return validFor, nil
 	}, func(ctx context.Context) error {
-		err := w.Evictor.Evict(ctx, pod, w.profile.Name, recorder{w.controller, w.node})
+		err := w.sendEviction(ctx, pod, v)
 		if _, reached := plan.LimitReached(err); reached {
 			limit = err // Another project's evictor has applied its own limit, which no retry gets past.
 			return nil
@@ -67,6 +68,20 @@ func (w *worker) evict(ctx context.Context) error {
 		return plan.ErrStale
 	}
 	return w.podError("evicting", err)
+}
+
+// sendEviction deletes the pod of a node that a person has fenced. The pod has stopped,
+// so a budget that refused its eviction would only keep its replacement from starting.
+func (w *worker) sendEviction(ctx context.Context, pod *corev1.Pod, v verdict.Verdict) error {
+	if !w.byHand {
+		return w.Evictor.Evict(ctx, pod, w.profile.Name, recorder{w.controller, w.node})
+	}
+	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+	err := w.Plan.Live.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
+	if err == nil {
+		w.Events.Add(w.controller.ctx, deleted(w.node, pod, v))
+	}
+	return err
 }
 
 // reportIfGone reports an eviction with no grace period as the removal that it was.

@@ -195,11 +195,14 @@ func (c *fakeCluster) react(action clienttesting.Action) (handled bool, result r
 		return true, result, err
 	case clienttesting.DeleteActionImpl:
 		pod, err := c.podFor(action.Namespace, action.Name, action.DeleteOptions.Preconditions)
-		if err == nil {
-			pod.DeletionGracePeriodSeconds = ptr.To[int64](0)
-			c.putPod(pod)
+		if err != nil {
+			return true, nil, err
 		}
-		return true, nil, err
+		if pod.DeletionGracePeriodSeconds = action.DeleteOptions.GracePeriodSeconds; pod.DeletionGracePeriodSeconds == nil {
+			terminating(pod)
+		}
+		c.putPod(pod)
+		return true, nil, nil
 	}
 	return false, nil, nil
 }

@@ -308,10 +308,11 @@ func TestAChangeBetweenThePlanAndItsCheckIsHonoured(t *testing.T) {
 		planned, live *corev1.Node
 		want          string
 	}{
-		"nothing changes":           {fencedNode("node-0"), fencedNode("node-0"), gone},
-		"the fence comes off":       {fencedNode("node-0"), downNode("node-0"), untouched},
-		"another node has its name": {downNode("node-0"), recreated, untouched},
-		"the node leaves the scope": {downNode("node-0"), outOfScope, untouched},
+		"nothing changes":                {fencedNode("node-0"), fencedNode("node-0"), gone},
+		"the fence comes off":            {fencedNode("node-0"), downNode("node-0"), untouched},
+		"only the cloud's fence is left": {fencedNode("node-0"), downNode("node-0", corev1.Taint{Key: cloudTaint}), untouched},
+		"another node has its name":      {downNode("node-0"), recreated, untouched},
+		"the node leaves the scope":      {downNode("node-0"), outOfScope, untouched},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(c *fakeCluster) {

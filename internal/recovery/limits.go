@@ -24,7 +24,7 @@ type limitState struct {
 
 // exceedsLimit counts an eviction against the limits, unless one has been reached.
 func (s *nodeSync) exceedsLimit(t *task) bool {
-	if t.action != actionEvict {
+	if t.action != actionEvict || t.byHand {
 		return false
 	}
 	err := s.limits.allowance.Take(t.pod)

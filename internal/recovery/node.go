@@ -110,9 +110,9 @@ func (s *nodeSync) syncTaints() {
 		}
 		switch view.Taints {
 		case plan.AddTaint:
-			s.consider(&task{taskKey: taskKey{s.node.Object.UID, actionTaint, view.Profile}, view: view})
+			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: actionTaint, profile: view.Profile}, view: view})
 		case plan.RemoveTaints:
-			s.consider(&task{taskKey: taskKey{s.node.Object.UID, actionUntaint, view.Profile}, view: view})
+			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: actionUntaint, profile: view.Profile}, view: view})
 		case plan.TaintUnsafe:
 			unsafe = true
 		case plan.TaintsUnchanged:

@@ -13,9 +13,6 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// removalReason is the reason in a removed pod's status and condition.
-const removalReason = "DeletionByLifeboat"
-
 // podPatch is a strategic merge patch. Its UID cannot be changed, so it fails on another pod of the same name.
 type podPatch struct {
 	Metadata struct {
@@ -32,7 +29,7 @@ func failedPatch(pod *corev1.Pod, v verdict.Verdict, now time.Time) podPatch {
 		Conditions: []corev1.PodCondition{{
 			Type:               corev1.DisruptionTarget,
 			Status:             corev1.ConditionTrue,
-			Reason:             removalReason,
+			Reason:             verdict.PodReasonRemoved,
 			Message:            message,
 			LastTransitionTime: metav1.NewTime(now),
 		}},
@@ -40,7 +37,7 @@ func failedPatch(pod *corev1.Pod, v verdict.Verdict, now time.Time) podPatch {
 		InitContainerStatuses: withoutResources(pod.Status.InitContainerStatuses),
 	}
 	if !verdict.IsFinished(pod) {
-		status.Phase, status.Reason, status.Message = corev1.PodFailed, removalReason, message
+		status.Phase, status.Reason, status.Message = corev1.PodFailed, verdict.PodReasonRemoved, message
 	}
 	patch := podPatch{Status: status}
 	patch.Metadata.UID, patch.Metadata.ResourceVersion = pod.UID, pod.ResourceVersion
@@ -66,7 +63,7 @@ func finalizerPatch(pod *corev1.Pod, finalizers []string) podPatch {
 // isMarked reports whether failedPatch has already been applied to a pod.
 func isMarked(pod *corev1.Pod) bool {
 	return verdict.IsFinished(pod) && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Reason == removalReason
+		return c.Type == corev1.DisruptionTarget && c.Reason == verdict.PodReasonRemoved
 	})
 }
 

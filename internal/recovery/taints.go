@@ -36,6 +36,9 @@ func (w *worker) changeTaints(ctx context.Context) error {
 	return err
 }
 
+// fieldManager lets the rules tell Lifeboat's writes to the taints from those of whoever fences a node.
+const fieldManager = "lifeboat"
+
 type taintsPatch struct {
 	Metadata struct {
 		ResourceVersion string `json:"resourceVersion"`
@@ -52,7 +55,7 @@ func PatchTaints(ctx context.Context, client kubernetes.Interface, node *corev1.
 	patch.Metadata.ResourceVersion, patch.Spec.Taints = node.ResourceVersion, taints
 	body, err := json.Marshal(patch)
 	if err == nil {
-		_, err = client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{})
+		_, err = client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 	}
 	if err != nil {
 		return fmt.Errorf("changing the taints of node %s: %w", node.Name, err)

@@ -22,6 +22,9 @@ type taskKey struct {
 	uid     types.UID
 	action  string
 	profile *plan.Profile
+	// byHand marks an eviction from a node that a person has fenced. It is a plain deletion,
+	// so no earlier refusal delays it and no limit counts it.
+	byHand bool
 }
 
 // task carries out one action, in a goroutine of its own.
@@ -44,7 +47,8 @@ type task struct {
 }
 
 func newPodTask(action string, pod *plan.Pod) *task {
-	return &task{taskKey: taskKey{pod.Pod.UID, action, pod.Profile}, view: pod.View, pod: pod.Pod, planned: pod.Verdict}
+	key := taskKey{uid: pod.Pod.UID, action: action, profile: pod.Profile, byHand: action == actionEvict && pod.State.FencedByHand()}
+	return &task{taskKey: key, view: pod.View, pod: pod.Pod, planned: pod.Verdict}
 }
 
 // worker is what a running task works with.

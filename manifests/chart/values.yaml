@@ -49,6 +49,7 @@ deschedulerPolicy:
             evictAfter: 5m
             forceRemoveAfter: 1m
             forceRemove: Replaceable
+            forgetAfter: 24h # Nodes that nobody has deleted must not hold the brake for ever.
       plugins:
         deschedule:
           enabled: [RemovePodsFromNotReadyNodes]

@@ -39,8 +39,14 @@ rules:
     resources: [namespaces, persistentvolumeclaims]
     verbs: [get]
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [jobs, cronjobs]
     verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
   # To read the namespaces of a node's pods in one request, just before they are removed.
   - apiGroups: [""]
     resources: [namespaces]
@@ -132,6 +138,7 @@ data:
           evictAfter: 5m
           forceRemove: Replaceable
           forceRemoveAfter: 1m
+          forgetAfter: 24h
         name: RemovePodsFromNotReadyNodes
       plugins:
         deschedule:
@@ -175,7 +182,7 @@ spec:
             app.kubernetes.io/name: lifeboat
             app.kubernetes.io/version: v0.1.0
           annotations:
-            checksum/config: dff0db935c7c55086c636333b91fb6d8dfab76275c039756fc6d596ca935ca9d
+            checksum/config: e6b51b02b864ee8bdf25d987e632ee5e752823ae291aadcaecc898684804b251
         spec:
           restartPolicy: Never
           serviceAccountName: lifeboat-descheduler

@@ -10,13 +10,13 @@ import (
 // Brake stops all work on unfenced nodes while too many are down: that many
 // failures at once point at the network or the control plane, not at the nodes.
 type Brake struct {
-	// Down counts the unfenced nodes that are down or within their cooldown.
+	// Down counts those of Nodes that are down or within their cooldown.
 	Down int
 	// Allowed is the most that Down may be.
 	Allowed int
-	// Nodes is the number of selected nodes.
+	// Nodes is the number of selected nodes that are neither fenced nor forgotten.
 	Nodes int
-	// Changes is when the next cooldown ends. It is zero if none is running.
+	// Changes is when the next cooldown ends or the next node is forgotten, or zero.
 	Changes time.Time
 }
 
@@ -34,24 +34,36 @@ func (b Brake) String() string {
 
 // Brake reads the brake off all selected nodes.
 func (r Rules) Brake(nodes []Node, now time.Time) Brake {
-	b := Brake{Nodes: len(nodes), Allowed: allowedDown(r.MaxNotReadyNodes, len(nodes))}
+	var b Brake
 	for i := range nodes {
 		node := &nodes[i]
-		if node.Down() {
-			if !node.Fenced() {
-				b.Down++
-			}
+		down, until := r.countsAsDown(node)
+		over := !until.IsZero() && !now.Before(until)
+		// A node that is known to be off, or long given up, says nothing about today's network.
+		if node.Fenced() || node.Down() && over {
 			continue
 		}
-		joined := node.Since.Sub(node.created) <= r.Cooldown
-		if end := node.Since.Add(r.Cooldown); r.Cooldown > 0 && !joined && now.Before(end) {
-			b.Down++
-			if b.Changes.IsZero() || end.Before(b.Changes) {
-				b.Changes = end
-			}
+		if b.Nodes++; !down || over {
+			continue
+		}
+		if b.Down++; !until.IsZero() && (b.Changes.IsZero() || until.Before(b.Changes)) {
+			b.Changes = until
 		}
 	}
+	b.Allowed = allowedDown(r.MaxNotReadyNodes, b.Nodes)
 	return b
+}
+
+// countsAsDown reports whether a node's state makes it count as down, and until when. Zero means for ever.
+func (r Rules) countsAsDown(node *Node) (down bool, until time.Time) {
+	switch {
+	case !node.Down():
+		joined := node.Since.Sub(node.created) <= r.Cooldown
+		return r.Cooldown > 0 && !joined, node.Since.Add(r.Cooldown)
+	case r.ForgetAfter > 0:
+		return true, node.Since.Add(r.ForgetAfter)
+	}
+	return true, time.Time{}
 }
 
 func allowedDown(limit intstr.IntOrString, nodes int) int {

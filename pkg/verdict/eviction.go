@@ -64,6 +64,8 @@ func neverEvicted(facts Facts, node Node) (Reason, string) {
 	switch {
 	case BelongsToNode(pod):
 		return NodeLost, "a DaemonSet's or static pod has nowhere else to run"
+	// A pod that is put back after the fence stays, or it would be deleted over and over.
+	case node.FencedByHand() && !pod.CreationTimestamp.After(later(node.Since, node.byHandAt)):
 	case tolerated(pod, node) >= endlessToleration:
 		return ToleratesTaint, "it tolerates a down node for ever"
 	case pod.CreationTimestamp.After(node.Since):

@@ -1,8 +1,10 @@
 package verdict
 
 import (
+	"cmp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,97 +14,105 @@ import (
 	"lifeboat.dev/lifeboat/internal/text"
 )
 
-var jobKind = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
+// PodReasonRemoved is the reason in the status of a pod that Lifeboat has marked
+// Failed, and in the DisruptionTarget condition of each pod that it removes.
+const PodReasonRemoved = "DeletionByLifeboat"
+
+const podReasonCollected = "DeletionByPodGC"
+
+var (
+	jobKind         = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
+	cronJobKind     = schema.GroupKind{Group: batchv1.GroupName, Kind: "CronJob"}
+	statefulSetKind = schema.GroupKind{Group: appsv1.GroupName, Kind: "StatefulSet"}
+)
 
 // Lookups names the Job, if any, and the claims that a pod's verdict depends on.
+// It may also depend on what CronJobOf and ResourceClaimsOf name.
 func (r Rules) Lookups(pod *corev1.Pod) (job string, claims []string) {
-	owner, kind := controllerOf(pod)
-	if r.ForceRemove != Replaceable || owner != nil && !slices.Contains(r.ReplaceableOwners, kind) {
+	if !r.looksFurther(pod) {
 		return "", nil
 	}
-	if kind == jobKind {
-		job = owner.Name
-	}
-	return job, writtenClaims(pod)
+	return controllerOfKind(pod, jobKind), writtenClaims(pod)
+}
+
+// CronJobOf names the CronJob that controls a Job, if one does.
+func CronJobOf(job *batchv1.Job) string { return controllerOfKind(job, cronJobKind) }
+
+// NeedsLookups reports whether a pod's protection on that node depends on more than
+// the pod and its namespace. If it does not, the other objects may be left out of its facts.
+func (r Rules) NeedsLookups(facts Facts, node Node) bool {
+	optedIn, optedOut := choice(facts)
+	return !optedIn && optedOut == "" && !node.Fenced() && r.looksFurther(facts.Pod)
+}
+
+func (r Rules) looksFurther(pod *corev1.Pod) bool {
+	return r.ForceRemove == Replaceable && !hasStopped(pod) && r.exclusiveOwner(pod) == ""
 }
 
 // exclusive says why a pod must never run twice. It is empty for a replaceable pod.
 func (r Rules) exclusive(facts Facts) string {
-	pod := facts.Pod
-	if owner, kind := controllerOf(pod); owner != nil && !slices.Contains(r.ReplaceableOwners, kind) {
-		return "its controller is a " + text.Quote(kind.String()) + ", which is not in replaceableOwners"
+	if hasStopped(facts.Pod) {
+		return ""
 	}
-	if facts.Job != nil && ptr.Deref(facts.Job.Spec.PodReplacementPolicy, "") == batchv1.Failed {
-		return "its Job waits for termination (podReplacementPolicy: Failed)"
+	return cmp.Or(r.exclusiveOwner(facts.Pod), exclusiveJob(facts), exclusiveVolume(facts), exclusiveDevice(facts))
+}
+
+func (r Rules) exclusiveOwner(pod *corev1.Pod) string {
+	const unlisted = ", which is not in replaceableOwners"
+	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
+		if kind := kindOf(controller); !slices.Contains(r.ReplaceableOwners, kind) {
+			return "its controller is a " + text.Quote(kind.String()) + unlisted
+		}
+		return ""
 	}
-	for i := range pod.Spec.Volumes {
-		if volume := &pod.Spec.Volumes[i]; writableDisk(volume) && !mountedReadOnly(pod, volume.Name) {
-			return "it writes the single-writer volume " + text.Quote(volume.Name)
+	for i := range pod.OwnerReferences {
+		if kind := kindOf(&pod.OwnerReferences[i]); !slices.Contains(r.ReplaceableOwners, kind) {
+			return "its owner is a " + text.Quote(kind.String()) + unlisted
 		}
 	}
-	for _, name := range writtenClaims(pod) {
-		i := slices.IndexFunc(facts.Claims, func(claim *corev1.PersistentVolumeClaim) bool { return claim.Name == name })
-		if i < 0 {
-			return "it writes the claim " + text.Quote(name) + ", which is gone and may have been single-writer"
-		}
-		if singleWriter(facts.Claims[i]) {
-			return "it writes the single-writer claim " + text.Quote(name)
-		}
+	if _, member := pod.Labels[appsv1.StatefulSetPodNameLabel]; member && !slices.Contains(r.ReplaceableOwners, statefulSetKind) {
+		return "it is the orphan of a StatefulSet, and a new StatefulSet would start another pod of its name"
 	}
 	return ""
 }
 
-func controllerOf(pod *corev1.Pod) (*metav1.OwnerReference, schema.GroupKind) {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return nil, schema.GroupKind{}
+func exclusiveJob(facts Facts) string {
+	switch {
+	case facts.Job != nil && ptr.Deref(facts.Job.Spec.PodReplacementPolicy, "") == batchv1.Failed:
+		return "its Job waits for termination (podReplacementPolicy: Failed)"
+	case facts.CronJob != nil && facts.CronJob.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent:
+		return "its CronJob allows one run at a time (concurrencyPolicy: Forbid)"
 	}
-	return owner, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+	return ""
 }
 
-// writtenClaims leaves out generic ephemeral volumes: a replacement gets its own.
-func writtenClaims(pod *corev1.Pod) []string {
-	var names []string
-	for i := range pod.Spec.Volumes {
-		volume := &pod.Spec.Volumes[i]
-		if claim := volume.PersistentVolumeClaim; claim != nil && !claim.ReadOnly && !mountedReadOnly(pod, volume.Name) {
-			names = append(names, claim.ClaimName)
-		}
+// hasStopped reports whether a pod's kubelet has said that none of its containers
+// runs, or will again. The phase alone does not tell, as Lifeboat and the pod garbage
+// collector set it too. Nor do the containers alone, as one that has crashed is restarted.
+func hasStopped(pod *corev1.Pod) bool {
+	status := &pod.Status
+	if !IsFinished(pod) || status.Reason == PodReasonRemoved || len(status.ContainerStatuses) < max(1, len(pod.Spec.Containers)) ||
+		slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == podReasonCollected }) {
+		return false
 	}
-	return names
+	// The containers that follow a failed init container stay waiting.
+	initFailed := slices.ContainsFunc(status.InitContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.State.Terminated != nil && c.State.Terminated.ExitCode != 0
+	})
+	return !slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses),
+		func(c corev1.ContainerStatus) bool {
+			return c.State.Terminated == nil && (!initFailed || c.State.Waiting == nil)
+		})
 }
 
-func singleWriter(claim *corev1.PersistentVolumeClaim) bool {
-	return slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOnce) ||
-		slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod)
+// controllerOfKind returns the name of an object's controller, if that is of this kind.
+func controllerOfKind(object metav1.Object, kind schema.GroupKind) string {
+	if controller := metav1.GetControllerOfNoCopy(object); controller != nil && kindOf(controller) == kind {
+		return controller.Name
+	}
+	return ""
 }
 
-func writableDisk(volume *corev1.Volume) bool {
-	return volume.ISCSI != nil && !volume.ISCSI.ReadOnly ||
-		volume.RBD != nil && !volume.RBD.ReadOnly ||
-		volume.FC != nil && !volume.FC.ReadOnly
-}
-
-// mountedReadOnly reports whether a volume is in use, and by readers only.
-func mountedReadOnly(pod *corev1.Pod, volume string) bool {
-	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
-	for _, debugger := range pod.Spec.EphemeralContainers {
-		containers = append(containers, corev1.Container(debugger.EphemeralContainerCommon))
-	}
-	mounted := false
-	for i := range containers {
-		if slices.ContainsFunc(containers[i].VolumeDevices, func(d corev1.VolumeDevice) bool { return d.Name == volume }) {
-			return false
-		}
-		for _, mount := range containers[i].VolumeMounts {
-			if mount.Name != volume {
-				continue
-			}
-			if !mount.ReadOnly {
-				return false
-			}
-			mounted = true
-		}
-	}
-	return mounted
+func kindOf(owner *metav1.OwnerReference) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 }

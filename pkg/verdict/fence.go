@@ -17,8 +17,8 @@ type FenceRequest struct {
 }
 
 // Wait is how long the kubelet must be given to renew its Lease before the node
-// is fenced. When a node last reported Ready=False, only the clocks show its
-// Lease to be stale, and they may be wrong.
+// is fenced. When a node last reported Ready=False, only the clock of the person's
+// computer shows its Lease to be stale, and that may be wrong.
 func (f FenceRequest) Wait() time.Duration {
 	const longestRenewalGap = 12 * time.Second
 	if ready, _ := Readiness(f.Node); ready == corev1.ConditionFalse {
@@ -30,12 +30,12 @@ func (f FenceRequest) Wait() time.Duration {
 // Check returns why the node, as it is now, may not be fenced.
 func (f FenceRequest) Check(node *corev1.Node, lease *coordinationv1.Lease, now time.Time) error {
 	renewed := lease != nil && (f.Lease == nil || !lease.Spec.RenewTime.Equal(f.Lease.Spec.RenewTime))
-	switch {
-	case !IsDown(node):
+	switch state := (Rules{}).Node(node, lease, now); {
+	case !state.Down():
 		return fmt.Errorf("node %s is Ready", node.Name)
-	case leaseExpiry(lease).After(now):
+	case state.LeaseFresh():
 		return fmt.Errorf("node %s has a fresh Lease, renewed %s ago, so its kubelet is running",
-			node.Name, duration.HumanDuration(max(0, now.Sub(lease.Spec.RenewTime.Time))))
+			node.Name, duration.HumanDuration(max(0, now.Sub(state.renewedAt))))
 	case renewed || node.UID != f.Node.UID:
 		return fmt.Errorf("node %s has shown signs of life meanwhile", node.Name)
 	}

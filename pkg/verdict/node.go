@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -15,7 +14,8 @@ const HoldAnnotation = "lifeboat.dev/hold"
 // Node is the state of a node at one moment.
 type Node struct {
 	Name string
-	// Ready is the status of the Ready condition, and Since is when it last changed.
+	// Ready is the status of the Ready condition, and Since is when it last changed,
+	// by the control plane's clock.
 	Ready corev1.ConditionStatus
 	Since time.Time
 	// FreshUntil is when the Lease runs out. It is zero if the Lease is not fresh.
@@ -26,9 +26,13 @@ type Node struct {
 	Held       bool
 	HoldReason string
 
-	created  time.Time
-	fencedAt time.Time
-	taints   []corev1.Taint
+	created, renewedAt, fencedAt time.Time
+	// byHand is set if FencedTaint is among the proofs, and byHandAt is its time or zero.
+	byHand   bool
+	byHandAt time.Time
+	// outlivedTaint is the key of a fence taint under which the node may have run.
+	outlivedTaint string
+	taints        []corev1.Taint
 	// evictionTaint is Kubernetes' own NoExecute taint, once it has arrived.
 	evictionTaint *corev1.Taint
 }
@@ -39,6 +43,10 @@ func (n Node) Down() bool { return n.Ready != corev1.ConditionTrue }
 // Fenced reports whether the node is known to be powered off.
 func (n Node) Fenced() bool { return n.FencedBy != "" }
 
+// FencedByHand reports whether a person has said that the node is powered off. The
+// eviction of its pods is then a plain deletion, which no budget or limit can refuse.
+func (n Node) FencedByHand() bool { return n.Fenced() && n.byHand }
+
 // LeaseFresh reports whether the node's kubelet shows signs of life.
 func (n Node) LeaseFresh() bool { return !n.FreshUntil.IsZero() }
 
@@ -47,27 +55,23 @@ func (n Node) LeaseFresh() bool { return !n.FreshUntil.IsZero() }
 func (r Rules) Node(node *corev1.Node, lease *coordinationv1.Lease, now time.Time) Node {
 	n := Node{Name: node.Name, created: node.CreationTimestamp.Time, taints: node.Spec.Taints}
 	n.Ready, n.Since = Readiness(node)
+	n.Since, n.renewedAt = readySince(node, n.Ready, n.Since, now), lastRenewal(lease, n.Ready, now)
 	n.HoldReason, n.Held = node.Annotations[HoldAnnotation]
-	if expiry := leaseExpiry(lease); expiry.After(now) {
-		n.FreshUntil = expiry
-	}
 	for _, taint := range node.Spec.Taints {
 		if isEvictionTaint(taint) {
 			n.evictionTaint = ptr.To(taint)
 		}
-		if n.Down() && !n.LeaseFresh() && r.provesOff(taint, lease) {
-			n.FencedBy = taint.Key
-			n.fencedAt = later(n.Since, leaseExpiry(lease))
-			if taint.TimeAdded != nil && taint.TimeAdded.Time.Before(now) {
-				n.fencedAt = later(n.fencedAt, taint.TimeAdded.Time)
-			}
-		}
+	}
+	if expiry := leaseExpiry(lease, n.renewedAt); expiry.After(now) {
+		n.FreshUntil = expiry
+	} else if n.Down() {
+		r.readFence(&n, node, expiry, now)
 	}
 	return n
 }
 
-// Readiness returns the status of a node's Ready condition and when it last
-// changed. A node that has never reported has been Unknown since its creation.
+// Readiness returns the status of a node's Ready condition and when it last changed,
+// by the clock of whoever changed it. A node that has never reported has been Unknown since its creation.
 func Readiness(node *corev1.Node) (corev1.ConditionStatus, time.Time) {
 	status, since := corev1.ConditionUnknown, node.CreationTimestamp.Time
 	for _, condition := range node.Status.Conditions {
@@ -101,24 +105,4 @@ func DownTaint(ready corev1.ConditionStatus, effect corev1.TaintEffect) corev1.T
 func isEvictionTaint(taint corev1.Taint) bool {
 	return taint.Effect == corev1.TaintEffectNoExecute &&
 		(taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable)
-}
-
-// provesOff reports whether a taint is evidence that a node is powered off. Our
-// own out-of-service taint is a consequence of such evidence, and must not outlive it.
-func (r Rules) provesOff(taint corev1.Taint, lease *coordinationv1.Lease) bool {
-	return slices.Contains(r.FencedTaints, taint.Key) && !isOurOutOfService(taint) && !livedAfter(taint, lease)
-}
-
-func livedAfter(taint corev1.Taint, lease *coordinationv1.Lease) bool {
-	return taint.TimeAdded != nil && lease != nil && lease.Spec.RenewTime != nil &&
-		taint.TimeAdded.Time.Before(lease.Spec.RenewTime.Time)
-}
-
-func leaseExpiry(lease *coordinationv1.Lease) time.Time {
-	const kubeletLeaseSeconds = 40
-	if lease == nil || lease.Spec.RenewTime == nil {
-		return time.Time{}
-	}
-	seconds := ptr.Deref(lease.Spec.LeaseDurationSeconds, kubeletLeaseSeconds)
-	return lease.Spec.RenewTime.Add(time.Duration(seconds) * time.Second)
 }

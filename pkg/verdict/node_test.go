@@ -28,7 +28,8 @@ func TestBrake(t *testing.T) {
 		"a percentage rounds down":          {"50%", slices.Concat(up, up, up, down, down), Brake{Down: 2, Allowed: 2, Nodes: 5}},
 		"any percentage allows one":         {"1%", slices.Concat(up, down), Brake{Down: 1, Allowed: 1, Nodes: 2}},
 		"no percent allows none":            {"0%", slices.Concat(up, down), Brake{Down: 1, Nodes: 2}},
-		"a fenced node does not count":      {"3", slices.Concat(fenced, down), Brake{Down: 1, Allowed: 3, Nodes: 2}},
+		"a fenced node does not count":      {"3", slices.Concat(fenced, down), Brake{Down: 1, Allowed: 3, Nodes: 1}},
+		"nor does it raise the share":       {"50%", slices.Concat(fenced, fenced, up, down, down), Brake{Down: 2, Allowed: 1, Nodes: 3}},
 		"a node counts during its cooldown": {"1", slices.Concat(back, down), Brake{Down: 2, Allowed: 1, Nodes: 2, Changes: now.Add(90 * time.Second)}},
 		"a join is no return":               {"1", slices.Concat(state(young), down), Brake{Down: 1, Allowed: 1, Nodes: 2}},
 	} {
@@ -39,6 +40,18 @@ func TestBrake(t *testing.T) {
 				t.Errorf("-want +got:\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestTheBrakeForgetsANodeAtItsTime(t *testing.T) {
+	rules := usualRules()
+	rules.ForgetAfter = time.Hour
+	var nodes []Node
+	for ready, since := range map[corev1.ConditionStatus]time.Duration{corev1.ConditionTrue: 2 * time.Hour, corev1.ConditionUnknown: time.Hour, corev1.ConditionFalse: time.Minute} {
+		nodes = append(nodes, rules.Node(nodeThatIs(ready, since), nil, now))
+	}
+	if diff := cmp.Diff(Brake{Down: 1, Allowed: 1, Nodes: 2, Changes: now.Add(59 * time.Minute)}, rules.Brake(nodes, now)); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 
 	"lifeboat.dev/lifeboat/internal/text"
 )
@@ -18,6 +19,11 @@ type Facts struct {
 	// Job and Claims are the objects that Rules.Lookups names, where they exist.
 	Job    *batchv1.Job
 	Claims []*corev1.PersistentVolumeClaim
+	// CronJob and ResourceClaims are those that CronJobOf and ResourceClaimsOf name, where they exist.
+	CronJob        *batchv1.CronJob
+	ResourceClaims []*resourcev1.ResourceClaim
+	// ResourceSlices are those with no nodeName. Only a pod with ResourceClaims needs them.
+	ResourceSlices []*resourcev1.ResourceSlice
 	// Evictable is whether the descheduler's evictor accepts the pod.
 	Evictable bool
 }

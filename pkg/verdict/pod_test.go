@@ -18,6 +18,7 @@ func TestTimers(t *testing.T) {
 		return unknown(since, taintAdded(corev1.TaintNodeUnreachable, "", corev1.TaintEffectNoExecute, since-10*time.Second))
 	}
 	fenced := unknown(time.Second, corev1.Taint{Key: shutdownTaint})
+	byHand := unknown(time.Minute, Fence(nil, now.Add(-time.Second))...)
 	alive := rules.Node(nodeThatIs(corev1.ConditionFalse, time.Hour), leaseRenewed(0), now)
 	noGrace := func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = ptr.To[int64](0) }
 	late := func(pod *corev1.Pod) { pod.CreationTimestamp = ago(0) }
@@ -42,6 +43,8 @@ func TestTimers(t *testing.T) {
 		"a fence ends timers and tolerations":         {fenced, oldPod(tolerating(ptr.To[int64](3600))), EvictionDue, 0},
 		"a fence does not end an endless toleration":  {fenced, oldPod(tolerating(nil)), ToleratesTaint, 0},
 		"a fence does not start a loop":               {fenced, oldPod(late), CreatedAfterDown, 0},
+		"a fence by hand ends an endless toleration":  {byHand, oldPod(tolerating(nil)), EvictionDue, 0},
+		"a fence by hand does not start a loop":       {byHand, oldPod(late), CreatedAfterDown, 0},
 		"a mirror pod stays":                          {fenced, oldPod(annotatedWith(corev1.MirrorPodAnnotationKey, "")), NodeLost, 0},
 		"a static pod stays":                          {fenced, oldPod(annotatedWith(configSourceAnnotation, "file")), NodeLost, 0},
 		"an eviction that would remove is held":       {tainted(time.Hour), oldPod(noGrace, ownedBy("apps/v1", "StatefulSet")), Exclusive, 0},

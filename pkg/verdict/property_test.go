@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -20,9 +21,9 @@ type trueNode struct {
 	object *corev1.Node
 	lease  *coordinationv1.Lease
 
-	ready                                       corev1.ConditionStatus
-	since                                       time.Duration
-	alive, held, provenOff, tainted, justJoined bool
+	ready                                               corev1.ConditionStatus
+	since                                               time.Duration
+	alive, held, provenOff, byHand, tainted, justJoined bool
 }
 
 type truePod struct {
@@ -30,8 +31,9 @@ type truePod struct {
 
 	terminating, pastDeadline, noGrace bool
 	exclusive, optedIn, optedOut       bool
-	neverEvicted                       bool
-	tolerates                          time.Duration
+	// A fence by hand moves a pod that is neverEvicted, unless it is immovable.
+	neverEvicted, immovable bool
+	tolerates               time.Duration
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -50,9 +52,17 @@ func drawNode(r *rand.Rand) trueNode {
 	if n.alive {
 		renewed = pick(r, 0, 39*time.Second)
 	}
+	// No invariant reads the skew: a node's clock must make no difference.
+	skew := pick(r, 0, 0, -10*time.Minute, 10*time.Minute, 2*time.Hour)
 	if n.alive || !chance(r, 10) {
-		n.lease = leaseRenewed(renewed)
+		n.lease = leaseRenewed(renewed - skew)
+		// The API server cuts its time to the second, and the node's clock may add up to one.
+		recordWrite(n.lease, "kubelet", renewTimeField, renewed+min(max(skew, 0), time.Second))
 	}
+	if n.ready != corev1.ConditionUnknown {
+		n.object.Status.Conditions[0].LastTransitionTime = ago(n.since - skew)
+	}
+	reportedWith(n.object, pick(r, 0, n.since), skew)
 	if n.held {
 		n.object.Annotations = map[string]string{HoldAnnotation: pick(r, "", "false", "maintenance")}
 	}
@@ -67,6 +77,7 @@ func drawNode(r *rand.Rand) trueNode {
 	switch key := pick(r, shutdownTaint, FencedTaint, corev1.TaintNodeOutOfService); r.IntN(10) {
 	case 0:
 		add(corev1.Taint{Key: key})
+		recordWrite(n.object, "cloud", taintsField, 0)
 		n.provenOff = true
 	case 1:
 		add(taintAdded(key, "", corev1.TaintEffectNoSchedule, 0))
@@ -78,8 +89,13 @@ func drawNode(r *rand.Rand) trueNode {
 		add(taintAdded(corev1.TaintNodeOutOfService, "lifeboat", corev1.TaintEffectNoSchedule, 0))
 	case 4:
 		add(corev1.Taint{Key: "example.com/powered-off"})
+	case 5: // With no time, and from before the last renewal.
+		n.object.Spec.Taints = append([]corev1.Taint{{Key: key}}, n.object.Spec.Taints...)
+		recordWrite(n.object, "kube-controller-manager", taintsField, 0)
+		n.provenOff = n.lease == nil
 	}
 	n.provenOff = n.provenOff && !n.alive && n.ready != corev1.ConditionTrue
+	n.byHand = n.provenOff && slices.ContainsFunc(n.object.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == FencedTaint })
 	return n
 }
 
@@ -93,7 +109,13 @@ func drawPod(r *rand.Rand, n trueNode) truePod {
 	if p.noGrace {
 		pod.Spec.TerminationGracePeriodSeconds = ptr.To[int64](0)
 	}
-	drawOwnerAndVolume(r, &p)
+	drawOwner(r, &p)
+	drawVolumeAndDevice(r, &p)
+	if p.terminating && chance(r, 8) {
+		container := pick(r, crashed, running)
+		pod.Status.Phase, pod.Status.ContainerStatuses = corev1.PodFailed, []corev1.ContainerStatus{container}
+		p.exclusive = p.exclusive && container.State.Terminated == nil
+	}
 	for _, annotations := range []map[string]string{pod.Annotations, p.facts.Namespace.Annotations} {
 		switch r.IntN(10) {
 		case 0:
@@ -106,7 +128,7 @@ func drawPod(r *rand.Rand, n trueNode) truePod {
 	case 0:
 		pod.Annotations["kueue.x-k8s.io/safe-to-forcefully-delete"], p.optedIn = "true", true
 	case 1:
-		pod.CreationTimestamp, p.neverEvicted = ago(n.since-time.Second), true
+		pod.CreationTimestamp, p.neverEvicted, p.immovable = ago(-time.Second), true, true
 	case 2:
 		tolerating(nil)(pod)
 		p.neverEvicted = true
@@ -119,9 +141,9 @@ func drawPod(r *rand.Rand, n trueNode) truePod {
 	return p
 }
 
-func drawOwnerAndVolume(r *rand.Rand, p *truePod) {
+func drawOwner(r *rand.Rand, p *truePod) {
 	pod := p.facts.Pod
-	switch r.IntN(7) {
+	switch r.IntN(10) {
 	case 0:
 		ownedBy(pick(r, "apps/v1", "kafka.strimzi.io/v1"), "StatefulSet")(pod)
 		p.exclusive = true
@@ -131,14 +153,37 @@ func drawOwnerAndVolume(r *rand.Rand, p *truePod) {
 		p.facts.Job, p.exclusive = &batchv1.Job{Spec: batchv1.JobSpec{PodReplacementPolicy: &policy}}, policy == batchv1.Failed
 	case 2:
 		ownedBy("apps/v1", "DaemonSet")(pod)
-		p.neverEvicted = true
+		p.neverEvicted, p.immovable = true, true
 	case 3, 4:
 		ownedBy("apps/v1", "ReplicaSet")(pod)
+	case 5:
+		ownedBy("batch/v1", "Job")(pod)
+		policy := pick(r, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
+		p.facts.CronJob, p.exclusive = cronJobWith(policy), policy == batchv1.ForbidConcurrent
+	case 6:
+		orphanOfAStatefulSet(pod)
+		p.exclusive = true
+	case 7:
+		p.exclusive = chance(r, 2)
+		ownedBy("apps/v1", map[bool]string{true: "Database", false: "ReplicaSet"}[p.exclusive])(pod)
+		notControlled(pod)
+	}
+}
+
+func drawVolumeAndDevice(r *rand.Rand, p *truePod) {
+	pod := p.facts.Pod
+	if chance(r, 8) {
+		nodes := pick(r, nil, onlyNode("node"))
+		p.facts.ResourceClaims, p.exclusive = allocated(nodes, "device"), p.exclusive || nodes == nil
 	}
 	if chance(r, 4) {
 		mode := pick(r, corev1.ReadWriteOnce, corev1.ReadWriteOncePod, corev1.ReadWriteMany)
 		withVolume(claimSource(false))(pod)
 		p.facts.Claims, p.exclusive = claims(mode), p.exclusive || mode != corev1.ReadWriteMany
+	} else if chance(r, 8) {
+		readOnly := chance(r, 2)
+		withVolume(corev1.VolumeSource{AWSElasticBlockStore: &corev1.AWSElasticBlockStoreVolumeSource{ReadOnly: readOnly}})(pod)
+		p.exclusive = p.exclusive || !readOnly
 	}
 }
 
@@ -152,16 +197,21 @@ func drawCluster(r *rand.Rand) trueCluster {
 	c := trueCluster{rules: usualRules()}
 	c.rules.ForceRemove = pick(r, Never, Replaceable, Replaceable, All)
 	c.rules.EvictAfter, c.rules.ForceRemoveAfter = pick(r, 0, 5*time.Minute), pick(r, 0, time.Minute, 10*time.Minute)
-	counted := 0
+	c.rules.ForgetAfter = pick(r, 0, 10*time.Minute)
+	counted, total := 0, 0
 	for range 1 + r.IntN(8) {
 		n := drawNode(r)
 		c.nodes = append(c.nodes, n)
-		if n.ready != corev1.ConditionTrue && !n.provenOff || n.ready == corev1.ConditionTrue && !n.justJoined && n.since < 2*time.Minute {
+		down := n.ready != corev1.ConditionTrue
+		if n.provenOff || down && c.rules.ForgetAfter > 0 && n.since >= c.rules.ForgetAfter {
+			continue
+		}
+		if total++; down || !n.justJoined && n.since < 2*time.Minute {
 			counted++
 		}
 	}
 	if chance(r, 2) {
-		c.braked = counted > 1 && 2*counted > len(c.nodes)
+		c.braked = counted > 1 && 2*counted > total
 	} else {
 		limit := r.Int32N(6)
 		c.rules.MaxNotReadyNodes, c.braked = intstr.FromInt32(limit), counted > int(limit)
@@ -186,7 +236,7 @@ func (c trueCluster) broken(action Action, n trueNode, p truePod) string {
 		{removes && p.exclusive && !n.provenOff && !p.optedIn && c.rules.ForceRemove != All, "an exclusive pod needs a fence, an opt-in or All"},
 		{removes && !n.provenOff && n.since < c.rules.ForceRemoveAfter, "no removal before it is due"},
 		{action == Remove && n.alive && !p.pastDeadline, "a live kubelet gets until the deadline"},
-		{action == Evict && p.neverEvicted, "some pods are never evicted"},
+		{action == Evict && p.neverEvicted && (p.immovable || !n.byHand), "some pods are never evicted"},
 		{action == Evict && !n.provenOff && (!n.tainted || n.since < c.rules.EvictAfter || n.since < p.tolerates), "no eviction before it is due"},
 	} {
 		if promise.broken {

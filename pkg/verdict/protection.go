@@ -26,10 +26,14 @@ func (r Rules) Protection(facts Facts, node Node) (Reason, string) {
 	case optedIn || node.Fenced():
 		return "", ""
 	}
-	if why := r.exclusive(facts); why != "" {
-		return Exclusive, why
+	why := r.exclusive(facts)
+	switch {
+	case why == "":
+		return "", ""
+	case node.outlivedTaint != "":
+		why += "; the taint " + node.outlivedTaint + " is no fence, as the node may have run since it was added"
 	}
-	return "", ""
+	return Exclusive, why
 }
 
 // choice reads the annotations. optedOut says which one opts out, if any does.

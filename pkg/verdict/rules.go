@@ -32,9 +32,18 @@ type Rules struct {
 	ReplaceableOwners []schema.GroupKind
 	MaxNotReadyNodes  intstr.IntOrString
 	Cooldown          time.Duration
+	// ForgetAfter is zero if the brake forgets no node.
+	ForgetAfter       time.Duration
 	FencedTaints      []string
 	TaintOutOfService bool
 	RemoveFinalizers  []string
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func later(a, b time.Time) time.Time {

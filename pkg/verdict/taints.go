@@ -78,7 +78,8 @@ func (r Rules) AllRemovable(node Node, pods []*corev1.Pod, factsOf func(*corev1.
 func (r Rules) Taints(node *corev1.Node, lease *coordinationv1.Lease, allRemovable bool, now time.Time) ([]corev1.Taint, bool) {
 	state := r.Node(node, lease, now)
 	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
-		return IsOurs(taint) && (state.LeaseFresh() || livedAfter(taint, lease))
+		outlived := taint.TimeAdded != nil && timeAdded(node, taint).Before(state.renewedAt)
+		return IsOurs(taint) && (state.LeaseFresh() || outlived)
 	})
 	if len(taints) == len(node.Spec.Taints) && r.TaintOutOfService && state.Fenced() && !state.Held && allRemovable {
 		taints = withOutOfService(taints, now)

@@ -56,7 +56,7 @@ func (k *Kubelet) heartbeat(ctx context.Context) error {
 
 func (k *Kubelet) renewLease(ctx context.Context) error {
 	leases := k.cluster.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
-	now := metav1.NowMicro()
+	now := metav1.NewMicroTime(k.now())
 	patch := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, now.UTC().Format(metav1.RFC3339Micro))
 	_, err := leases.Patch(ctx, k.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if !apierrors.IsNotFound(err) {
@@ -94,13 +94,13 @@ func (k *Kubelet) reportStatus(ctx context.Context, ready corev1.ConditionStatus
 	if err != nil || current(node) {
 		return err
 	}
-	node.Status.Conditions = nodeConditions(node.Status.Conditions, ready)
+	node.Status.Conditions = nodeConditions(node.Status.Conditions, ready, k.now())
 	node.Status.VolumesInUse = volumes
 	_, err = nodes.UpdateStatus(ctx, node, metav1.UpdateOptions{})
 	return err
 }
 
-func nodeConditions(conditions []corev1.NodeCondition, ready corev1.ConditionStatus) []corev1.NodeCondition {
+func nodeConditions(conditions []corev1.NodeCondition, ready corev1.ConditionStatus, now time.Time) []corev1.NodeCondition {
 	reason := "KubeletReady"
 	if ready != corev1.ConditionTrue {
 		reason = "KubeletNotReady"
@@ -111,7 +111,7 @@ func nodeConditions(conditions []corev1.NodeCondition, ready corev1.ConditionSta
 		{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID"},
 		{Type: corev1.NodeReady, Status: ready, Reason: reason},
 	} {
-		next.LastHeartbeatTime, next.LastTransitionTime = metav1.Now(), metav1.Now()
+		next.LastHeartbeatTime, next.LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)
 		i := slices.IndexFunc(conditions, func(old corev1.NodeCondition) bool { return old.Type == next.Type })
 		if i < 0 {
 			conditions = append(conditions, next)

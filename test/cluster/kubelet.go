@@ -40,6 +40,9 @@ type Kubelet struct {
 	power  sync.RWMutex
 	health health
 
+	// skew is how far the node's clock is ahead. It is guarded by power.
+	skew time.Duration
+
 	mu        sync.Mutex
 	sandboxes map[podKey]*sandbox
 }
@@ -78,6 +81,16 @@ func (k *Kubelet) Revive() {
 		k.cluster.fleet.queue.Add(key)
 	}
 }
+
+// SetClock puts the node's clock ahead of the control plane's, or behind it if skew is negative.
+func (k *Kubelet) SetClock(skew time.Duration) {
+	k.power.Lock()
+	defer k.power.Unlock()
+	k.skew = skew
+}
+
+// now reads the node's own clock.
+func (k *Kubelet) now() time.Time { return time.Now().Add(k.skew) }
 
 func (k *Kubelet) setHealth(health health) {
 	k.power.Lock()

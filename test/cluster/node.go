@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -85,7 +86,7 @@ func newNode(name string, nodeLabels map[string]string, capacity corev1.Resource
 		Status: corev1.NodeStatus{
 			Capacity:    resources,
 			Allocatable: resources,
-			Conditions:  nodeConditions(nil, corev1.ConditionTrue),
+			Conditions:  nodeConditions(nil, corev1.ConditionTrue, time.Now()),
 		},
 	}
 }

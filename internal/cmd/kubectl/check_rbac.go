@@ -50,6 +50,9 @@ func deschedulerNeeds(program installation) []permission {
 		need("", "namespaces", "get"),
 		need("", "persistentvolumeclaims", "get"),
 		need("", "jobs.batch", "get"),
+		need("", "cronjobs.batch", "get"),
+		need("", "resourceclaims.resource.k8s.io", "get"),
+		need("", "resourceslices.resource.k8s.io", "list"),
 		need("", "resourcequotas", "list", "watch"),
 		need("", "poddisruptionbudgets.policy", "list"),
 		need(corev1.NamespaceNodeLease, leases, "get"),
@@ -75,7 +78,10 @@ func deschedulerNeeds(program installation) []permission {
 func deschedulerWants(program installation) []permission {
 	wants := need("", "namespaces", "list")
 	if program.flag("descheduling-interval") != "" {
-		for _, resource := range []string{"namespaces", "persistentvolumeclaims", "jobs.batch", "poddisruptionbudgets.policy"} {
+		for _, resource := range []string{
+			"namespaces", "persistentvolumeclaims", "jobs.batch", "cronjobs.batch", "poddisruptionbudgets.policy",
+			"resourceclaims.resource.k8s.io", "resourceslices.resource.k8s.io",
+		} {
 			wants = append(wants, need("", resource, "watch")...)
 		}
 		wants = append(wants, need(corev1.NamespaceNodeLease, leases, "watch")...)

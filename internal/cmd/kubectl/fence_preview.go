@@ -96,7 +96,9 @@ func onceFenced(planned *plan.Pod, namespace *corev1.Namespace, unfenced verdict
 	// Where no profile has looked into the pod, only its annotations can be judged.
 	rules, facts := verdict.Rules{ForceRemove: verdict.All}, verdict.Facts{Pod: pod, Namespace: namespace}
 	if planned.View != nil && planned.Err == nil && !unfenced.Held {
-		rules, facts = planned.Profile.Rules, planned.Facts
+		if rules, facts = planned.Profile.Rules, planned.Facts; planned.Incomplete && rules.NeedsLookups(facts, unfenced) {
+			return strings.Join(append(words, "although it may be exclusive"), ", ")
+		}
 	} else {
 		words = append(words, "although Lifeboat itself would leave it")
 	}

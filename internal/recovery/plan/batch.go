@@ -8,6 +8,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -33,11 +34,14 @@ type Batch struct {
 	// slow is set while the API server is too slow for two reads in a row. Only readNode uses it.
 	slow bool
 
-	nodePods      recent[[]*corev1.Pod]
-	namespaceList recent[[]*corev1.Namespace]
-	namespaces    recentByKey[*corev1.Namespace]
-	jobs          recentByKey[*batchv1.Job]
-	claims        recentByKey[*corev1.PersistentVolumeClaim]
+	nodePods          recent[[]*corev1.Pod]
+	namespaceList     recent[[]*corev1.Namespace]
+	namespaces        recentByKey[*corev1.Namespace]
+	jobs              recentByKey[*batchv1.Job]
+	cronJobs          recentByKey[*batchv1.CronJob]
+	claims            recentByKey[*corev1.PersistentVolumeClaim]
+	resourceClaims    recentByKey[*resourcev1.ResourceClaim]
+	resourceSliceList recent[[]*resourcev1.ResourceSlice]
 }
 
 // NewBatch returns a Batch for writes to those pods of a node. Its reads end with ctx.
@@ -99,13 +103,28 @@ func (b *Batch) listNamespaces() ([]*corev1.Namespace, error) {
 }
 
 func (l liveLookups) job(k key) (*batchv1.Job, error) {
-	return l.jobs.of(k).getFor(l.planner, l.after, factsMaxAge, func() (*batchv1.Job, error) {
-		return l.planner.Live.job(l.ctx, k.Namespace, k.Name)
-	})
+	return getRecent(l, &l.jobs, k, l.planner.Live.job)
+}
+
+func (l liveLookups) cronJob(k key) (*batchv1.CronJob, error) {
+	return getRecent(l, &l.cronJobs, k, l.planner.Live.cronJob)
 }
 
 func (l liveLookups) claim(k key) (*corev1.PersistentVolumeClaim, error) {
-	return l.claims.of(k).getFor(l.planner, l.after, factsMaxAge, func() (*corev1.PersistentVolumeClaim, error) {
-		return l.planner.Live.Claim(l.ctx, k.Namespace, k.Name)
+	return getRecent(l, &l.claims, k, l.planner.Live.Claim)
+}
+
+func (l liveLookups) resourceClaim(k key) (*resourcev1.ResourceClaim, error) {
+	return getRecent(l, &l.resourceClaims, k, l.planner.Live.resourceClaim)
+}
+
+func (l liveLookups) resourceSlices() ([]*resourcev1.ResourceSlice, error) {
+	return l.resourceSliceList.getFor(l.planner, l.after, factsMaxAge, func() ([]*resourcev1.ResourceSlice, error) {
+		list, err := l.planner.Live.resourceSlices(l.ctx)
+		return list.Items, err
 	})
+}
+
+func getRecent[T any](l liveLookups, readings *recentByKey[T], k key, read func(ctx context.Context, namespace, name string) (T, error)) (T, error) {
+	return readings.of(k).getFor(l.planner, l.after, factsMaxAge, func() (T, error) { return read(l.ctx, k.Namespace, k.Name) })
 }

@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -33,13 +34,16 @@ type reader struct {
 
 // caches has a watchCache for each kind that a plan depends on.
 type caches struct {
-	nodes      *watchCache[*corev1.Node]
-	pods       *watchCache[*corev1.Pod]
-	leases     *watchCache[*coordinationv1.Lease]
-	namespaces *watchCache[*corev1.Namespace]
-	jobs       *watchCache[*batchv1.Job]
-	claims     *watchCache[*corev1.PersistentVolumeClaim]
-	budgets    *watchCache[*policyv1.PodDisruptionBudget]
+	nodes          *watchCache[*corev1.Node]
+	pods           *watchCache[*corev1.Pod]
+	leases         *watchCache[*coordinationv1.Lease]
+	namespaces     *watchCache[*corev1.Namespace]
+	jobs           *watchCache[*batchv1.Job]
+	claims         *watchCache[*corev1.PersistentVolumeClaim]
+	cronJobs       *watchCache[*batchv1.CronJob]
+	resourceClaims *watchCache[*resourcev1.ResourceClaim]
+	resourceSlices *watchCache[*resourcev1.ResourceSlice]
+	budgets        *watchCache[*policyv1.PodDisruptionBudget]
 }
 
 type watchFunc = func(context.Context, metav1.ListOptions) (watch.Interface, error)
@@ -70,9 +74,18 @@ func newCaches(r *reader) caches {
 			func(namespace string) watchFunc { return client.BatchV1().Jobs(namespace).Watch }),
 		claims: newObjectCache(r, "PersistentVolumeClaims", live.Claim,
 			func(namespace string) watchFunc { return client.CoreV1().PersistentVolumeClaims(namespace).Watch }),
+		cronJobs: newObjectCache(r, "CronJobs", live.cronJob,
+			func(namespace string) watchFunc { return client.BatchV1().CronJobs(namespace).Watch }),
+		resourceClaims: newObjectCache(r, "ResourceClaims", live.resourceClaim,
+			func(namespace string) watchFunc { return client.ResourceV1().ResourceClaims(namespace).Watch }),
+		resourceSlices: newCache(r, "ResourceSlices",
+			func(ctx context.Context, _ key) (List[*resourcev1.ResourceSlice], error) {
+				return live.resourceSlices(ctx)
+			},
+			func(key) (watchFunc, string) { return client.ResourceV1().ResourceSlices().Watch, onNode("") }),
 	}
 	c.nodes.same, c.nodes.watchFor = sameNode, 10*time.Minute
-	c.budgets.mayPoll = true
+	c.budgets.mayPoll, c.resourceSlices.mayPoll = true, true
 	return c
 }
 
@@ -109,6 +122,9 @@ func (c caches) release(done func(queueKey string, lastUsed time.Time) bool) {
 	c.namespaces.release(done)
 	c.jobs.release(done)
 	c.claims.release(done)
+	c.cronJobs.release(done)
+	c.resourceClaims.release(done)
+	c.resourceSlices.release(done)
 	c.budgets.release(done)
 }
 
@@ -137,4 +153,17 @@ func (l cachedLookups) job(k key) (*batchv1.Job, error) {
 
 func (l cachedLookups) claim(k key) (*corev1.PersistentVolumeClaim, error) {
 	return l.caches.claims.getOne(k, l.request, apicall.Shared)
+}
+
+func (l cachedLookups) cronJob(k key) (*batchv1.CronJob, error) {
+	return l.caches.cronJobs.getOne(k, l.request, apicall.Shared)
+}
+
+func (l cachedLookups) resourceClaim(k key) (*resourcev1.ResourceClaim, error) {
+	return l.caches.resourceClaims.getOne(k, l.request, apicall.Shared)
+}
+
+func (l cachedLookups) resourceSlices() ([]*resourcev1.ResourceSlice, error) {
+	all, _, err := l.caches.resourceSlices.get(key{}, l.request, apicall.Shared)
+	return all, err
 }

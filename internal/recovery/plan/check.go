@@ -59,15 +59,15 @@ func (c *Check) Pod(pod *corev1.Pod) (*corev1.Pod, error) {
 // Verdict returns the verdict on that version of a pod, and for how long it is valid.
 func (c *Check) Verdict(pod *corev1.Pod) (v verdict.Verdict, validFor time.Duration, err error) {
 	planner, profile := c.batch.planner, c.view.Profile
-	// Only a removal depends on the pod's namespace, Job and claims, apart from the scope.
+	// Only a removal depends on the pod's namespace and the other lookups, apart from the scope.
 	removes := pod.DeletionTimestamp != nil || verdict.EvictionRemoves(pod)
 	l := liveLookups{Batch: c.batch, after: c.lastFailure}
 	facts, inScope, err := profile.facts(pod, l, removes)
 	if !inScope {
 		return v, 0, ErrStale
 	}
-	if err == nil && removes {
-		_, err = profile.addJobAndClaims(&facts, l)
+	if err == nil && removes && profile.Rules.NeedsLookups(facts, c.view.State) {
+		_, err = profile.addLookups(&facts, l)
 	}
 	if err != nil {
 		return v, 0, err
@@ -85,7 +85,7 @@ func (c *Check) Verdict(pod *corev1.Pod) (v verdict.Verdict, validFor time.Durat
 		return v, 0, err
 	}
 	state, s := profile.Rules.Node(r.node, r.lease, r.began), planner.snapshot.Load()
-	if s == nil || c.view.State.Fenced() && !state.Fenced() {
+	if s == nil || c.view.State.Fenced() && !state.Fenced() || c.view.State.FencedByHand() != state.FencedByHand() {
 		return v, 0, ErrStale
 	}
 	now := planner.Clock.Now()

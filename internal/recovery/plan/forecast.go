@@ -86,7 +86,7 @@ type simulatedEvictions struct {
 
 func (e simulatedEvictions) try(pod *Pod, now time.Time) {
 	due := pod.Verdict.Action == verdict.Evict
-	if due {
+	if due && !pod.State.FencedByHand() {
 		e.evict(&pod.Judgement)
 	}
 	if pod.Err == nil && (due || pod.Verdict.Reason.Group() == verdict.GroupAwaitingEviction) {

@@ -9,11 +9,13 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/managedfields"
 )
 
 // List is some objects, and the resource version from which a watch continues them.
@@ -81,6 +83,15 @@ func (l Live) budgets(ctx context.Context, namespace string) (List[*policyv1.Pod
 	return List[*policyv1.PodDisruptionBudget]{Items: pointers(list.Items), ResourceVersion: list.ResourceVersion}, nil
 }
 
+// resourceSlices lists the slices that belong to no node.
+func (l Live) resourceSlices(ctx context.Context) (List[*resourcev1.ResourceSlice], error) {
+	list, err := apicall.List(ctx, l.Caller, l.Client.ResourceV1().ResourceSlices().List, metav1.ListOptions{FieldSelector: onNode("")})
+	if err != nil {
+		return List[*resourcev1.ResourceSlice]{}, fmt.Errorf("listing ResourceSlices: %w", err)
+	}
+	return List[*resourcev1.ResourceSlice]{Items: pointers(list.Items), ResourceVersion: list.ResourceVersion}, nil
+}
+
 // Node reads a node.
 func (l Live) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return get(ctx, l, l.Client.CoreV1().Nodes().Get, name, "node "+name)
@@ -108,6 +119,14 @@ func (l Live) Claim(ctx context.Context, namespace, name string) (*corev1.Persis
 
 func (l Live) job(ctx context.Context, namespace, name string) (*batchv1.Job, error) {
 	return get(ctx, l, l.Client.BatchV1().Jobs(namespace).Get, name, fmt.Sprintf("Job %q", namespace+"/"+name))
+}
+
+func (l Live) cronJob(ctx context.Context, namespace, name string) (*batchv1.CronJob, error) {
+	return get(ctx, l, l.Client.BatchV1().CronJobs(namespace).Get, name, fmt.Sprintf("CronJob %q", namespace+"/"+name))
+}
+
+func (l Live) resourceClaim(ctx context.Context, namespace, name string) (*resourcev1.ResourceClaim, error) {
+	return get(ctx, l, l.Client.ResourceV1().ResourceClaims(namespace).Get, name, fmt.Sprintf("ResourceClaim %q", namespace+"/"+name))
 }
 
 func get[T any](ctx context.Context, l Live, read func(context.Context, string, metav1.GetOptions) (*T, error), name, what string) (*T, error) {
@@ -139,8 +158,8 @@ func pointers[T any, P object[T]](items []T) []P {
 // trim drops the large fields that no rule reads. It writes only where there are any,
 // as a fake client shares its objects.
 func trim[T metav1.Object](o T) T {
-	if len(o.GetManagedFields()) > 0 {
-		o.SetManagedFields(nil)
+	if kept := managedfields.Trim(o.GetManagedFields()); len(kept) < len(o.GetManagedFields()) {
+		o.SetManagedFields(kept)
 	}
 	if node, ok := metav1.Object(o).(*corev1.Node); ok && len(node.Status.Images) > 0 {
 		node.Status.Images = nil

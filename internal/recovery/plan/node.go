@@ -68,6 +68,8 @@ type Judgement struct {
 	Verdict verdict.Verdict
 	// Err is the failure of a lookup, or ErrPending.
 	Err error
+	// Incomplete is set if a lookup has failed that the verdict does not depend on.
+	Incomplete bool
 }
 
 // Judgements yields the judgement of every profile that covers the pod.
@@ -180,13 +182,28 @@ func (n *Node) judge(v *View, pod *corev1.Pod, l lookups, thorough bool) (j Judg
 	}
 	group := j.Verdict.Reason.Group()
 	if err == nil && needsFacts && (thorough || group != verdict.GroupAwaitingEviction && group != verdict.GroupNeverEvicted) {
-		var added bool
-		if added, err = profile.addJobAndClaims(&j.Facts, l); added {
-			j.Verdict = profile.Rules.Pod(j.Facts, v.State, v.Brake, n.Time)
-		}
+		err = n.addLookups(&j, l, thorough)
 	}
 	if err != nil {
 		j.fail(err)
 	}
 	return j, true
+}
+
+// addLookups judges a pod again with all its facts. If thorough, it looks them up on a
+// fenced node too, where they show what the fence overrides but cannot keep the pod.
+func (n *Node) addLookups(j *Judgement, l lookups, thorough bool) error {
+	rules := &j.Profile.Rules
+	needed := rules.NeedsLookups(j.Facts, j.State)
+	if !needed && (!thorough || !j.State.Fenced()) {
+		return nil
+	}
+	added, err := j.Profile.addLookups(&j.Facts, l)
+	if err != nil && !needed && !errors.Is(err, ErrPending) {
+		j.Incomplete, err = true, nil
+	}
+	if added {
+		j.Verdict = rules.Pod(j.Facts, j.State, j.Brake, n.Time)
+	}
+	return err
 }

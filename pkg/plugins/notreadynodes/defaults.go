@@ -2,6 +2,7 @@ package notreadynodes
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -44,11 +45,12 @@ func (a *Args) Rules() verdict.Rules {
 		ForceRemove:       a.ForceRemove,
 		MaxNotReadyNodes:  *a.MaxNotReadyNodes,
 		Cooldown:          a.Cooldown.Duration,
+		ForgetAfter:       ptr.Deref(a.ForgetAfter, metav1.Duration{}).Duration,
 		FencedTaints:      a.FencedTaints,
 		TaintOutOfService: a.TaintOutOfService,
 		RemoveFinalizers:  a.RemoveFinalizers,
 	}
-	for _, owner := range a.ReplaceableOwners {
+	for _, owner := range slices.Concat(a.ReplaceableOwners, a.ExtraReplaceableOwners) {
 		rules.ReplaceableOwners = append(rules.ReplaceableOwners, schema.ParseGroupKind(owner))
 	}
 	return rules

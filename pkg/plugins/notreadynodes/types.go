@@ -23,10 +23,14 @@ type Args struct {
 	ForceRemove verdict.Mode `json:"forceRemove,omitempty"`
 	// ReplaceableOwners are the controllers, as Kind.group, whose pods may run twice.
 	ReplaceableOwners []string `json:"replaceableOwners,omitzero"`
+	// ExtraReplaceableOwners are added to ReplaceableOwners, or to its default.
+	ExtraReplaceableOwners []string `json:"extraReplaceableOwners,omitempty"`
 	// MaxNotReadyNodes is the count or percentage of down nodes above which the brake is engaged. Default: 50%.
 	MaxNotReadyNodes *intstr.IntOrString `json:"maxNotReadyNodes,omitempty"`
 	// Cooldown is how long a node that has returned still counts for the brake. Default: 2m.
 	Cooldown *metav1.Duration `json:"cooldown,omitempty"`
+	// ForgetAfter is how long a node must be down before the brake leaves it out. Default: 0s, which is never.
+	ForgetAfter *metav1.Duration `json:"forgetAfter,omitempty"`
 	// FencedTaints are the keys of the taints that prove a down node to be powered off.
 	FencedTaints []string `json:"fencedTaints,omitzero"`
 	// TaintOutOfService adds the out-of-service taint to fenced nodes, so that volumes detach at once.

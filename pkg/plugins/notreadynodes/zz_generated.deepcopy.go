@@ -30,6 +30,11 @@ func (in *Args) DeepCopyInto(out *Args) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.ExtraReplaceableOwners != nil {
+		in, out := &in.ExtraReplaceableOwners, &out.ExtraReplaceableOwners
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.MaxNotReadyNodes != nil {
 		in, out := &in.MaxNotReadyNodes, &out.MaxNotReadyNodes
 		*out = new(intstr.IntOrString)
@@ -37,6 +42,11 @@ func (in *Args) DeepCopyInto(out *Args) {
 	}
 	if in.Cooldown != nil {
 		in, out := &in.Cooldown, &out.Cooldown
+		*out = new(v1.Duration)
+		**out = **in
+	}
+	if in.ForgetAfter != nil {
+		in, out := &in.ForgetAfter, &out.ForgetAfter
 		*out = new(v1.Duration)
 		**out = **in
 	}

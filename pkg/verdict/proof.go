@@ -1,0 +1,83 @@
+package verdict
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/managedfields"
+)
+
+// readFence finds the taints that prove a down node with no fresh Lease to be off.
+func (r Rules) readFence(n *Node, node *corev1.Node, expiry, now time.Time) {
+	for i, taint := range node.Spec.Taints {
+		// Our own out-of-service taint is a consequence of such proof, and must not outlive it.
+		if !slices.Contains(r.FencedTaints, taint.Key) || isOurOutOfService(taint) {
+			continue
+		}
+		if !addedAfter(node, i, n.renewedAt) {
+			n.outlivedTaint = taint.Key
+			continue
+		}
+		n.FencedBy, n.fencedAt = taint.Key, later(n.Since, expiry)
+		added := timeAdded(node, taint)
+		if added.Before(now) {
+			n.fencedAt = later(n.fencedAt, added)
+		}
+		if taint.Key == FencedTaint {
+			n.byHand, n.byHandAt = true, added
+		}
+	}
+}
+
+// addedAfter reports whether one of a node's taints is known to be newer than the
+// last renewal of its Lease. If it is not, the node may have booted again under it.
+func addedAfter(node *corev1.Node, index int, renewed time.Time) bool {
+	taints := node.Spec.Taints
+	switch {
+	case renewed.IsZero():
+		return true
+	case taints[index].TimeAdded != nil:
+		return !timeAdded(node, taints[index]).Before(renewed)
+	}
+	for i, other := range taints {
+		// Controllers append their taints, though Kubernetes dates a NoExecute taint anew
+		// when it restarts. Lifeboat adds its out-of-service taint only on proof.
+		dates := i < index && other.Effect == corev1.TaintEffectNoSchedule || isOurOutOfService(other)
+		if dates && other.TimeAdded != nil && !timeAdded(node, other).Before(renewed) {
+			return true
+		}
+	}
+	return addedByLastWrite(node, index, renewed)
+}
+
+// addedByLastWrite reports whether a taint stands where the last writer of the taints
+// would have added it, and that writer came after the Lease's last renewal.
+func addedByLastWrite(node *corev1.Node, index int, renewed time.Time) bool {
+	last := index == len(node.Spec.Taints)-1
+	switch write := managedfields.LastWrite(node.ManagedFields, managedfields.Taints); {
+	case write == nil:
+		return last
+	// These two add no taint without a time, so they wrote for another reason.
+	case write.Time.Time.Before(renewed) || write.Manager == "kube-controller-manager" || strings.Contains(write.Manager, ourValue):
+		return false
+	case write.Manager == "kubectl-taint":
+		return index == 0
+	default:
+		return last
+	}
+}
+
+// timeAdded returns a taint's time, or zero. That time may come from a person's
+// computer, and is not believed beyond the last write of the node's taints.
+func timeAdded(node *corev1.Node, taint corev1.Taint) time.Time {
+	if taint.TimeAdded == nil {
+		return time.Time{}
+	}
+	if write := managedfields.LastWrite(node.ManagedFields, managedfields.Taints); write != nil && taint.TimeAdded.After(write.Time.Add(clockSlack)) {
+		return write.Time.Time
+	}
+	return taint.TimeAdded.Time
+}
