@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,7 +60,7 @@ func (a *app) checkCommand() *cobra.Command {
 			result := &checks{}
 			if a.policyFile != "" {
 				p, err := policy.ReadFile(a.policyFile)
-				result.addPolicy(a.policyFile, p, err)
+				result.addPolicy(a.policyFile, p, err, wellKnownKinds)
 			} else if err := a.checkCluster(cmd.Context(), result); err != nil {
 				return err
 			}
@@ -136,7 +137,7 @@ func (r *checks) addInstalledPolicy(ctx context.Context, c *cluster, program ins
 	for i := range configMaps {
 		if m := &configMaps[i]; m.Namespace == program.meta.Namespace && m.Labels[instanceLabel] == program.meta.Labels[instanceLabel] {
 			p, err := readPolicy(m)
-			r.addPolicy("ConfigMap "+qualified(m), p, err)
+			r.addPolicy("ConfigMap "+qualified(m), p, err, sync.OnceValue(func() kinds { return servedKinds(c.Client.Discovery()) }))
 			return p
 		}
 	}
@@ -144,7 +145,7 @@ func (r *checks) addInstalledPolicy(ctx context.Context, c *cluster, program ins
 	return nil
 }
 
-func (r *checks) addPolicy(name string, p *policy.Policy, err error) {
+func (r *checks) addPolicy(name string, p *policy.Policy, err error, known func() kinds) {
 	switch {
 	case err != nil:
 		r.add("policy", failed, "%v", err)
@@ -152,6 +153,7 @@ func (r *checks) addPolicy(name string, p *policy.Policy, err error) {
 		r.add("policy", warned, "%s is valid, but no profile enables %s", name, notreadynodes.PluginName)
 	default:
 		r.add("policy", passed, "%s is valid", name)
+		r.addOwners(p, known)
 	}
 }
 
