@@ -15,8 +15,10 @@ profiles:
           forceRemoveAfter: 1m
           forceRemove: Replaceable
           replaceableOwners: [ReplicaSet.apps, Deployment.apps, DaemonSet.apps, Job.batch, ReplicationController, Pod]
+          extraReplaceableOwners: []
           maxNotReadyNodes: 50%
           cooldown: 2m
+          # forgetAfter is off. The chart sets it to 24h.
           fencedTaints:
             - node.kubernetes.io/out-of-service
             - node.cloudprovider.kubernetes.io/shutdown
