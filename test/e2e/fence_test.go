@@ -49,7 +49,7 @@ func TestATaintWithNoTimeIsNoFenceOnceTheNodeHasBootedUnderIt(t *testing.T) {
 	pod := w.statefulSet("db")
 	w.killVictim()
 	w.taint(w.victim, corev1.Taint{Key: shutdownTaint})
-	w.contains("the status of a node that is off", w.status(nil), "is fenced by "+shutdownTaint)
+	w.contains("the status of a node that is off", w.status(nil), "EvictionDue", "0 of 3 nodes")
 
 	w.victim.ReportNotReady()
 	w.must(w.victim.WaitTaint(w.ctx, corev1.TaintNodeNotReady, corev1.TaintEffectNoExecute))

@@ -77,7 +77,7 @@ func TestTheBrakeSparesAllButFencedNodes(t *testing.T) {
 
 	w.expectGone(off)
 	w.expectUntouched(braked...)
-	w.expectEvent(w.uidOf(w.victim), corev1.EventTypeWarning, "BrakeEngaged", "2 of 6 nodes", "allows 1", "kubectl lifeboat fence")
+	w.expectEvent(w.uidOf(w.victim), corev1.EventTypeWarning, "BrakeEngaged", "2 of 5 nodes", "allows 1", "kubectl lifeboat fence")
 	w.contains("status", w.status(args{"maxNotReadyNodes": "25%"}), "ENGAGED", "BrakeEngaged")
 	w.pass(args{"maxNotReadyNodes": "2"})
 	w.expectGone(braked...)
