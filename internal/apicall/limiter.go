@@ -29,12 +29,14 @@ const (
 	// backgroundDelay also bounds how long the Events of finished work take to write at shutdown.
 	backgroundDelay = 15 * time.Second
 
-	// maxInFlight keeps a burst from overloading the API server, and leaves its
-	// requests in the queue, where later and more important ones can pass them.
-	maxInFlight = 32
-	// slowRequest is when a request stops counting as in flight, so that requests
-	// that hang do not block the others.
-	slowRequest = 100 * time.Millisecond
+	// The limit on requests in flight keeps a burst from overloading the API server, and
+	// leaves its requests in the queue, where later and more important ones can pass them.
+	// It is what the rate limit lets through in inFlightWindow, and at least minInFlight.
+	minInFlight    = 16
+	inFlightWindow = 80 * time.Millisecond
+	// slowRequest is when a request stops counting as in flight, so that requests that
+	// hang do not block the others. Even then, half of the rate limit gets through.
+	slowRequest = 150 * time.Millisecond
 )
 
 type priorityKey struct{}
@@ -47,7 +49,8 @@ func WithPriority(ctx context.Context, priority Priority) context.Context {
 // Limiter hands out a rate limiter's tokens by priority, and in order of arrival
 // within a priority. A nil Limiter limits nothing.
 type Limiter struct {
-	tokens flowcontrol.RateLimiter
+	tokens      flowcontrol.RateLimiter
+	maxInFlight int
 
 	mu          sync.Mutex
 	waiting     []*waiter
@@ -64,7 +67,9 @@ type waiter struct {
 }
 
 // NewLimiter returns a Limiter that takes its tokens from a client-go rate limiter.
-func NewLimiter(tokens flowcontrol.RateLimiter) *Limiter { return &Limiter{tokens: tokens} }
+func NewLimiter(tokens flowcontrol.RateLimiter) *Limiter {
+	return &Limiter{tokens: tokens, maxInFlight: max(minInFlight, int(float64(tokens.QPS())*inFlightWindow.Seconds()))}
+}
 
 // wait blocks until one request may be sent. The caller calls done once that has been answered.
 func (l *Limiter) wait(ctx context.Context) (done func(), err error) {
@@ -122,7 +127,7 @@ func (l *Limiter) update(change func()) {
 }
 
 func (l *Limiter) canAdmit() bool {
-	return len(l.waiting) > 0 && (l.inFlight < maxInFlight || l.waiting[0].priority == Urgent)
+	return len(l.waiting) > 0 && (l.inFlight < l.maxInFlight || l.waiting[0].priority == Urgent)
 }
 
 // dispatch chooses a request only once it has a token, so the choice is never out of date.
