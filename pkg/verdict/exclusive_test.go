@@ -28,9 +28,9 @@ var (
 	waiting = corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{}}}
 )
 
-func onlyNode(name string) *corev1.NodeSelector {
+func onlyItsNode() *corev1.NodeSelector {
 	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{name}}},
+		MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{"node"}}},
 	}}}
 }
 
@@ -66,9 +66,9 @@ func TestOwnersAndDevicesThatMakeAPodExclusive(t *testing.T) {
 		"a ReplicaSet that is only its owner":      {Facts{Pod: oldPod(ownedBy("apps/v1", "ReplicaSet"), notControlled)}, ""},
 		"a device that all nodes reach":            {Facts{Pod: oldPod(), ResourceClaims: allocated(nil, "fpga")}, Exclusive},
 		"a device that a rack reaches":             {Facts{Pod: oldPod(), ResourceClaims: allocated(rack, "fpga")}, Exclusive},
-		"a local device":                           {Facts{Pod: oldPod(), ResourceClaims: allocated(onlyNode("node"), "gpu"), ResourceSlices: published(resourcev1.Device{Name: "fpga"})}, ""},
-		"a remote device beside a local one":       {Facts{Pod: oldPod(), ResourceClaims: allocated(onlyNode("node"), "gpu", "fpga"), ResourceSlices: published(resourcev1.Device{Name: "fpga"})}, Exclusive},
-		"a local device in a slice for many nodes": {Facts{Pod: oldPod(), ResourceClaims: allocated(onlyNode("node"), "gpu"), ResourceSlices: published(resourcev1.Device{Name: "gpu", NodeName: ptr.To("node")})}, ""},
+		"a local device":                           {Facts{Pod: oldPod(), ResourceClaims: allocated(onlyItsNode(), "gpu"), ResourceSlices: published(resourcev1.Device{Name: "fpga"})}, ""},
+		"a remote device beside a local one":       {Facts{Pod: oldPod(), ResourceClaims: allocated(onlyItsNode(), "gpu", "fpga"), ResourceSlices: published(resourcev1.Device{Name: "fpga"})}, Exclusive},
+		"a local device in a slice for many nodes": {Facts{Pod: oldPod(), ResourceClaims: allocated(onlyItsNode(), "gpu"), ResourceSlices: published(resourcev1.Device{Name: "gpu", NodeName: ptr.To("node")})}, ""},
 		"a device that it only monitors":           {Facts{Pod: oldPod(), ResourceClaims: monitored}, ""},
 		"a claim with no devices yet":              {Facts{Pod: oldPod(), ResourceClaims: []*resourcev1.ResourceClaim{{}}}, ""},
 	} {

@@ -137,6 +137,11 @@ func drawPod(r *rand.Rand, n trueNode) truePod {
 		p.tolerates = 10 * time.Minute
 	case 4:
 		tolerating(ptr.To[int64](300))(pod)
+	case 5: // After the failure, but before any fence that has a time.
+		pod.CreationTimestamp, p.neverEvicted = ago(n.since-time.Second), true
+		p.immovable = p.immovable || !slices.ContainsFunc(n.object.Spec.Taints, func(taint corev1.Taint) bool {
+			return taint.Key == FencedTaint && taint.TimeAdded != nil && !taint.TimeAdded.Before(&pod.CreationTimestamp)
+		})
 	}
 	return p
 }
@@ -173,7 +178,7 @@ func drawOwner(r *rand.Rand, p *truePod) {
 func drawVolumeAndDevice(r *rand.Rand, p *truePod) {
 	pod := p.facts.Pod
 	if chance(r, 8) {
-		nodes := pick(r, nil, onlyNode("node"))
+		nodes := pick(r, nil, onlyItsNode())
 		p.facts.ResourceClaims, p.exclusive = allocated(nodes, "device"), p.exclusive || nodes == nil
 	}
 	if chance(r, 4) {
