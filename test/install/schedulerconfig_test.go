@@ -208,6 +208,16 @@ func TestABadSchedulerConfigurationIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
+func TestNoDocumentOfASchedulerConfigurationIsDroppedUnseen(t *testing.T) {
+	for given, want := range map[string]string{
+		"---\n# A comment.\n---\nprofile: []": "scheduler.config.profile is not a field",
+		"parallelism: 4\n---\nprofiles: []":   "several YAML documents",
+	} {
+		_, err := helm(t, "template", release, chart, "--set-file=scheduler.config="+tempFile(t, given))
+		wantError(t, err, want)
+	}
+}
+
 // testEveryExtensionPoint fails if the plugin gains an extension point that the chart does not know.
 func testEveryExtensionPoint(t *testing.T, s site) {
 	usual := s.extensionPoints(t, "{}")

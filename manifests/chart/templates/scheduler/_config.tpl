@@ -31,7 +31,17 @@ The other templates here print nothing. They check or change what they are given
 {{/* Copies scheduler.config, which is a map or a file's text, into a map. Takes from and into. */}}
 {{- define "lifeboat.scheduler.readConfig" -}}
 {{- $given := .from | default dict }}
-{{- $given = fromYaml (kindIs "string" $given | ternary $given (toYaml $given)) }}
+{{- /* fromYaml reads only the first document, even if that is a comment. */}}
+{{- $documents := list }}
+{{- range regexSplit "(?m)^---[ \t\r]*(#.*)?$" (kindIs "string" $given | ternary $given (toYaml $given)) -1 }}
+  {{- with fromYaml . }}
+    {{- $documents = append $documents . }}
+  {{- end }}
+{{- end }}
+{{- if gt (len $documents) 1 }}
+  {{- fail "scheduler.config has several YAML documents; give only the KubeSchedulerConfiguration" }}
+{{- end }}
+{{- $given = first $documents | default dict }}
 {{- with $given.Error }}
   {{- fail (print "scheduler.config is not a YAML map (use --set-file to name a file): " .) }}
 {{- end }}
