@@ -19,6 +19,7 @@ type manifestDocument struct {
 
 // splitDocuments returns the documents of a YAML or JSON file that are not empty.
 func splitDocuments(data []byte) ([]manifestDocument, error) {
+	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n")) // Files that were joined may each have had a byte order mark.
 	documents, err := splitYAML(data)
 	// JSON is YAML, except for several objects in a row, as jq prints them, and some escapes.
 	if err != nil && !errors.Is(err, errRepeatedKey) {
