@@ -114,6 +114,7 @@ func (c *Cache) check(request *Request) []Refusal {
 	refusals := c.ledger.Check(request)
 	if len(refusals) > 0 {
 		c.ledger.endNomination(request.Pod)
+		c.ledger.setUnplaced(request.Pod, nil)
 		c.waiting.add(*request, refusals, c.clock.Now())
 	}
 	return refusals
@@ -156,6 +157,14 @@ func (c *Cache) IsWaiting(pod *corev1.Pod) bool {
 	c.lock()
 	defer c.unlock()
 	return c.waiting.find(pod) != nil
+}
+
+// WaitsOnlyForQuota reports whether a pod is waiting, and no node could change that.
+func (c *Cache) WaitsOnlyForQuota(pod *corev1.Pod) bool {
+	c.lock()
+	defer c.unlock()
+	w := c.waiting.find(pod)
+	return w != nil && !w.surplus
 }
 
 // totals returns the sums of a namespace's quotas, with their counts of waiting pods.

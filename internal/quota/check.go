@@ -44,7 +44,7 @@ func (l *Ledger) Check(request *Request) []Refusal {
 		if own != nil {
 			s.update(own, minus)
 		}
-		if refusal, refused := s.refuses(request, ns.incompleteGang(request.Pod)); refused {
+		if refusal, refused := s.refuses(request, ns.incompleteGang(request.Pod), nil); refused {
 			refusals = append(refusals, refusal)
 		}
 		if own != nil {
@@ -66,12 +66,17 @@ func (s *quotaSums) requested(request *Request, g *gang) corev1.ResourceList {
 	return resources
 }
 
-func (s *quotaSums) refuses(request *Request, g *gang) (Refusal, bool) {
+// refuses counts alsoUsed, which may be nil, as if it were used.
+func (s *quotaSums) refuses(request *Request, g *gang, alsoUsed corev1.ResourceList) (Refusal, bool) {
 	r := Refusal{Quota: s.quota.Name, owner: request.owner().UID, requested: s.requested(request, g)}
 	if usage.InScope(request.Pod, s.scopes) {
 		r.omissions = usage.Omissions(request.Pod, s.limited)
 	}
-	if r.exceeded = s.exceeded(r.owner, r.requested, s.quota.Spec.Hard); len(r.exceeded) == 0 && r.omissions == nil {
+	left := s.room
+	if alsoUsed != nil {
+		left.used = quotav1.Add(left.used, alsoUsed)
+	}
+	if r.exceeded = left.exceeded(r.owner, r.requested, s.quota.Spec.Hard); len(r.exceeded) == 0 && r.omissions == nil {
 		return Refusal{}, false
 	}
 	if tooLarge := verdict.Exceeded(r.requested, nil, s.quota.Spec.Hard); len(tooLarge) > 0 {

@@ -83,7 +83,7 @@ func (w *conditionWriter) takeTurn(ctx context.Context) bool {
 	}
 	defer w.queue.Done(namespace)
 	outdated := w.outdated(namespace)
-	var failure error
+	failure := w.clearLapsed(ctx, namespace)
 	for _, p := range outdated[:min(len(outdated), conditionsPerTurn)] {
 		if err := w.write(ctx, p); err != nil {
 			p.report.failures++
@@ -91,7 +91,7 @@ func (w *conditionWriter) takeTurn(ctx context.Context) bool {
 		}
 	}
 	if failure != nil && ctx.Err() == nil {
-		klog.FromContext(ctx).Error(nil, "Could not tell a pod that it waits for quota", "namespace", namespace, "err", text.Clean(failure.Error()))
+		klog.FromContext(ctx).Error(nil, "Could not tell a pod whether it waits for quota", "namespace", namespace, "err", text.Clean(failure.Error()))
 		w.queue.AddRateLimited(namespace)
 		return true
 	}
@@ -121,11 +121,11 @@ func (w *conditionWriter) outdated(namespace string) (outdated []podRefusals) {
 			continue // The pod's next version is on its way, and queues the namespace again.
 		}
 		if p.pod = pod; scheduledCondition(pod).Reason == v1alpha1.PodReasonWaitingForQuota {
-			if slices.EqualFunc(p.refusals, p.report.refusals, sameCause) {
+			if stillExplained(p.refusals, p.report.refusals) {
 				continue
 			}
-			if p.report.refusals == nil && scheduledCondition(pod).Message == Message(p.refusals) {
-				p.report.refusals = p.refusals // An earlier leader has written this.
+			if p.report.refusals == nil && explainedBy(p.refusals, scheduledCondition(pod).Message) {
+				p.report.refusals = p.refusals // It was written by an earlier leader, or before the pod's last cycle.
 				continue
 			}
 		}

@@ -41,6 +41,7 @@ func (c *Cache) Withdraw(pod *corev1.Pod) {
 func (c *Cache) withdraw(pod *corev1.Pod) {
 	c.waiting.delete(pod)
 	c.ledger.endNomination(pod)
+	c.ledger.setUnplaced(pod, nil)
 }
 
 // IsUp reports whether a node exists and is not down.

@@ -41,6 +41,8 @@ type namespace struct {
 	pods   map[types.UID]*entry
 	quotas []*quotaSums // sorted by name
 	gangs  map[string]*gang
+	// unplaced has the pods that fit their quotas together, and no node.
+	unplaced map[types.UID]*Request
 }
 
 // entry is a pod that is bound or assumed, and not finished.
@@ -128,6 +130,7 @@ func (l *Ledger) endNomination(pod *corev1.Pod) {
 // removePod records that a pod is gone or finished.
 func (l *Ledger) removePod(pod *corev1.Pod) {
 	l.setGangMember(pod, false)
+	l.setUnplaced(pod, nil)
 	if e := l.find(pod); e != nil {
 		l.replace(e, nil)
 	}
@@ -154,6 +157,7 @@ func (l *Ledger) replace(old, updated *entry) {
 		}
 	}
 	if updated != nil {
+		l.setUnplaced(pod, nil)
 		ns.pods[pod.UID] = updated
 		l.indexTerminating(updated)
 	}
@@ -175,7 +179,7 @@ func (l *Ledger) find(pod *corev1.Pod) *entry {
 
 func (l *Ledger) namespace(name string) *namespace {
 	if l.namespaces[name] == nil {
-		l.namespaces[name] = &namespace{pods: map[types.UID]*entry{}, gangs: map[string]*gang{}}
+		l.namespaces[name] = &namespace{pods: map[types.UID]*entry{}, gangs: map[string]*gang{}, unplaced: map[types.UID]*Request{}}
 	}
 	return l.namespaces[name]
 }

@@ -517,7 +517,7 @@ func (m *model) expectNoLeak() {
 	for _, q := range m.quotas {
 		m.onQuota.OnDelete(q.object())
 	}
-	if l, w := m.cache.ledger, m.cache.waiting; len(l.namespaces)+len(l.terminating)+len(w.byNamespace)+len(w.wokenAt) > 0 {
+	if l, w := m.cache.ledger, m.cache.waiting; len(l.namespaces)+len(l.terminating)+len(w.byNamespace)+len(w.wokenAt)+len(w.lapsed) > 0 {
 		m.Fatalf("an empty cluster's cache still has %+v and %+v", l, w)
 	}
 }

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,14 @@ import (
 // maxOwnersInMessage is how many reservations a refusal's message names.
 const maxOwnersInMessage = 3
 
+const (
+	unplacedNote     = "the rest is for other pods that, like this one, fit no node"
+	messageSeparator = ". "
+)
+
+// changingParts matches what changes in a message as other pods come and go.
+var changingParts = regexp.MustCompile(` used \S+ discounted \S+|; ` + unplacedNote)
+
 // Refusal is one quota's reason to keep a pod waiting. It is never modified.
 type Refusal struct {
 	Quota string
@@ -28,6 +37,8 @@ type Refusal struct {
 	exceeded  []corev1.ResourceName
 	// never is set if the request alone exceeds the limit.
 	never bool
+	// forUnplaced is set if the pod would fit, were it not for the unplaced pods.
+	forUnplaced bool
 	// omissions names the limited resources that the pod does not state.
 	omissions error
 	sums      *quotedSums
@@ -61,6 +72,9 @@ func (r Refusal) Message() string {
 	if more := len(inTheWay) - maxOwnersInMessage; more > 0 {
 		parts = append(parts, fmt.Sprintf("room is reserved for %d more", more))
 	}
+	if r.forUnplaced {
+		parts = append(parts, unplacedNote)
+	}
 	return r.headline() + ": " + strings.Join(parts, "; ")
 }
 
@@ -78,7 +92,7 @@ func (r Refusal) headline() string {
 
 // reservationsInTheWay returns the other owners' reservations of the resources that the pod lacks.
 func (r Refusal) reservationsInTheWay() (found []v1alpha1.Reservation) {
-	if r.never || r.omissions != nil {
+	if r.isLasting() {
 		return nil
 	}
 	for _, reservation := range r.sums.reservations {
@@ -90,6 +104,30 @@ func (r Refusal) reservationsInTheWay() (found []v1alpha1.Reservation) {
 	return found
 }
 
+// isLasting reports whether only a change to the quota or the pod can end a refusal.
+func (r Refusal) isLasting() bool { return r.never || r.omissions != nil }
+
+// stillExplained reports whether a message that was written for some refusals will do for
+// a pod's current ones. One quota that is still full is enough, as others may fill and empty often.
+func stillExplained(current, written []Refusal) bool {
+	among := func(refusals []Refusal) func(Refusal) bool {
+		return func(r Refusal) bool {
+			return slices.ContainsFunc(refusals, func(other Refusal) bool { return sameCause(r, other) })
+		}
+	}
+	return explains(current, among(written)) && explains(written, among(current))
+}
+
+// explainedBy is stillExplained for a message whose refusals are not known, such as an earlier leader's.
+func explainedBy(current []Refusal, message string) bool {
+	written := strings.Split(changingParts.ReplaceAllString(message, ""), messageSeparator)
+	return explains(current, func(r Refusal) bool { return slices.Contains(written, changingParts.ReplaceAllString(r.Message(), "")) })
+}
+
+func explains(refusals []Refusal, isTold func(Refusal) bool) bool {
+	return slices.ContainsFunc(refusals, isTold) && !slices.ContainsFunc(refusals, func(r Refusal) bool { return r.isLasting() && !isTold(r) })
+}
+
 // sameCause reports whether two refusals of one pod differ only in sums that
 // change as other pods come and go. A message is not rewritten for those.
 func sameCause(a, b Refusal) bool {
@@ -98,7 +136,7 @@ func sameCause(a, b Refusal) bool {
 	}
 	sameReservation := func(a, b v1alpha1.Reservation) bool { return a.Owner == b.Owner && a.Until.Equal(&b.Until) }
 	lacksBoth := func(name corev1.ResourceName) bool { return slices.Contains(b.exceeded, name) }
-	return a.sums.quota.UID == b.sums.quota.UID && a.sums.quota.Generation == b.sums.quota.Generation &&
+	return a.Quota == b.Quota && a.sums.quota.UID == b.sums.quota.UID && a.sums.quota.Generation == b.sums.quota.Generation &&
 		a.never == b.never && a.gang == b.gang && (a.omissions != nil) == (b.omissions != nil) &&
 		(a.omissions != nil || slices.ContainsFunc(a.exceeded, lacksBoth)) &&
 		slices.EqualFunc(a.reservationsInTheWay(), b.reservationsInTheWay(), sameReservation)
@@ -120,5 +158,5 @@ func Message(refusals []Refusal) string {
 	for i, refusal := range refusals {
 		messages[i] = refusal.Message()
 	}
-	return strings.Join(messages, ". ")
+	return strings.Join(messages, messageSeparator)
 }

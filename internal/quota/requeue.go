@@ -70,6 +70,7 @@ func (c *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.
 	for w, at := range c.waiting.wokenAt {
 		if now.Sub(at) >= wakeTimeout {
 			c.waiting.delete(w.Pod)
+			c.waiting.lapsed[w.Pod.UID] = lapse{pod: w.Pod, at: now}
 			quotaWait.Observe(at.Sub(w.since).Seconds())
 		}
 	}
@@ -79,6 +80,7 @@ func (c *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.
 	namespaces = sets.List(c.ledger.changed.Union(c.waiting.changed))
 	clear(c.ledger.changed)
 	clear(c.waiting.changed)
+	clear(c.waiting.misses)
 	next = earlier(c.ledger.nextDeadline, now.Add(requeueIdle))
 	for _, at := range c.waiting.wokenAt {
 		next = earlier(next, at.Add(wakeTimeout))
@@ -88,16 +90,23 @@ func (c *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.
 
 // wake checks a namespace's waiting pods again, and returns those that are to be woken.
 func (c *Cache) wake(namespace string, now time.Time) (pods []*corev1.Pod) {
+	c.reviewUnplaced(namespace)
 	var fitAlone []*Request
 	for _, w := range c.waiting.byNamespace[namespace] {
-		if refusals := c.ledger.Check(&w.Request); len(refusals) > 0 {
+		check := c.ledger.Check
+		if w.surplus {
+			check = c.ledger.checkBesideUnplaced
+		}
+		if refusals := check(&w.Request); len(refusals) > 0 {
 			w.refusals = refusals
 		} else {
 			fitAlone = append(fitAlone, &w.Request)
 		}
 	}
 	slices.SortFunc(fitAlone, byPriorityAndAge)
-	for _, request := range c.ledger.fitTogether(namespace, fitAlone) {
+	// While the pods that are woken find no node, ever more are woken, so that one which would is soon reached.
+	next := fitAlone[:min(len(fitAlone), 2*c.waiting.misses[namespace])]
+	for _, request := range slices.Concat(c.ledger.fitTogether(namespace, fitAlone), next) {
 		if w := c.waiting.find(request.Pod); !c.waiting.isWoken(w) {
 			c.waiting.wokenAt[w] = now
 			pods = append(pods, request.Pod)

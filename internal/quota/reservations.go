@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // reserveIfLost is called just before a pod's charge changes. If the charge ends
@@ -30,13 +31,20 @@ func (l *Ledger) reserveIfLost(s *quotaSums, old, updated *entry) {
 		if old.reason == "" && updated.reason != "" {
 			s.usedAtDeletion[old.Pod.UID] = used.DeepCopy()
 		}
-	case l.health(old.node).Reserves():
+	case l.reservesFor(old):
 		if deleted {
 			// What the owner has gained since the pod's deletion is taken for the replacement.
 			used = quotav1.Subtract(used, quotav1.Mask(excess(used, atDeletion), quotav1.ResourceNames(atDeletion)))
 		}
 		l.reserve(s, old.owner(), loss{at: l.now, usedBefore: used.DeepCopy()})
 	}
+}
+
+// reservesFor reports whether a pod's room is kept if its charge ends now. No
+// replacement comes for a DaemonSet's pod whose node has been deleted.
+func (l *Ledger) reservesFor(e *entry) bool {
+	health := l.health(e.node)
+	return health.Reserves() && (!health.Gone || !verdict.BelongsToNode(e.Pod))
 }
 
 func (l *Ledger) reserve(s *quotaSums, owner v1alpha1.Owner, lost loss) {
@@ -112,7 +120,7 @@ func reportedAsDiscounted(q *v1alpha1.SchedulingQuota) sets.Set[string] {
 func (l *Ledger) reserveForUnseenLosses(s *quotaSums, seen sets.Set[string]) {
 	lost, byOwner := sets.New[*entry](), map[types.UID][]*entry{}
 	for e := range s.discountedPods {
-		if uid := e.owner().UID; uid != "" && !seen.Has(e.Pod.Name) && l.health(e.node).Reserves() {
+		if uid := e.owner().UID; uid != "" && !seen.Has(e.Pod.Name) && l.reservesFor(e) {
 			lost.Insert(e)
 			byOwner[uid] = append(byOwner[uid], e)
 		}

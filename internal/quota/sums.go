@@ -26,6 +26,8 @@ type quotaSums struct {
 	owners         map[types.UID]*owner
 	// usedAtDeletion has, for each terminating pod that is still charged, what its owner used when the pod was deleted.
 	usedAtDeletion map[types.UID]corev1.ResourceList
+	// unplaced is what the namespace's unplaced pods would use.
+	unplaced corev1.ResourceList
 	// schedulers counts the running pods by their schedulerName, apart from those that belong to a node.
 	schedulers map[string]int
 	// sizes counts the pods that use each amount, so that the largest amount is known after a pod has gone.
@@ -65,6 +67,9 @@ func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 	for _, e := range ns.pods {
 		s.update(e, plus)
 	}
+	for _, request := range ns.unplaced {
+		s.updateUnplaced(request, plus)
+	}
 	ns.quotas[i] = s
 	l.restoreReservations(s)
 	if found && old.quota.UID == q.UID {
@@ -81,6 +86,7 @@ func newQuotaSums(q *v1alpha1.SchedulingQuota) *quotaSums {
 		scopes:         Scopes(q),
 		room:           room{used: corev1.ResourceList{}, reservedFor: map[types.UID]corev1.ResourceList{}},
 		discounted:     corev1.ResourceList{},
+		unplaced:       corev1.ResourceList{},
 		discountedPods: sets.New[*entry](),
 		owners:         map[types.UID]*owner{},
 		usedAtDeletion: map[types.UID]corev1.ResourceList{},

@@ -16,6 +16,10 @@ type waitingPods struct {
 	byNamespace map[string]map[types.UID]*waitingPod
 	// wokenAt has the pods that were sent back to the scheduler and have not had their cycle since.
 	wokenAt map[*waitingPod]time.Time
+	// lapsed has the pods that were woken in vain, and may still say that they wait.
+	lapsed map[types.UID]lapse
+	// misses counts, by namespace, the cycles that have found no node since its last review.
+	misses map[string]int
 	// changed has the namespaces whose waiting pods have changed.
 	changed sets.Set[string]
 	// toReview is the ledger's set of changed namespaces. A change here is added
@@ -27,6 +31,8 @@ type waitingPod struct {
 	Request
 	refusals []Refusal
 	since    time.Time
+	// surplus is set if the pod found no node either, and the scheduler tries it again when the nodes change.
+	surplus bool
 	// report belongs to the conditionWriter, which uses it without the cache's lock.
 	report report
 }
@@ -35,6 +41,8 @@ func newWaitingPods(toReview sets.Set[string]) *waitingPods {
 	return &waitingPods{
 		byNamespace: map[string]map[types.UID]*waitingPod{},
 		wokenAt:     map[*waitingPod]time.Time{},
+		lapsed:      map[types.UID]lapse{},
+		misses:      map[string]int{},
 		changed:     sets.New[string](),
 		toReview:    toReview,
 	}
@@ -64,7 +72,8 @@ func (p *waitingPods) add(request Request, refusals []Refusal, now time.Time) {
 	} else {
 		p.toReview.Insert(pod.Namespace) // The refusal was of an earlier spec.
 	}
-	w.refusals = refusals
+	w.refusals, w.surplus = refusals, false
+	delete(p.lapsed, pod.UID)
 	p.endWake(w)
 	p.changed.Insert(pod.Namespace)
 }
@@ -92,6 +101,7 @@ func (p *waitingPods) update(pod *corev1.Pod) {
 
 // delete returns what was recorded of a pod, or nil if the pod was not waiting.
 func (p *waitingPods) delete(pod *corev1.Pod) *waitingPod {
+	delete(p.lapsed, pod.UID)
 	w := p.find(pod)
 	if w != nil {
 		p.endWake(w)

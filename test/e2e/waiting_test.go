@@ -90,11 +90,81 @@ func TestWaitingPodsCostNothingWhenANodeJoinsOrTheSchedulerRestarts(t *testing.T
 		t.Errorf("the waiting pods took %d cycles after the first %d, and the others %d", now-cycles, cycles, other.cycles(scheduler))
 	}
 	scheduler.Kill()
+	w.pod("changes-the-sums")
 	w.scheduler(proxy.Kubeconfig, "{}")
-	w.awaitWaiting(w.submit("youngest"), "is full")
+	w.awaitWaiting(w.submit("youngest"), "is full: pods requested 1, used 6")
 	if added := w.writesAbout(proxy)[writes:]; len(added) != 2 {
 		t.Errorf("want only the youngest pod's Event and condition, got %v", added)
 	}
+}
+
+func TestNoMorePodsAreUnschedulableThanTheirQuotaCouldAdmit(t *testing.T) {
+	w := newSchedulerWorld(t, 1)
+	proxy, _ := w.proxy(nil)
+	w.scheduler(proxy.Kubeconfig, "{}")
+	running := []*corev1.Pod{w.pod("first"), w.pod("second")}
+	w.quota("q", `{hard: {pods: "2"}}`)
+	important, elsewhere := w.priority(), cluster.WithNodeSelector(cluster.Zone("new"))
+	w.inParallel(100, func(i int) { w.createPod(fmt.Sprint("backlog-", i), viaLifeboat, important, elsewhere) })
+	w.awaitSettled(2)
+	w.submit("fits-a-node")
+	w.awaitSettled(2)
+	writes := len(w.writesAbout(proxy))
+
+	w.terminate(running...)
+
+	w.eventually("the last pod to be bound, and one other to ask for a node", func() bool {
+		reasons := map[string]int{}
+		for _, pod := range w.pods() {
+			reasons[scheduledReason(&pod)]++
+		}
+		return reasons[""] == 1 && reasons[corev1.PodReasonUnschedulable] == 1 && reasons[v1alpha1.PodReasonWaitingForQuota] == 99
+	})
+	w.pod("fills-the-quota")
+	w.awaitSettled(2)
+	if added := w.writesAbout(proxy)[writes:]; len(added) > 20 {
+		t.Errorf("two pods' room caused %d writes", len(added))
+	}
+
+	w.quota("q", `{hard: {pods: "5"}}`)
+	_, err := w.AddNode(w.ctx, "joining", cluster.Zone("new"), nil)
+	w.must(err)
+	w.awaitSettled(5)
+}
+
+func TestAPodIsNotRewrittenWhileOneOfItsQuotasStaysFull(t *testing.T) {
+	w := newSchedulerWorld(t, 1)
+	proxy, _ := w.proxy(nil)
+	w.scheduler(proxy.Kubeconfig, "{}")
+	w.pod("running", tiny)
+	w.quota("cpu", `{hard: {requests.cpu: "1"}}`)
+	w.quota("pods", `{hard: {pods: "2"}}`)
+	large := w.submit("large")
+	w.awaitWaiting(large, "SchedulingQuota cpu is full")
+
+	w.awaitBound(w.submit("small", tiny))
+
+	// This pod is the control: it is told of both quotas.
+	w.awaitWaiting(w.submit("younger"), "SchedulingQuota pods is full")
+	if writes := writesTo(proxy, large); len(writes) != 1 {
+		t.Errorf("got %v", writes)
+	}
+}
+
+func TestAPodThatAnotherPluginHoldsBackStopsBlamingTheQuota(t *testing.T) {
+	w := newWorld(t, 1)
+	w.quota("q", `{hard: {pods: "0"}}`)
+	w.must(w.ApplyYAML(w.ctx, fmt.Sprintf(`---
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {namespace: %s, name: devices}, spec: {}}`, w.namespace)))
+	pod := w.submit("claiming", func(pod *corev1.PodTemplateSpec) {
+		pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "devices", ResourceClaimName: new("devices")}}
+	})
+	w.awaitWaiting(pod, "can never fit")
+
+	w.kubectl("delete", "resourceclaim", "devices")
+	w.kubectl("delete", "schedulingquota", "q")
+
+	w.eventually("the condition to go", func() bool { return scheduledReason(w.current(pod)) != v1alpha1.PodReasonWaitingForQuota })
 }
 
 func TestAWaitingPodsConditionFollowsItsCause(t *testing.T) {

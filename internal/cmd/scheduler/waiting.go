@@ -2,7 +2,7 @@ package scheduler
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,32 +15,59 @@ import (
 	"lifeboat.dev/lifeboat/pkg/plugins/terminatingquota"
 )
 
-// requeueWaitingPodsQuietly spares the pods whose quota fills up while they are in
-// the scheduling queue, as most of a burst's do. The scheduler would mark each of
-// them Unschedulable, and schedule nothing else while it waits for that write.
+// quotaPlugin is what the command needs of TerminatingAwareQuota.
+type quotaPlugin interface {
+	fwk.PreEnqueuePlugin
+	Unplace(*corev1.Pod) bool
+}
+
+// requeueWaitingPodsQuietly spares the pods that wait for quota after a cycle: those whose
+// quota filled up while they were in the queue, as most of a burst's do, and those that
+// found no node and are more than their quota could admit. The scheduler would mark each
+// of them Unschedulable, and schedule nothing else while it waits for that write.
 func requeueWaitingPodsQuietly(s *scheduler.Scheduler) {
 	report := s.FailureHandler
 	s.FailureHandler = func(ctx context.Context, profile framework.Framework, queued *framework.QueuedPodInfo, status *fwk.Status, nomination *fwk.NominatingInfo, start time.Time) {
+		logger, plugin := klog.FromContext(ctx), findQuotaPlugin(profile)
+		fit, foundNoNode := errors.AsType[*framework.FitError](status.AsError())
 		pod, err := profile.SharedInformerFactory().Core().V1().Pods().Lister().Pods(queued.Pod.Namespace).Get(queued.Pod.Name)
-		if err != nil || pod.UID != queued.Pod.UID || pod.Spec.NodeName != "" || !status.IsRejected() || !waitsForQuota(ctx, profile, pod) {
+		switch pending := err == nil && pod.UID == queued.Pod.UID && pod.Spec.NodeName == "" && status.IsRejected() && plugin != nil; {
+		case pending && plugin.PreEnqueue(ctx, pod).IsRejected():
+			requeue(logger, s, queued, pod, framework.Diagnosis{UnschedulablePlugins: sets.New(terminatingquota.Name)})
+			// This runs PreEnqueue, after whose refusal the queue skips the pod for most events.
+			s.SchedulingQueue.Activate(logger, map[string]*corev1.Pod{pod.Name: pod})
+		case pending && foundNoNode && pod.Spec.SchedulingGroup == nil && !isNominated(pod, nomination) && !plugin.Unplace(pod):
+			requeue(logger, s, queued, pod, fit.Diagnosis)
+		default:
 			report(ctx, profile, queued, status, nomination, start)
-			return
 		}
-		logger, queue := klog.FromContext(ctx), s.SchedulingQueue
-		queued.PodInfo, _ = framework.NewPodInfo(pod.DeepCopy()) // An affinity term that cannot be parsed is left out.
-		queued.ClearRejectorPlugins()
-		queued.UnschedulablePlugins = sets.New(terminatingquota.Name)
-		queue.DeleteNominatedPodIfExists(pod)
-		if err := queue.AddUnschedulableIfNotPresent(logger, queued, queue.SchedulingCycle()); err != nil {
-			logger.Error(err, "Could not requeue a pod that waits for quota", "pod", klog.KObj(pod))
-		}
-		// This runs PreEnqueue, after whose refusal the queue skips the pod for most events.
-		queue.Activate(logger, map[string]*corev1.Pod{pod.Name: pod})
 	}
 }
 
-func waitsForQuota(ctx context.Context, profile framework.Framework, pod *corev1.Pod) bool {
-	return slices.ContainsFunc(profile.PreEnqueuePlugins(), func(plugin fwk.PreEnqueuePlugin) bool {
-		return plugin.Name() == terminatingquota.Name && plugin.PreEnqueue(ctx, pod).IsRejected()
-	})
+func findQuotaPlugin(profile framework.Framework) quotaPlugin {
+	for _, plugin := range profile.PreEnqueuePlugins() {
+		if ours, ok := plugin.(quotaPlugin); ok {
+			return ours
+		}
+	}
+	return nil
+}
+
+func isNominated(pod *corev1.Pod, nomination *fwk.NominatingInfo) bool {
+	if nomination.Mode() == fwk.ModeOverride {
+		return nomination.NominatedNodeName != ""
+	}
+	return pod.Status.NominatedNodeName != ""
+}
+
+// requeue has a pod wait for an event that one of the plugins which refused it has asked for.
+func requeue(logger klog.Logger, s *scheduler.Scheduler, queued *framework.QueuedPodInfo, pod *corev1.Pod, refused framework.Diagnosis) {
+	queue := s.SchedulingQueue
+	queued.PodInfo, _ = framework.NewPodInfo(pod.DeepCopy()) // An affinity term that cannot be parsed is left out.
+	queued.ClearRejectorPlugins()
+	queued.UnschedulablePlugins, queued.PendingPlugins = refused.UnschedulablePlugins, refused.PendingPlugins
+	queue.DeleteNominatedPodIfExists(pod)
+	if err := queue.AddUnschedulableIfNotPresent(logger, queued, queue.SchedulingCycle()); err != nil {
+		logger.Error(err, "Could not requeue a pod that waits for quota", "pod", klog.KObj(pod))
+	}
 }

@@ -84,7 +84,7 @@ func (p *plugin) afterNodeChange(_ klog.Logger, pod *corev1.Pod, oldObj, newObj 
 	if err != nil {
 		return fwk.Queue, err
 	}
-	if p.cache.IsWaiting(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
+	if p.cache.WaitsOnlyForQuota(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
 		return fwk.QueueSkip, nil
 	}
 	return fwk.Queue, nil

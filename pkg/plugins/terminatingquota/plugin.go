@@ -105,6 +105,13 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	return nil, nil
 }
 
+// Unplace is for lifeboat-scheduler to call when a cycle has found no node for a pod. It
+// returns false if the pod is to wait for quota, and not to be marked Unschedulable.
+func (p *plugin) Unplace(pod *corev1.Pod) bool {
+	defer p.dropIfGone(pod)
+	return p.cache.Unplace(pod)
+}
+
 // keepWaiting returns the status for a refused pod. It is unresolvable, because
 // preemption would otherwise kill pods without making room in the quota.
 func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Status {
