@@ -63,16 +63,32 @@ var enginePanels = []enginePanel{
 	}},
 }
 
-// engineFigures leaves out the panels whose first scenario has not been measured.
+// engineFigures draws each panel from the report that has most of its scenarios, as reports
+// may come from different machines. It leaves out the panels whose first scenario has not been measured.
 func engineFigures(dir string) ([]figure, error) {
-	report, err := loadJSON[engineReport](filepath.Join(dir, "engines.json"))
-	var figures []figure
-	for _, panel := range enginePanels {
-		if len(report.result(panel.bars[0]).Trials) > 0 {
-			figures = append(figures, report.figure(panel))
+	paths, err := filepath.Glob(filepath.Join(dir, "engines*.json"))
+	if err != nil {
+		return nil, err
+	}
+	reports := make([]engineReport, len(paths))
+	for i, path := range paths {
+		if reports[i], err = loadJSON[engineReport](path); err != nil {
+			return nil, err
 		}
 	}
-	return figures, err
+	var figures []figure
+	for _, panel := range enginePanels {
+		var best figure
+		for _, report := range reports {
+			if f := report.figure(panel); len(report.result(panel.bars[0]).Trials) > 0 && len(f.Series) > len(best.Series) {
+				best = f
+			}
+		}
+		if len(best.Series) > 0 {
+			figures = append(figures, best)
+		}
+	}
+	return figures, nil
 }
 
 func (r engineReport) figure(panel enginePanel) figure {
@@ -95,7 +111,7 @@ func (r engineReport) figure(panel enginePanel) figure {
 		f.Title += fmt.Sprintf(" (cut off at %gs)", cutOff)
 	}
 	first, second := r.result(panel.bars[0]), r.result(panel.bars[1])
-	if panel.within > 0 && len(second.Trials) > 0 && first.Finished.Equal(second.Finished) {
+	if panel.within > 0 && len(first.Trials) > 0 && len(second.Trials) > 0 && first.Finished.Equal(second.Finished) {
 		ours, peer := f.Series[0], f.Series[1]
 		f.Targets = []target{{Name: ours.Name + " after " + peer.Name, Value: ours.spread().Median - peer.spread().Median, Limit: panel.within}}
 	}

@@ -58,7 +58,7 @@ func rowNames() (names []string) {
 func main() {
 	chosen := flag.String("rows", strings.Join(rowNames(), ","), "the `rows` to measure; the others keep their saved results, and an empty list only redraws")
 	rounds := flag.Int("rounds", 5, "how often Lifeboat and each peer take their turn; outage and staying stop at three")
-	output := flag.String("output", publishedResults, "`directory` of bench.json, performance.svg and, if it is to be drawn too, engines.json")
+	output := flag.String("output", publishedResults, "`directory` of bench.json, performance.svg and, if they are to be drawn too, engines*.json")
 	flag.BoolVar(&tuning.small, "small", false, "run outage, staying and waiting at a tenth of their size; needs --output")
 	flag.BoolVar(&tuning.alone, "alone", false, "run only Lifeboat's turn of outage and staying, at one size; needs --output")
 	flag.Parse()
