@@ -26,14 +26,15 @@ demo: control-plane build ## Kill a node under three jobs and time their recover
 	@$(GO) build -o .cache/bin/demo ./test/demo
 	@exec .cache/bin/demo $(if $(KEEP),--keep)
 
+# The tests leave go vet to make lint, as it would go through all of Kubernetes once more.
 test: test-unit test-e2e ## Run the unit and end-to-end tests.
 
 test-unit: ## Run the unit tests with the race detector.
-	. hack/env.sh && CGO_ENABLED=1 go test -race ./pkg/... ./internal/...
+	. hack/env.sh && CGO_ENABLED=1 go test -vet=off -race ./pkg/... ./internal/...
 
 test-e2e: control-plane build ## Run the end-to-end tests. RUN=regexp picks some.
 	@hack/build.sh tool helm
-	$(GO) test -count=1 -p 1 -parallel 6 -timeout 20m $(if $(RUN),-run '$(RUN)') ./test/...
+	$(GO) test -vet=off -count=1 -p 1 -parallel 6 -timeout 20m $(if $(RUN),-run '$(RUN)') ./test/...
 
 test-engines: control-plane build ## Kill a node under real Flink and Spark, which it installs.
 	hack/test-engines.sh

@@ -15,5 +15,5 @@ if [[ ! -x $prefix/bin/golangci-lint ]]; then
 fi
 
 go vet ./...
-go test ./test/layers
+go test -vet=off ./test/layers
 "$prefix/bin/golangci-lint" run ./...
