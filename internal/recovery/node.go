@@ -117,6 +117,9 @@ func (s *nodeSync) syncTaints() {
 			unsafe = true
 		case plan.TaintsUnchanged:
 		}
+		if view.RecordOutdated {
+			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: actionRecord, profile: view.Profile}, view: view})
+		}
 	}
 	if unsafe && !s.state.taintUnsafe {
 		klog.FromContext(s.ctx).Info("Not adding the out-of-service taint: with it, Kubernetes would remove a pod that is protected or out of scope", "node", s.node.Object.Name)

@@ -24,7 +24,8 @@ func (w *worker) changeTaints(ctx context.Context) error {
 		node, taints, validFor, err = w.check.Taints()
 		return validFor, err
 	}, func(ctx context.Context) error {
-		return PatchTaints(ctx, w.Plan.Live.Client, node, taints)
+		_, err := PatchTaints(ctx, w.Plan.Live.Client, node, taints)
+		return err
 	})
 	if apicall.Gone(err) {
 		return plan.ErrStale
@@ -50,15 +51,15 @@ type taintsPatch struct {
 
 // PatchTaints makes one attempt to replace a node's taints. It fails with a conflict
 // if the node has changed since it was read, so it never undoes another's taint.
-func PatchTaints(ctx context.Context, client kubernetes.Interface, node *corev1.Node, taints []corev1.Taint) error {
+func PatchTaints(ctx context.Context, client kubernetes.Interface, node *corev1.Node, taints []corev1.Taint) (patched *corev1.Node, err error) {
 	var patch taintsPatch
 	patch.Metadata.ResourceVersion, patch.Spec.Taints = node.ResourceVersion, taints
 	body, err := json.Marshal(patch)
 	if err == nil {
-		_, err = client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+		patched, err = client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 	}
 	if err != nil {
-		return fmt.Errorf("changing the taints of node %s: %w", node.Name, err)
+		return nil, fmt.Errorf("changing the taints of node %s: %w", node.Name, err)
 	}
-	return nil
+	return patched, nil
 }

@@ -71,7 +71,7 @@ func (s *nodeSync) start(tasks []*task) {
 	podBatch, taintBatch := s.planner.NewBatch(ctx, node, pods), s.planner.NewBatch(ctx, node, nil)
 	for _, t := range tasks {
 		if s.state.inFlight[t.uid] != nil {
-			continue // Another profile changes the node's taints.
+			continue // Another task changes the node.
 		}
 		w := &worker{controller: s.controller, task: t, node: node, check: podBatch.Check(t.view)}
 		if t.pod == nil {
@@ -94,6 +94,8 @@ func (w *worker) run(ctx context.Context) (err error) {
 		err = w.evict(ctx)
 	case actionRemove:
 		err = w.remove(ctx)
+	case actionRecord:
+		w.recordFence(ctx)
 	default:
 		err = w.changeTaints(ctx)
 	}

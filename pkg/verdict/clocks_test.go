@@ -96,3 +96,38 @@ func TestATaintIsAFenceOnlyIfItIsShownToBeNewerThanTheLease(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRecordKeepsWhatTheLastWriteOfTheTaintsShowed(t *testing.T) {
+	const renewed = 10 * time.Minute
+	rules, lease := usualRules(), leaseRenewed(renewed)
+	withTaintsBy := func(manager, record string, taints ...corev1.Taint) *corev1.Node {
+		node := nodeThatIs(corev1.ConditionUnknown, time.Minute, taints...)
+		if recordWrite(node, manager, taintsField, time.Minute); record != "" {
+			node.Annotations = map[string]string{FenceRecordAnnotation: record}
+		}
+		return node
+	}
+	shutdown, unreachable := corev1.Taint{Key: shutdownTaint}, taintAdded(corev1.TaintNodeUnreachable, "", corev1.TaintEffectNoSchedule, time.Minute)
+	proof, _ := rules.FenceRecord(withTaintsBy("cloud", "", shutdown), lease, now)
+	doubt, _ := rules.FenceRecord(withTaintsBy("kube-controller-manager", "", shutdown, unreachable), lease, now)
+
+	for name, tc := range map[string]struct {
+		node            *corev1.Node
+		renewed         time.Duration
+		fenced, differs bool
+	}{
+		"proof outlasts Kubernetes' next write": {withTaintsBy("kube-controller-manager", proof, shutdown, unreachable), renewed, true, false},
+		"but not the next renewal":              {withTaintsBy("cloud", proof, shutdown), renewed / 2, false, false},
+		"doubt outlasts kubectl's next write":   {withTaintsBy("kubectl-taint", doubt, shutdown, unreachable), renewed, false, false},
+		"but not a taint that is surely new":    {withTaintsBy("cloud", doubt, unreachable, shutdown), renewed, true, true},
+		"the usual order needs no record":       {withTaintsBy("cloud", "", unreachable, shutdown), renewed, true, false},
+		"the record goes with the taint":        {withTaintsBy("cloud", proof, unreachable), renewed, false, true},
+		"an unreadable record is written again": {withTaintsBy("kube-controller-manager", "{", shutdown, unreachable), renewed, false, true},
+	} {
+		lease := leaseRenewed(tc.renewed)
+		_, differs := rules.FenceRecord(tc.node, lease, now)
+		if fenced := rules.Node(tc.node, lease, now).Fenced(); fenced != tc.fenced || differs != tc.differs {
+			t.Errorf("%s: fenced is %t, and differs %t", name, fenced, differs)
+		}
+	}
+}

@@ -65,7 +65,7 @@ func (r Rules) Node(node *corev1.Node, lease *coordinationv1.Lease, now time.Tim
 	if expiry := leaseExpiry(lease, n.renewedAt); expiry.After(now) {
 		n.FreshUntil = expiry
 	} else if n.Down() {
-		r.readFence(&n, node, expiry, now)
+		r.readFence(&n, node, lease, now)
 	}
 	return n
 }

@@ -5,23 +5,24 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"lifeboat.dev/lifeboat/internal/managedfields"
 )
 
 // readFence finds the taints that prove a down node with no fresh Lease to be off.
-func (r Rules) readFence(n *Node, node *corev1.Node, expiry, now time.Time) {
+func (r Rules) readFence(n *Node, node *corev1.Node, lease *coordinationv1.Lease, now time.Time) {
 	for i, taint := range node.Spec.Taints {
 		// Our own out-of-service taint is a consequence of such proof, and must not outlive it.
 		if !slices.Contains(r.FencedTaints, taint.Key) || isOurOutOfService(taint) {
 			continue
 		}
-		if !addedAfter(node, i, n.renewedAt) {
+		if !addedAfter(node, i, lease, n.renewedAt) {
 			n.outlivedTaint = taint.Key
 			continue
 		}
-		n.FencedBy, n.fencedAt = taint.Key, later(n.Since, expiry)
+		n.FencedBy, n.fencedAt = taint.Key, later(n.Since, leaseExpiry(lease, n.renewedAt))
 		added := timeAdded(node, taint)
 		if added.Before(now) {
 			n.fencedAt = later(n.fencedAt, added)
@@ -34,15 +35,22 @@ func (r Rules) readFence(n *Node, node *corev1.Node, expiry, now time.Time) {
 
 // addedAfter reports whether one of a node's taints is known to be newer than the
 // last renewal of its Lease. If it is not, the node may have booted again under it.
-func addedAfter(node *corev1.Node, index int, renewed time.Time) bool {
-	taints := node.Spec.Taints
-	switch {
-	case renewed.IsZero():
+func addedAfter(node *corev1.Node, index int, lease *coordinationv1.Lease, renewed time.Time) bool {
+	taint := node.Spec.Taints[index]
+	switch noted, recorded := readFenceRecord(node)[taint.Key]; {
+	case taint.TimeAdded != nil:
+		return !timeAdded(node, taint).Before(renewed)
+	case !renewed.IsZero() && datedByOthers(node, index, renewed):
 		return true
-	case taints[index].TimeAdded != nil:
-		return !timeAdded(node, taints[index]).Before(renewed)
+	case recorded:
+		return noted == renewalOf(lease)
 	}
-	for i, other := range taints {
+	return renewed.IsZero() || addedByLastWrite(node, index, renewed)
+}
+
+// datedByOthers reports whether the times of a node's other taints show one to be newer than a renewal.
+func datedByOthers(node *corev1.Node, index int, renewed time.Time) bool {
+	for i, other := range node.Spec.Taints {
 		// Controllers append their taints, though Kubernetes dates a NoExecute taint anew
 		// when it restarts. Lifeboat adds its out-of-service taint only on proof.
 		dates := i < index && other.Effect == corev1.TaintEffectNoSchedule || isOurOutOfService(other)
@@ -50,7 +58,7 @@ func addedAfter(node *corev1.Node, index int, renewed time.Time) bool {
 			return true
 		}
 	}
-	return addedByLastWrite(node, index, renewed)
+	return false
 }
 
 // addedByLastWrite reports whether a taint stands where the last writer of the taints

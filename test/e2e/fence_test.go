@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -57,11 +59,43 @@ func TestATaintWithNoTimeIsNoFenceOnceTheNodeHasBootedUnderIt(t *testing.T) {
 	w.pass(nil)
 	w.expectHeld(pod, shutdownTaint+" is no fence")
 
+	// This leaves the taints just as if kubectl had added the cloud's.
+	w.kubectl("taint", "node", w.victim.Name, "other:NoSchedule")
+	w.kubectl("taint", "node", w.victim.Name, "other-")
+	w.pass(nil)
+	w.expectKept(pod)
+
 	// The same taint counts again once someone has added it anew.
 	w.kubectl("taint", "node", w.victim.Name, shutdownTaint+"-")
+	w.pass(nil)
 	w.kubectl("taint", "node", w.victim.Name, shutdownTaint+":NoSchedule")
 	w.pass(nil)
 	w.expectGone(pod)
+}
+
+func TestTheCloudsTaintStaysAFenceAfterAGracefulShutdown(t *testing.T) {
+	w := newWorld(t, 4)
+	pod := w.statefulSet("db")
+	w.victim.ReportNotReady()
+	w.must(w.victim.WaitTaint(w.ctx, corev1.TaintNodeNotReady, corev1.TaintEffectNoExecute))
+	w.victim.Kill()
+	// The API server's times have whole seconds.
+	w.must(cluster.SleepUntil(w.ctx, time.Now().Truncate(time.Second).Add(time.Second)))
+	w.taint(w.victim, corev1.Taint{Key: shutdownTaint})
+	noTimers := args{"evictAfter": "1h", "forceRemoveAfter": "1h"}
+	w.pass(noTimers)
+
+	w.must(w.victim.WaitDown(w.ctx))
+	w.pass(noTimers)
+	w.expectGone(pod)
+
+	w.victim.Revive()
+	w.must(w.victim.WaitReady(w.ctx, corev1.ConditionTrue))
+	w.kubectl("taint", "node", w.victim.Name, shutdownTaint+"-")
+	w.pass(nil)
+	if annotations := w.kubectl("get", "node", w.victim.Name, "-o", "jsonpath={.metadata.annotations}"); strings.Contains(annotations, "lifeboat") {
+		t.Errorf("the node still has %s", annotations)
+	}
 }
 
 func TestStoppedNodesDoNotReleaseTheBrake(t *testing.T) {

@@ -154,6 +154,15 @@ func (r *checks) addPolicy(name string, p *policy.Policy, err error, known func(
 	default:
 		r.add("policy", passed, "%s is valid", name)
 		r.addOwners(p, known)
+		r.addForgetting(p)
+	}
+}
+
+func (r *checks) addForgetting(p *policy.Policy) {
+	for profile, args := range p.Arguments {
+		if rules := args.Rules(); rules.ForgetAfter > 0 && rules.ForgetAfter <= max(rules.EvictAfter, rules.ForceRemoveAfter) {
+			r.add("brake", warned, "in profile %s, forgetAfter is no longer than the timers, so the brake forgets a node before its pods are due", profile)
+		}
 	}
 }
 

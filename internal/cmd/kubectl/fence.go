@@ -13,6 +13,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"lifeboat.dev/lifeboat/internal/managedfields"
 	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -70,11 +71,22 @@ func (a *app) fence(ctx context.Context, name string, yes bool) error {
 // addFence reads the node and its Lease again before each attempt, as the person's answer may have taken long.
 func (a *app) addFence(ctx context.Context, c *cluster, request verdict.FenceRequest) error {
 	var node *corev1.Node
+	var ahead time.Duration
 	return c.Caller.GuardedWrite(ctx, func() (validFor time.Duration, err error) {
 		node, _, err = a.fenceable(ctx, c, request.Node.Name, &request)
 		return time.Second, err // The Lease is read last, and the patch is bound to the node's version.
 	}, func(ctx context.Context) error {
-		return recovery.PatchTaints(ctx, c.Client, node, verdict.Fence(node.Spec.Taints, a.clock.Now()))
+		now := a.clock.Now().Add(-ahead)
+		fenced, err := recovery.PatchTaints(ctx, c.Client, node, verdict.Fence(node.Spec.Taints, now))
+		if err != nil {
+			return err
+		}
+		// If this computer's clock is ahead, the fence would still count after the node's next boot.
+		if write := managedfields.LastWrite(fenced.ManagedFields, managedfields.Taints); write != nil && now.Sub(write.Time.Time) > 2*time.Second {
+			ahead += now.Sub(write.Time.Time)
+			_, err = recovery.PatchTaints(ctx, c.Client, fenced, verdict.Fence(fenced.Spec.Taints, write.Time.Time))
+		}
+		return err
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -55,6 +56,11 @@ func (a *app) previewFence(ctx context.Context, c *cluster, name string) error {
 		a.say("Node %s has no pods.", name)
 	} else {
 		a.table(0, []string{"NAMESPACE", "POD", "STATE", "ONCE-FENCED"}, fenceRows(ctx, c, node))
+	}
+	for _, view := range node.Views {
+		if !slices.Contains(view.Profile.Rules.FencedTaints, verdict.FencedTaint) {
+			a.say("Warning: the fencedTaints of profile %s leave out %s, so that profile takes no notice of this fence.", text.Clean(view.Profile.Name), verdict.FencedTaint)
+		}
 	}
 	a.section(partialHeading, c.warnings)
 	a.say("")

@@ -34,7 +34,8 @@ func (a *app) unfence(ctx context.Context, name string) error {
 		if !verdict.HasOurTaints(node) {
 			return nil
 		}
-		return recovery.PatchTaints(ctx, c.Client, node, verdict.Unfence(node.Spec.Taints))
+		_, err := recovery.PatchTaints(ctx, c.Client, node, verdict.Unfence(node.Spec.Taints))
+		return err
 	}); err != nil {
 		return err
 	}

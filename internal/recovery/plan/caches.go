@@ -130,11 +130,14 @@ func (c caches) release(done func(queueKey string, lastUsed time.Time) bool) {
 
 // sameNode passes over the status reports that healthy kubelets send all the time.
 func sameNode(old, updated *corev1.Node) bool {
+	return old.UID == updated.UID && sameConditions(old, updated) && maps.Equal(old.Labels, updated.Labels) && maps.Equal(old.Annotations, updated.Annotations)
+}
+
+// sameConditions compares two versions of a node by their readiness and taints.
+func sameConditions(old, updated *corev1.Node) bool {
 	wasReady, wasSince := verdict.Readiness(old)
 	isReady, isSince := verdict.Readiness(updated)
-	return old.UID == updated.UID && wasReady == isReady && wasSince.Equal(isSince) &&
-		maps.Equal(old.Labels, updated.Labels) && maps.Equal(old.Annotations, updated.Annotations) &&
-		equality.Semantic.DeepEqual(old.Spec.Taints, updated.Spec.Taints)
+	return wasReady == isReady && wasSince.Equal(isSince) && equality.Semantic.DeepEqual(old.Spec.Taints, updated.Spec.Taints)
 }
 
 // cachedLookups looks objects up in the caches, on behalf of one plan.

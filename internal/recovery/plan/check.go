@@ -111,10 +111,23 @@ func (c *Check) Taints() (node *corev1.Node, taints []corev1.Taint, validFor tim
 	}
 	taints, differ := c.view.Profile.Rules.Taints(r.node, r.lease, allRemovable, r.began)
 	// Which pods Kubernetes will delete depends on the node's taints, so they must be as planned.
-	if !differ || allRemovable && !sameNode(r.node, c.batch.planned) {
+	if !differ || allRemovable && !sameConditions(r.node, c.batch.planned) {
 		return nil, nil, 0, ErrStale
 	}
 	return r.node, taints, r.validUntil.Sub(c.batch.planner.Clock.Now()), nil
+}
+
+// FenceRecord is like Taints, for the node's fence record.
+func (c *Check) FenceRecord() (node *corev1.Node, record string, validFor time.Duration, err error) {
+	r, err := c.node()
+	if err != nil {
+		return nil, "", 0, err
+	}
+	record, differs := c.view.Profile.Rules.FenceRecord(r.node, r.lease, r.began)
+	if !differs {
+		return nil, "", 0, ErrStale
+	}
+	return r.node, record, r.validUntil.Sub(c.batch.planner.Clock.Now()), nil
 }
 
 func (c *Check) node() (nodeReading, error) {

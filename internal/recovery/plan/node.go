@@ -38,6 +38,8 @@ type View struct {
 	Brake   verdict.Brake
 	// Taints is the change that the profile wants made to Lifeboat's taints.
 	Taints TaintChange
+	// RecordOutdated is set if the profile wants the node's fence record changed.
+	RecordOutdated bool
 }
 
 // TaintChange is a change to Lifeboat's taints on a node.
@@ -151,6 +153,7 @@ func (n *Node) view(status ProfileStatus, pods []*corev1.Pod, l lookups) View {
 	if n.Err() != nil {
 		return v
 	}
+	_, v.RecordOutdated = profile.Rules.FenceRecord(n.Object, n.Lease, n.Time)
 	switch wanted, differ := profile.Rules.Taints(n.Object, n.Lease, true, n.Time); {
 	case !differ:
 	case len(wanted) < len(n.Object.Spec.Taints):

@@ -8,6 +8,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -15,7 +16,7 @@ import (
 
 // Snapshot is the part of a plan that depends on all nodes. It is never modified.
 type Snapshot struct {
-	// Nodes are the selected nodes that are down or have Lifeboat's taints, by name.
+	// Nodes are the selected nodes that are down or have Lifeboat's taints or record, by name.
 	Nodes []*corev1.Node
 	// AllNodes are all nodes. Between two snapshots, a node that has not changed is the same pointer.
 	AllNodes []*corev1.Node
@@ -68,8 +69,9 @@ func (p *Planner) Snapshot() (*Snapshot, error) {
 		return lease, err
 	})
 	for _, node := range nodes {
+		marked := verdict.HasOurTaints(node) || metav1.HasAnnotation(node.ObjectMeta, verdict.FenceRecordAnnotation)
 		selects := func(profile *Profile) bool { return profile.Scope.Nodes.Match(node.Labels) }
-		if (verdict.IsDown(node) || verdict.HasOurTaints(node)) && (p.AllNodes || slices.ContainsFunc(p.Profiles, selects)) {
+		if (verdict.IsDown(node) || marked) && (p.AllNodes || slices.ContainsFunc(p.Profiles, selects)) {
 			s.Nodes = append(s.Nodes, node)
 		}
 	}
@@ -88,7 +90,7 @@ func (p *Planner) countBrakes(nodes []*corev1.Node, now time.Time, leaseOf func(
 				continue
 			}
 			state := profile.Rules.Node(node, nil, now)
-			if state.Fenced() {
+			if state.Down() && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return slices.Contains(profile.Rules.FencedTaints, taint.Key) }) {
 				lease, err := leaseOf(node.Name)
 				state = profile.nodeState(node, lease, err, now)
 				nextChange = earliestAfter(now, nextChange, state.FreshUntil)

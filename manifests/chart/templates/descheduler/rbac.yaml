@@ -15,7 +15,7 @@ metadata:
   labels:
     {{- include "lifeboat.labels" $half | nindent 4 }}
 rules:
-  # The patch puts Lifeboat's own taints on and takes them off.
+  # The patch puts Lifeboat's own taints and annotation on, and takes them off.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, patch]
