@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -74,19 +75,21 @@ func TestATaintWithNoTimeIsNoFenceOnceTheNodeHasBootedUnderIt(t *testing.T) {
 }
 
 func TestTheCloudsTaintStaysAFenceAfterAGracefulShutdown(t *testing.T) {
-	w := newWorld(t, 4)
+	w := newPrivateWorld(t, cluster.Options{}, 4)
 	pod := w.statefulSet("db")
 	w.victim.ReportNotReady()
 	w.must(w.victim.WaitTaint(w.ctx, corev1.TaintNodeNotReady, corev1.TaintEffectNoExecute))
+	// The node must not turn Unknown before the first pass, however long that takes.
+	w.must(w.ControllerManager.Signal(syscall.SIGSTOP))
 	w.victim.Kill()
 	// The API server's times have whole seconds.
 	w.must(cluster.SleepUntil(w.ctx, time.Now().Truncate(time.Second).Add(time.Second)))
 	w.taint(w.victim, corev1.Taint{Key: shutdownTaint})
-	noTimers := args{"evictAfter": "1h", "forceRemoveAfter": "1h"}
-	w.pass(noTimers)
+	w.pass(w.inNewNamespace().only(nil))
 
+	w.must(w.ControllerManager.Signal(syscall.SIGCONT))
 	w.must(w.victim.WaitDown(w.ctx))
-	w.pass(noTimers)
+	w.pass(args{"evictAfter": "1h", "forceRemoveAfter": "1h"})
 	w.expectGone(pod)
 
 	w.victim.Revive()
