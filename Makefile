@@ -30,7 +30,7 @@ demo: control-plane build ## Kill a node under three jobs and time their recover
 test: test-unit test-e2e ## Run the unit and end-to-end tests.
 
 test-unit: ## Run the unit tests with the race detector.
-	. hack/env.sh && CGO_ENABLED=1 go test -vet=off -race ./pkg/... ./internal/...
+	. hack/env.sh && CGO_ENABLED=1 GOGC=400 go test -vet=off -race ./pkg/... ./internal/...
 
 test-e2e: control-plane build ## Run the end-to-end tests. RUN=regexp picks some.
 	@hack/build.sh tool helm
