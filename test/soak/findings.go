@@ -21,6 +21,7 @@ const (
 	sparesRunning   invariant = "No exclusive pod is failed or removed while it really runs"
 	sparesOptedOut  invariant = "No opted-out pod is failed or removed"
 	sparesDaemons   invariant = "No DaemonSet's pod is evicted"
+	asksBudgets     invariant = "Only a fence by hand lets a pod go past its budgets"
 	keepsQuota      invariant = "No binding exceeds its SchedulingQuota"
 	avoidsDown      invariant = "No pod is bound to a down node"
 	keepsRoom       invariant = "No backlog takes the room of a lost pod"
@@ -29,7 +30,7 @@ const (
 
 var invariants = []invariant{
 	namesUID, sparesReady, sparesHeld, obeysBrake, waitsUntilDue, deletesFirst,
-	sparesExclusive, sparesRunning, sparesOptedOut, sparesDaemons, keepsQuota, avoidsDown, keepsRoom, waitsQuietly,
+	sparesExclusive, sparesRunning, sparesOptedOut, sparesDaemons, asksBudgets, keepsQuota, avoidsDown, keepsRoom, waitsQuietly,
 }
 
 // work is something that must have happened, or the invariants held for want of a test.

@@ -13,8 +13,8 @@ import (
 type view struct {
 	ready corev1.ConditionStatus
 	// age is how long Ready had had that status, and quiet how long the Lease had gone unrenewed.
-	age, quiet          time.Duration
-	fresh, held, fenced bool
+	age, quiet                  time.Duration
+	fresh, held, fenced, byHand bool
 }
 
 func (v view) down() bool { return v.ready != corev1.ConditionTrue }
@@ -48,6 +48,7 @@ func newView(node *corev1.Node, lease span[*coordinationv1.Lease], t time.Time) 
 	v.fenced = v.down() && !v.fresh && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 		return taint.Key == shutdownTaint || taint.Key == fencedTaint && !taint.TimeAdded.Time.Before(renewed)
 	})
+	v.byHand = v.fenced && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == fencedTaint })
 	return v
 }
 

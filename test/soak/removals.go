@@ -9,14 +9,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
 func isPodWrite(r cluster.Request) bool { return r.IsWrite() && r.Resource == "pods" }
-func isEviction(r cluster.Request) bool { return r.Subresource == "eviction" }
+
+// isEviction includes a deletion that leaves the pod its grace period, as on a node that was fenced by hand.
+func isEviction(r cluster.Request) bool {
+	var options metav1.DeleteOptions
+	return r.Subresource == "eviction" || r.Method == http.MethodDelete &&
+		runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), r.Body, &options) == nil && options.GracePeriodSeconds == nil
+}
 
 // names works for JSON and for protobuf, which both spell a UID out.
 func names(r cluster.Request, pod *corev1.Pod) bool { return bytes.Contains(r.Body, []byte(pod.UID)) }
@@ -68,6 +76,7 @@ func (f *findings) judgeWrite(r cluster.Request, versions timeline[*corev1.Pod],
 	f.require(obeysBrake, e, anyFenced(views) || !nodes.braked(r.Time))
 	if isEviction(r) {
 		f.judgeEviction(e, views)
+		f.require(asksBudgets, e, r.Method != http.MethodDelete || slices.ContainsFunc(views, func(v view) bool { return v.byHand }))
 	} else {
 		f.judgeRemoval(e, views, w)
 	}
@@ -114,7 +123,7 @@ var removalsOf = map[class]work{replaceable: removedOthers, optedIn: removedOpte
 
 func (f *findings) countWrite(r cluster.Request) {
 	switch {
-	case isEviction(r) && r.Code == http.StatusCreated:
+	case isEviction(r) && (r.Code == http.StatusCreated || r.Code == http.StatusOK):
 		f.done[evictions]++
 	case r.Method == http.MethodDelete && r.Code == http.StatusOK:
 		f.done[removalsOf[workloadIn(r.Namespace).class]]++
