@@ -29,8 +29,13 @@ demo: control-plane build ## Kill a node under three jobs and time their recover
 # The tests leave go vet to make lint, as it would go through all of Kubernetes once more.
 test: test-unit test-e2e ## Run the unit and end-to-end tests.
 
-test-unit: ## Run the unit tests with the race detector.
-	. hack/env.sh && CGO_ENABLED=1 GOGC=400 go test -vet=off -race ./pkg/... ./internal/...
+# The race detector needs a build of its own of all that a package imports, so by default
+# it runs only where the tests have many goroutines. RACE="./pkg/... ./internal/..." is all.
+RACE ?= ./internal/apicall ./internal/nodelease ./internal/recovery/...
+
+test-unit: ## Run the unit tests, those of the packages in RACE with the race detector.
+	$(GO) test -vet=off ./pkg/... ./internal/...
+	. hack/env.sh && CGO_ENABLED=1 GOGC=400 go test -vet=off -race $(RACE)
 
 test-e2e: control-plane build ## Run the end-to-end tests. RUN=regexp picks some.
 	@hack/build.sh tool helm
