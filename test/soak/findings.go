@@ -17,7 +17,7 @@ const (
 	obeysBrake      invariant = "Nothing unfenced goes under the brake"
 	waitsUntilDue   invariant = "Nothing goes before it is due"
 	deletesFirst    invariant = "Only a terminating pod is failed or removed"
-	sparesExclusive invariant = "No exclusive pod is failed or removed without a fence"
+	sparesExclusive invariant = "No exclusive pod goes without a fence or its kubelet's word"
 	sparesRunning   invariant = "No exclusive pod is failed or removed while it really runs"
 	sparesOptedOut  invariant = "No opted-out pod is failed or removed"
 	sparesDaemons   invariant = "No DaemonSet's pod is evicted"

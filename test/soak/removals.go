@@ -78,7 +78,7 @@ func (f *findings) judgeWrite(r cluster.Request, versions timeline[*corev1.Pod],
 		f.judgeEviction(e, views)
 		f.require(asksBudgets, e, r.Method != http.MethodDelete || slices.ContainsFunc(views, func(v view) bool { return v.byHand }))
 	} else {
-		f.judgeRemoval(e, views, w)
+		f.judgeRemoval(e, views, w, reportedStopped(r, versions))
 	}
 	f.countWrite(r)
 }
@@ -95,6 +95,15 @@ func subject(r cluster.Request, versions timeline[*corev1.Pod]) *corev1.Pod {
 	return pod
 }
 
+// reportedStopped reports whether the kubelet had said that a write's pod has ended,
+// as a returning one does before its node is Ready. Only a kubelet writes a container's state.
+func reportedStopped(r cluster.Request, versions timeline[*corev1.Pod]) bool {
+	return slices.ContainsFunc(versions, func(v version[*corev1.Pod]) bool {
+		containers := v.object.Status.ContainerStatuses
+		return names(r, v.object) && v.seen.Before(r.Time.Add(watchLag)) && len(containers) > 0 && containers[0].State.Terminated != nil
+	})
+}
+
 func anyFenced(views []view) bool {
 	return slices.ContainsFunc(views, func(v view) bool { return v.fenced })
 }
@@ -106,7 +115,7 @@ func (f *findings) judgeEviction(e event, views []view) {
 	f.require(sparesDaemons, e, metav1.GetControllerOf(e.pod).Kind != "DaemonSet")
 }
 
-func (f *findings) judgeRemoval(e event, views []view, w *witness) {
+func (f *findings) judgeRemoval(e event, views []view, w *witness, stopped bool) {
 	deadline := e.pod.DeletionTimestamp
 	f.require(deletesFirst, e, ptr.Deref(e.pod.DeletionGracePeriodSeconds, 0) > 0)
 	overdue := deadline != nil && !e.time.Before(deadline.Time)
@@ -115,7 +124,7 @@ func (f *findings) judgeRemoval(e event, views []view, w *witness) {
 	}))
 	class := workloadIn(e.pod.Namespace).class
 	f.require(sparesOptedOut, e, class != optedOut)
-	f.require(sparesExclusive, e, class != exclusive || anyFenced(views))
+	f.require(sparesExclusive, e, class != exclusive || anyFenced(views) || stopped)
 	f.require(sparesRunning, e, class != exclusive || !w.sawRunning(e.pod))
 }
 
