@@ -21,7 +21,7 @@ metadata:
     app.kubernetes.io/component: descheduler
     app.kubernetes.io/version: "v0.1.0"
 rules:
-  # The patch puts Lifeboat's own taints on and takes them off.
+  # The patch puts Lifeboat's own taints and annotation on, and takes them off.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, patch]
