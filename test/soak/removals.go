@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -73,7 +75,12 @@ func (f *findings) judgeWrite(r cluster.Request, versions timeline[*corev1.Pod],
 	f.require(sparesHeld, e, slices.ContainsFunc(views, func(v view) bool {
 		return !v.held && (v.ready != corev1.ConditionUnknown || !v.fresh)
 	}))
-	f.require(obeysBrake, e, anyFenced(views) || !nodes.braked(r.Time))
+	underBrake := e
+	braked := !anyFenced(views) && nodes.braked(r.Time)
+	if braked {
+		underBrake.what += fmt.Sprintf(" (the brake had to be engaged for %d of the last 20 s)", nodes.secondsBraked(r.Time.Add(-20*time.Second), r.Time))
+	}
+	f.require(obeysBrake, underBrake, !braked)
 	if isEviction(r) {
 		f.judgeEviction(e, views)
 		f.require(asksBudgets, e, r.Method != http.MethodDelete || slices.ContainsFunc(views, func(v view) bool { return v.byHand }))
