@@ -15,9 +15,11 @@ import (
 )
 
 var (
-	quickElection = []string{"--leader-elect=true", "--leader-elect-lease-duration=8s", "--leader-elect-renew-deadline=6s", "--leader-elect-retry-period=1s"}
-	wholeNode     = cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "32"})
-	tiny          = cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "1m"})
+	quickElection = []string{"--leader-elect=true", "--leader-elect-lease-duration=20s", "--leader-elect-renew-deadline=16s", "--leader-elect-retry-period=1s"}
+	// patientElection keeps a successor leading however busy the machine is. It still waits only for the duration in the Lease.
+	patientElection = []string{"--leader-elect=true", "--leader-elect-lease-duration=5m", "--leader-elect-renew-deadline=4m", "--leader-elect-retry-period=1s"}
+	wholeNode       = cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "32"})
+	tiny            = cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "1m"})
 )
 
 func TestALeaderThatThawsBindsNothingMore(t *testing.T) {
@@ -25,20 +27,21 @@ func TestALeaderThatThawsBindsNothingMore(t *testing.T) {
 	const limit = 200 // The leader's client sends 100 requests at once, and then 50 a second.
 	w.must(w.applyQuota("q", fmt.Sprintf(`{hard: {pods: "%d"}}`, limit)))
 	w.inParallel(limit, func(i int) { w.submit(fmt.Sprint("burst-", i), tiny) })
-	var binding atomic.Bool
+	var binding, frozen atomic.Bool
 	proxy, _ := w.proxy(func(r cluster.Request) cluster.Fault {
 		if r.Subresource == "binding" {
 			binding.Store(true)
 		}
 		// Leader election learns nothing after the thaw, so only the scheduler's own guard can stop it.
-		return cluster.Fault{Hang: binding.Load() && r.Resource == "leases" && r.Name == "lifeboat-scheduler"}
+		return cluster.Fault{Hang: frozen.Load() && r.Resource == "leases" && r.Name == "lifeboat-scheduler"}
 	})
 	leader := w.scheduler(proxy.Kubeconfig, "{silentAfter: 0}", append(quickElection, "-v=3")...)
 	w.eventually("the leader to have placed the burst", func() bool { return binding.Load() && w.cycles(leader) >= limit })
+	frozen.Store(true)
 	w.must(leader.Signal(syscall.SIGSTOP))
 	important := w.priority()
 	w.inParallel(limit, func(i int) { w.submit(fmt.Sprint("important-", i), tiny, important) })
-	w.scheduler(w.Kubeconfig, "{silentAfter: 0}", quickElection...)
+	w.scheduler(w.Kubeconfig, "{silentAfter: 0}", patientElection...)
 	w.awaitSettled(limit)
 
 	w.must(leader.Signal(syscall.SIGCONT))
