@@ -92,7 +92,8 @@ func (j *FlinkJob) Running() []*corev1.Pod {
 	defer j.mu.Unlock()
 	var pods []*corev1.Pod
 	for _, worker := range j.workers {
-		if j.cluster.answers(worker.pod) {
+		// The job would never miss a TaskManager that died before it was first heard from.
+		if !worker.lastHeard.IsZero() && j.cluster.answers(worker.pod) {
 			pods = append(pods, worker.pod)
 		}
 	}
