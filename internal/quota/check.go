@@ -2,35 +2,12 @@ package quota
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	"lifeboat.dev/lifeboat/internal/quota/usage"
-	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
-
-// Request is a pod with the resources that it uses, which are computed when a quota first needs them.
-type Request struct {
-	Pod   *corev1.Pod
-	usage corev1.ResourceList
-}
-
-func (r *Request) resources() corev1.ResourceList {
-	if r.usage == nil {
-		r.usage = usage.Of(r.Pod)
-	}
-	return r.usage
-}
-
-// owner returns the pod's controller, or the zero value.
-func (r *Request) owner() v1alpha1.Owner {
-	if ref := metav1.GetControllerOfNoCopy(r.Pod); ref != nil {
-		return v1alpha1.Owner{Kind: ref.Kind, Name: ref.Name, UID: ref.UID}
-	}
-	return v1alpha1.Owner{}
-}
 
 // Check returns the refusals of all quotas that a pod does not fit. A bound pod
 // fits, and an assumed pod does not compete with its own charge.
