@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 )
 
@@ -24,6 +25,8 @@ type Cache struct {
 	mu      sync.Mutex
 	ledger  *Ledger
 	waiting *waitingPods
+	// queued has the requests that have passed Gate, so that Check need not evaluate their pods again.
+	queued map[types.UID]*Request
 }
 
 // Snapshot is what Check saw at the same moment as the sums. A pod that got its
@@ -42,6 +45,7 @@ func NewCache(clock clock.Clock) *Cache {
 		dirty:   make(chan struct{}, 1),
 		ledger:  ledger,
 		waiting: newWaitingPods(ledger.changed),
+		queued:  map[types.UID]*Request{},
 	}
 }
 
@@ -68,19 +72,35 @@ func (c *Cache) unlock() {
 func (c *Cache) Gate(pod *corev1.Pod) []Refusal {
 	c.lock()
 	defer c.unlock()
-	refusals := c.check(&Request{Pod: pod})
-	if w := c.waiting.find(pod); w != nil && len(refusals) == 0 && !c.waiting.isWoken(w) {
+	request := c.takeRequest(pod)
+	if refusals := c.check(request); len(refusals) > 0 {
+		return refusals
+	}
+	if w := c.waiting.find(pod); w != nil && !c.waiting.isWoken(w) {
 		c.waiting.wokenAt[w] = c.clock.Now()
 		c.waiting.changed.Insert(pod.Namespace)
 	}
-	return refusals
+	// A pod that is already charged may have had its last event, and then nothing would drop its request.
+	if c.ledger.find(pod) == nil {
+		c.queued[pod.UID] = request
+	}
+	return nil
+}
+
+// takeRequest drops a pod's queued request. It returns that request, or a new one if the pod has changed since.
+func (c *Cache) takeRequest(pod *corev1.Pod) *Request {
+	request := c.queued[pod.UID]
+	if delete(c.queued, pod.UID); request == nil || request.Pod != pod {
+		return &Request{Pod: pod}
+	}
+	return request
 }
 
 // Check is like Gate, at the start of a pod's scheduling cycle. A pod that fits is no longer waiting.
 func (c *Cache) Check(pod *corev1.Pod) (Snapshot, []Refusal) {
 	c.lock()
 	defer c.unlock()
-	seen := Snapshot{Request: &Request{Pod: pod}, HasQuota: c.ledger.hasQuota(pod.Namespace), Down: c.ledger.down, Silent: c.ledger.silent}
+	seen := Snapshot{Request: c.takeRequest(pod), HasQuota: c.ledger.hasQuota(pod.Namespace), Down: c.ledger.down, Silent: c.ledger.silent}
 	return seen, c.admit(seen.Request)
 }
 

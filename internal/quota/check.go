@@ -47,7 +47,7 @@ func (s *quotaSums) requested(request *Request, g *gang) corev1.ResourceList {
 func (s *quotaSums) refuses(request *Request, g *gang, alsoUsed corev1.ResourceList) (Refusal, bool) {
 	r := Refusal{Quota: s.quota.Name, owner: request.owner().UID, requested: s.requested(request, g)}
 	if usage.InScope(request.Pod, s.scopes) {
-		r.omissions = usage.Omissions(request.Pod, s.limited)
+		r.omissions = request.omissions(s.limited)
 	}
 	left := s.room
 	if alsoUsed != nil {

@@ -32,6 +32,7 @@ func (c *Cache) setPod(pod *corev1.Pod) {
 func (c *Cache) removePod(pod *corev1.Pod) {
 	c.ledger.removePod(pod)
 	c.waiting.delete(pod)
+	delete(c.queued, pod.UID)
 }
 
 // Withdraw records that a pod will never be scheduled, so it is neither waiting nor nominated.
@@ -43,6 +44,7 @@ func (c *Cache) Withdraw(pod *corev1.Pod) {
 
 func (c *Cache) withdraw(pod *corev1.Pod) {
 	c.waiting.delete(pod)
+	delete(c.queued, pod.UID)
 	c.ledger.endNomination(pod)
 	c.ledger.setUnplaced(pod, nil)
 }

@@ -345,11 +345,12 @@ func (m *model) expect(point string, p *modelPod, refusals []Refusal) (fits bool
 // schedule takes a pod through the extension points, and lets the cluster change between them.
 func (m *model) schedule(p *modelPod) {
 	meanwhile := func() { []func(){m.changeNode, m.changeQuota, func() {}, func() {}, func() {}}[m.r.IntN(5)]() }
-	if !m.expect("PreEnqueue", p, m.cache.Gate(p.object())) {
+	queued := p.object()
+	if !m.expect("PreEnqueue", p, m.cache.Gate(queued)) {
 		return
 	}
 	meanwhile()
-	seen, refusals := m.cache.Check(p.object())
+	seen, refusals := m.cache.Check(queued)
 	if !m.expect("PreFilter", p, refusals) {
 		return
 	}

@@ -1,6 +1,8 @@
 package quota
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -8,10 +10,14 @@ import (
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
-// Request is a pod with the resources that it uses, which are computed when a quota first needs them.
+// Request is a pod with what Kubernetes' evaluator has said of it. The evaluator is
+// most of a check's cost, so it is asked only once, when a quota first needs the answer.
 type Request struct {
 	Pod   *corev1.Pod
 	usage corev1.ResourceList
+	// omitted is what the pod does not state of the resources in limited.
+	omitted error
+	limited []corev1.ResourceName
 }
 
 func (r *Request) resources() corev1.ResourceList {
@@ -19,6 +25,14 @@ func (r *Request) resources() corev1.ResourceList {
 		r.usage = usage.Of(r.Pod)
 	}
 	return r.usage
+}
+
+// omissions is usage.Omissions for the pod.
+func (r *Request) omissions(limited []corev1.ResourceName) error {
+	if !slices.Equal(r.limited, limited) {
+		r.limited, r.omitted = limited, usage.Omissions(r.Pod, limited)
+	}
+	return r.omitted
 }
 
 // owner returns the pod's controller, or the zero value.

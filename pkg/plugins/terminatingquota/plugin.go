@@ -79,6 +79,7 @@ func (p *plugin) PreEnqueue(_ context.Context, pod *corev1.Pod) *fwk.Status {
 	if refusals := p.cache.Gate(pod); len(refusals) > 0 {
 		return p.keepWaiting(pod, refusals)
 	}
+	p.dropIfGone(pod)
 	return nil
 }
 
