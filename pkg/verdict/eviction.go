@@ -124,10 +124,8 @@ func BelongsToNode(pod *corev1.Pod) bool {
 // tolerated returns the longest that a pod has asked to stay on its down node, in seconds.
 func tolerated(pod *corev1.Pod, node Node) int64 {
 	// The taint lags behind a flip between False and Unknown, so both count.
-	taints := []corev1.Taint{DownTaint(node.Ready, corev1.TaintEffectNoExecute)}
-	if node.evictionTaint != nil {
-		taints = append(taints, *node.evictionTaint)
-	}
+	expected := DownTaint(node.Ready, corev1.TaintEffectNoExecute)
+	taints := []corev1.Taint{expected, ptr.Deref(node.evictionTaint, expected)}
 	var longest int64
 	for _, toleration := range pod.Spec.Tolerations {
 		seconds := ptr.Deref(toleration.TolerationSeconds, endlessToleration)

@@ -20,6 +20,9 @@ const PodReasonRemoved = "DeletionByLifeboat"
 
 const podReasonCollected = "DeletionByPodGC"
 
+// formerOwner is the role of a StatefulSet that has orphaned a pod.
+const formerOwner = "former owner"
+
 var (
 	jobKind         = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
 	cronJobKind     = schema.GroupKind{Group: batchv1.GroupName, Kind: "CronJob"}
@@ -46,7 +49,8 @@ func (r Rules) NeedsLookups(facts Facts, node Node) bool {
 }
 
 func (r Rules) looksFurther(pod *corev1.Pod) bool {
-	return r.ForceRemove == Replaceable && !hasStopped(pod) && r.exclusiveOwner(pod) == ""
+	role, _ := r.unlistedOwner(pod)
+	return r.ForceRemove == Replaceable && role == "" && !hasStopped(pod)
 }
 
 // exclusive says why a pod must never run twice. It is empty for a replaceable pod.
@@ -58,22 +62,33 @@ func (r Rules) exclusive(facts Facts) string {
 }
 
 func (r Rules) exclusiveOwner(pod *corev1.Pod) string {
-	const unlisted = ", which is not in replaceableOwners"
-	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
-		if kind := kindOf(controller); !slices.Contains(r.ReplaceableOwners, kind) {
-			return "its controller is a " + text.Quote(kind.String()) + unlisted
-		}
+	role, kind := r.unlistedOwner(pod)
+	switch role {
+	case "":
 		return ""
+	case formerOwner:
+		return "it is the orphan of a StatefulSet, and a new StatefulSet would start another pod of its name"
+	}
+	return "its " + role + " is a " + text.Quote(kind.String()) + ", which is not in replaceableOwners"
+}
+
+// unlistedOwner finds an owner whose kind is not in ReplaceableOwners, and says what it is to the pod. The role is empty if there is none.
+func (r Rules) unlistedOwner(pod *corev1.Pod) (role string, kind schema.GroupKind) {
+	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
+		if kind = kindOf(controller); !slices.Contains(r.ReplaceableOwners, kind) {
+			return "controller", kind
+		}
+		return "", kind
 	}
 	for i := range pod.OwnerReferences {
-		if kind := kindOf(&pod.OwnerReferences[i]); !slices.Contains(r.ReplaceableOwners, kind) {
-			return "its owner is a " + text.Quote(kind.String()) + unlisted
+		if kind = kindOf(&pod.OwnerReferences[i]); !slices.Contains(r.ReplaceableOwners, kind) {
+			return "owner", kind
 		}
 	}
 	if _, member := pod.Labels[appsv1.StatefulSetPodNameLabel]; member && !slices.Contains(r.ReplaceableOwners, statefulSetKind) {
-		return "it is the orphan of a StatefulSet, and a new StatefulSet would start another pod of its name"
+		return formerOwner, statefulSetKind
 	}
-	return ""
+	return "", kind
 }
 
 func exclusiveJob(facts Facts) string {

@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -75,11 +74,13 @@ func (r Rules) finalizersOverdue(pod *corev1.Pod) time.Time {
 
 func downFor(node Node, now time.Time) string {
 	if node.Silent {
-		return fmt.Sprintf("node %s is silent: it has not renewed its Lease for %s", node.Name, max(0, now.Sub(node.renewedAt)).Truncate(time.Second))
+		return "node " + node.Name + " is silent: it has not renewed its Lease for " + age(node.renewedAt, now).String()
 	}
-	detail := fmt.Sprintf("node %s has been down for %s", node.Name, max(0, now.Sub(node.Since)).Truncate(time.Second))
+	detail := "node " + node.Name + " has been down for " + age(node.Since, now).String()
 	if node.Fenced() {
 		detail += " and is fenced by " + node.FencedBy
 	}
 	return detail
 }
+
+func age(since, now time.Time) time.Duration { return max(0, now.Sub(since)).Truncate(time.Second) }
