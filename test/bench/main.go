@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -20,28 +21,35 @@ import (
 
 // row is one kind of work. Rows share nothing, so each can be run alone.
 type row struct {
-	name    string
+	name string
+	// rounds is the default for --rounds.
+	rounds  int
 	measure func(ctx context.Context, rounds int) ([]figure, error)
 }
 
-var rows = []row{
-	{"due", onCluster(cluster.Options{}, measureDue)},
-	{"sweep", onCluster(cluster.Options{NoScheduler: true}, measureSweep)},
-	{"together", measureTogether},
-	{"outage", measureOutage},
-	{"staying", measureStaying},
-	{"idle", onCluster(apiServerOnly, measureIdle)},
-	{"one-quota", onCluster(apiServerOnly, burst{quotas: 1}.measure)},
-	{"many-quotas", onCluster(apiServerOnly, burst{quotas: 500}.measure)},
-	{"waiting", onCluster(apiServerOnly, measureWaiting)},
-	{"leases", onCluster(apiServerOnly, measureLeases)},
-	{"simulate", onCluster(withControllers("resourcequota-controller", "disruption-controller"), measureSimulate)},
-	{"quota-check", measureQuotaCheck},
-	{"verdicts", measureVerdicts},
-}
+const (
+	usualRounds = 5
+	// longRounds is for a row in which a round takes minutes.
+	longRounds = 3
+	// noisyRounds is for a row whose rounds differ by more than its target allows.
+	noisyRounds = 15
+)
 
-// longRounds is the most rounds of a row in which a round takes minutes.
-const longRounds = 3
+var rows = []row{
+	{"due", usualRounds, onCluster(cluster.Options{}, measureDue)},
+	{"sweep", noisyRounds, onCluster(cluster.Options{NoScheduler: true}, measureSweep)},
+	{"together", usualRounds, measureTogether},
+	{"outage", longRounds, measureOutage},
+	{"staying", longRounds, measureStaying},
+	{"idle", usualRounds, onCluster(apiServerOnly, measureIdle)},
+	{"one-quota", noisyRounds, onCluster(apiServerOnly, burst{quotas: 1}.measure)},
+	{"many-quotas", noisyRounds, onCluster(apiServerOnly, burst{quotas: 500}.measure)},
+	{"waiting", usualRounds, onCluster(apiServerOnly, measureWaiting)},
+	{"leases", usualRounds, onCluster(apiServerOnly, measureLeases)},
+	{"simulate", usualRounds, onCluster(withControllers("resourcequota-controller", "disruption-controller"), measureSimulate)},
+	{"quota-check", noisyRounds, measureQuotaCheck},
+	{"verdicts", noisyRounds, measureVerdicts},
+}
 
 // shortcuts make the rows together, outage, staying, waiting, leases and simulate quicker, for tuning.
 type shortcuts struct{ small, alone bool }
@@ -62,7 +70,7 @@ func rowNames() (names []string) {
 
 func main() {
 	chosen := flag.String("rows", strings.Join(rowNames(), ","), "the `rows` to measure; the others keep their saved results, and an empty list only redraws")
-	rounds := flag.Int("rounds", 5, "how often Lifeboat and each peer take their turn; outage and staying stop at three")
+	rounds := flag.Int("rounds", 0, "how often Lifeboat and each peer take their turn; by default, each row has a number of its own")
 	output := flag.String("output", publishedResults, "`directory` of bench.json, performance.svg and, if they are to be drawn too, engines*.json")
 	flag.BoolVar(&tuning.small, "small", false, "run outage, staying, waiting, leases and simulate at a tenth of their size; needs --output")
 	flag.BoolVar(&tuning.alone, "alone", false, "run only Lifeboat's turn of together, outage and staying, at one size; needs --output")
@@ -80,8 +88,8 @@ func main() {
 }
 
 func run(ctx context.Context, chosen []string, rounds int, output string) error {
-	if rounds < 1 {
-		return errors.New("--rounds must be positive")
+	if rounds < 0 {
+		return errors.New("--rounds must not be negative")
 	}
 	if tuning != (shortcuts{}) && filepath.Clean(output) == publishedResults {
 		return fmt.Errorf("--small and --alone give partial figures: name an --output other than %s", publishedResults)
@@ -96,7 +104,7 @@ func run(ctx context.Context, chosen []string, rounds int, output string) error 
 			continue
 		}
 		log.Printf("Measuring %s", r.name)
-		figures, err := r.measure(ctx, rounds)
+		figures, err := r.measure(ctx, cmp.Or(rounds, r.rounds))
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}

@@ -56,7 +56,7 @@ func measureOutage(ctx context.Context, rounds int) ([]figure, error) {
 		small = newLifeboatRescuer(size.tenth())
 		all = append(all, small)
 	}
-	err := takeTurns(min(rounds, longRounds), len(all), func(i int) error {
+	err := takeTurns(rounds, len(all), func(i int) error {
 		return withCluster(ctx, withControllers("resourcequota-controller"), all[i].turn)
 	})
 	if err != nil {

@@ -36,7 +36,7 @@ func measureStaying(ctx context.Context, rounds int) ([]figure, error) {
 	if tuning.alone {
 		delays = delays[:1]
 	}
-	err := takeTurns(min(rounds, longRounds), len(delays), func(i int) error {
+	err := takeTurns(rounds, len(delays), func(i int) error {
 		return withCluster(ctx, withControllers("disruption-controller"), func(ctx context.Context, c *cluster.Cluster) error {
 			run, err := startStayingRun(ctx, c, size, []int{size.pods(), 0}[i])
 			if err != nil {
