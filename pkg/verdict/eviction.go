@@ -94,7 +94,8 @@ func cameDespiteSilentTaint(pod *corev1.Pod, node Node) bool {
 		return false
 	}
 	taint := &node.taints[i]
-	bound := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+	// A kubelet sets PodScheduled too, on any pod, but never without a start time.
+	bound := pod.Status.StartTime == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue
 	})
 	tolerates := slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), taint, false) })

@@ -43,23 +43,26 @@ func TestOnlyAPodThatCameDespiteTheSilentTaintStays(t *testing.T) {
 	const taintAge = 10 * time.Second
 	rules := streamingRules()
 	node := rules.silentFor(nodeThatIs(corev1.ConditionTrue, time.Hour, silentTaint(taintAge)), 30*time.Second)
-	bound := []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue}}
+	var pinned corev1.PodStatus
+	bound := corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue}}}
+	reported := corev1.PodStatus{Conditions: bound.Conditions, StartTime: new(ago(0))}
 	noSchedule := []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 	for name, test := range map[string]struct {
 		afterTaint  time.Duration
-		conditions  []corev1.PodCondition
+		status      corev1.PodStatus
 		tolerations []corev1.Toleration
 		want        Reason
 	}{
-		"created before the taint":              {-time.Second, nil, nil, EvictionDue},
-		"given its node by its owner":           {0, nil, nil, CreatedAfterDown},
+		"created before the taint":              {-time.Second, reported, nil, EvictionDue},
+		"given its node by its owner":           {0, pinned, nil, CreatedAfterDown},
+		"reported by the node's kubelet":        {0, reported, nil, CreatedAfterDown},
 		"bound in the taint's second":           {0, bound, nil, EvictionDue},
 		"bound by a scheduler that is behind":   {4 * time.Second, bound, nil, EvictionDue},
 		"bound by one that ignores the taint":   {5 * time.Second, bound, nil, CreatedAfterDown},
 		"bound because it tolerates that taint": {0, bound, noSchedule, CreatedAfterDown},
 	} {
 		pod := oldPod()
-		pod.CreationTimestamp, pod.Status.Conditions, pod.Spec.Tolerations = ago(taintAge-test.afterTaint), test.conditions, test.tolerations
+		pod.CreationTimestamp, pod.Status, pod.Spec.Tolerations = ago(taintAge-test.afterTaint), test.status, test.tolerations
 		if v := rules.Pod(Facts{Pod: pod, Evictable: true}, node, Brake{}, now); v.Reason != test.want {
 			t.Errorf("a pod that was %s: got %+v, want %s", name, v, test.want)
 		}
