@@ -44,6 +44,7 @@ func TestOmissionsFollowTheQuotasThatApply(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cache, _, pod := cacheWithQueuedPod(t)
 			quota := modelQuota{namespace: "ns", name: quotaName, generation: 1, cpu: 1000, pods: 2}.object()
+			delete(quota.Spec.Hard, corev1.ResourcePods) // As many resources are limited as before.
 			quota.Spec.Hard[corev1.ResourceLimitsMemory] = resource.MustParse("1Gi")
 			cache.ledger.SetQuota(quota)
 			_, refusals := cache.Check(pod)
