@@ -6,9 +6,13 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 )
+
+// listedViolations is how many violations of each invariant a failed run prints.
+const listedViolations = 10
 
 type report struct {
 	options
@@ -75,7 +79,8 @@ func (r report) check() error {
 	errs := []error{r.recovery}
 	for _, i := range invariants {
 		if violations := r.violations[i]; len(violations) > 0 {
-			errs = append(errs, fmt.Errorf("%q was broken %d times, first by: %s", i, len(violations), violations[0]))
+			first := violations[:min(len(violations), listedViolations)]
+			errs = append(errs, fmt.Errorf("%q was broken %d times, first by:\n  %s", i, len(violations), strings.Join(first, "\n  ")))
 		}
 	}
 	for _, w := range requiredWork {
