@@ -145,6 +145,7 @@ func drawPod(r *rand.Rand, n trueNode) truePod {
 		tolerating(ptr.To[int64](300))(pod)
 	case 5: // After the failure, but before any fence that has a time.
 		if n.unrenewed > 0 {
+			drawNewcomer(r, &p)
 			break
 		}
 		pod.CreationTimestamp, p.neverEvicted = ago(n.since-time.Second), true
@@ -153,6 +154,29 @@ func drawPod(r *rand.Rand, n trueNode) truePod {
 		})
 	}
 	return p
+}
+
+// drawNewcomer draws a pod that came to its node at about the time of the silent taint.
+func drawNewcomer(r *rand.Rand, p *truePod) {
+	pod := p.facts.Pod
+	pod.CreationTimestamp = ago(-pick(r, 0, 4*time.Second))
+	pod.Status = corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue}}}
+	switch r.IntN(6) {
+	case 0: // Its scheduler had not yet seen the taint.
+		return
+	case 1: // Its owner named the node before there was a taint.
+		pod.CreationTimestamp, pod.Status = ago(time.Second), corev1.PodStatus{}
+		return
+	case 2: // Its owner named the node.
+		pod.Status = corev1.PodStatus{}
+	case 3: // Its owner named the node, and the kubelet has reported it.
+		pod.Status.StartTime = &pod.CreationTimestamp
+	case 4: // Its scheduler ignores the taint.
+		pod.CreationTimestamp = ago(-5 * time.Second)
+	case 5:
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: SilentTaint, Operator: corev1.TolerationOpExists})
+	}
+	p.neverEvicted = true
 }
 
 func drawOwner(r *rand.Rand, p *truePod) {
