@@ -134,12 +134,18 @@ func TestAPodThatIsBoundAsItsNodeTurnsSilentIsRemovedToo(t *testing.T) {
 		node.Spec.Taints[i].TimeAdded = &scheduled.CreationTimestamp
 	}))
 	pinned := w.createPod("pinned", evictable, cluster.OnNode(w.victim.Name))
+	// A kubelet that cannot renew its Lease may still report a pod, and then gives it a scheduler's condition.
+	reported := w.createPod("reported", evictable, cluster.OnNode(w.victim.Name))
+	reported.Status.StartTime = &reported.CreationTimestamp
+	reported.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue}}
+	_, err := w.Client.CoreV1().Pods(w.namespace).UpdateStatus(w.ctx, reported, metav1.UpdateOptions{})
+	w.must(err)
 	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: scheduled.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: w.victim.Name}}
 	w.must(w.Client.CoreV1().Pods(w.namespace).Bind(w.ctx, binding, metav1.CreateOptions{}))
 
 	scheduled.Spec.NodeName = w.victim.Name
 	w.expectRemovedAsSilent(scheduled)
-	w.expectUntouched(pinned)
+	w.expectUntouched(pinned, reported)
 }
 
 func TestALiveKubeletThatIsNotReadyKeepsItsWorkers(t *testing.T) {
