@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 . hack/env.sh
 
 # The latest release. Move this with each new one.
-released=f7a590342d4f5d7e41d0ba22dca3769bc44c8034
+released=d4b22cabf948d0b46a57d0e91fbf353e8fd304de
 
 if ! git cat-file -e "$released^{commit}" 2>/dev/null; then
   cat >&2 <<MESSAGE
