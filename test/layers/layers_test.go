@@ -21,6 +21,9 @@ var layers = [][]string{
 	{"cmd"},
 	{"pkg/descheduler", "pkg/cli"},
 	{"internal/cmd/descheduler", "internal/cmd/scheduler", "internal/cmd/kubectl"},
+	{"internal/cmd/kubectl/check", "internal/cmd/kubectl/convert", "internal/cmd/kubectl/fence", "internal/cmd/kubectl/quota", "internal/cmd/kubectl/simulate", "internal/cmd/kubectl/status"},
+	{"internal/cmd/kubectl/blocker", "internal/cmd/kubectl/dryrun", "internal/cmd/kubectl/installation", "internal/cmd/kubectl/nodeargs"},
+	{"internal/cmd/kubectl/connection", "internal/cmd/kubectl/output"},
 	{"internal/policy"},
 	{"pkg/plugins/notreadynodes", "pkg/plugins/terminatingquota"},
 	{"internal/recovery"},
@@ -61,6 +64,8 @@ func TestTheRule(t *testing.T) {
 		{"internal/recovery/plan", "internal/recovery/events", false},
 		{"pkg/verdict", "internal/quota/usage", false},
 		{"pkg/plugins/notreadynodes", "pkg/plugins/terminatingquota", false},
+		{"internal/cmd/kubectl/status", "internal/cmd/kubectl/simulate", false},
+		{"internal/cmd/kubectl/output", "internal/cmd/kubectl/status", false},
 		{"cmd/lifeboat-scheduler", "test/cluster", false},
 	} {
 		if got := mayImport(test.from, test.to); got != test.want {

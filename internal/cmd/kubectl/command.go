@@ -1,5 +1,5 @@
-// Package kubectl is the kubectl plugin. Each subcommand gathers objects, derives its
-// answer from them with the plugins' own rules, and then prints it.
+// Package kubectl is the root command of the kubectl plugin. Each verb has a package of its own,
+// which fetches objects, derives its answer from them with the plugins' own rules, and then prints it.
 package kubectl
 
 import (
@@ -16,6 +16,13 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/check"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/convert"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/fence"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/quota"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/simulate"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/status"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/internal/version"
 )
@@ -28,24 +35,11 @@ func Run(args []string, streams genericiooptions.IOStreams) int {
 	context.AfterFunc(ctx, stop)
 
 	flags := genericclioptions.NewConfigFlags(true)
-	return (&app{streams: streams, flags: flags, clock: clock.RealClock{}, connect: func() (*cluster, error) { return connect(flags) }}).run(ctx, args)
+	return Execute(ctx, args, streams, connection.NewFactory(flags), clock.RealClock{})
 }
 
-// app is what all subcommands share.
-type app struct {
-	streams genericiooptions.IOStreams
-	flags   *genericclioptions.ConfigFlags
-	clock   clock.Clock
-	connect func() (*cluster, error)
-
-	output        format
-	allNamespaces bool
-	policyFile    string
-	selector      string
-	noHeaders     bool
-}
-
-func (a *app) run(ctx context.Context, args []string) int {
+// Execute is Run with a given cluster and clock.
+func Execute(ctx context.Context, args []string, streams genericiooptions.IOStreams, factory connection.Factory, clock clock.Clock) int {
 	root := &cobra.Command{
 		Use:           "kubectl-lifeboat",
 		Short:         "Show what is stranded on down nodes, what will happen and when, and what blocks it",
@@ -58,19 +52,30 @@ func (a *app) run(ctx context.Context, args []string) int {
 		Args:                       unknownCommand,
 		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	a.flags.AddFlags(root.PersistentFlags())
-	_ = root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces) // It fails only for an unknown flag.
-	_ = root.RegisterFlagCompletionFunc("context", a.completeContexts)
-	root.AddCommand(a.simulateCommand(), a.statusCommand(), a.quotaCommand(), a.convertCommand(), a.fenceCommand(), a.unfenceCommand(), a.checkCommand(), &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { a.say("kubectl lifeboat version %s", version.Lifeboat) },
-	})
+	factory.Flags.AddFlags(root.PersistentFlags())
+	_ = root.RegisterFlagCompletionFunc("namespace", completeNamespaces(factory)) // It fails only for an unknown flag.
+	_ = root.RegisterFlagCompletionFunc("context", completeContexts(factory))
+	root.AddCommand(
+		simulate.NewCommand(factory, streams, clock),
+		status.NewCommand(factory, streams, clock),
+		quota.NewCommand(factory, streams, clock),
+		convert.NewCommand(factory, streams),
+		fence.NewCommand(factory, streams, clock),
+		fence.NewUnfenceCommand(factory, streams, clock),
+		check.NewCommand(factory, streams, clock),
+		&cobra.Command{
+			Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+			Run: func(*cobra.Command, []string) {
+				_, _ = fmt.Fprintln(streams.Out, "kubectl lifeboat version", text.Clean(version.Lifeboat))
+			},
+		},
+	)
 	root.SetArgs(append([]string{}, args...))
-	root.SetIn(a.streams.In)
-	root.SetOut(a.streams.Out)
-	root.SetErr(a.streams.ErrOut)
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.ErrOut)
 	if err := root.ExecuteContext(ctx); err != nil {
-		_, _ = fmt.Fprintln(a.streams.ErrOut, "error:", text.Clean(err.Error()))
+		_, _ = fmt.Fprintln(streams.ErrOut, "error:", text.Clean(err.Error()))
 		return 1
 	}
 	return 0
@@ -84,26 +89,4 @@ func unknownCommand(root *cobra.Command, args []string) error {
 		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(alike, " or "))
 	}
 	return fmt.Errorf("unknown command %q; kubectl lifeboat --help lists the commands", args[0])
-}
-
-func (a *app) addOutputFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(&a.output, "output", "o", "Output format: wide, json or yaml.")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
-}
-
-func (a *app) addAllNamespacesFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVarP(&a.allNamespaces, "all-namespaces", "A", false, "Show every namespace.")
-}
-
-func (a *app) addPolicyFlag(cmd *cobra.Command, usage string) {
-	cmd.Flags().StringVar(&a.policyFile, "policy-config-file", "", usage)
-	_ = cmd.MarkFlagFilename("policy-config-file", "yaml", "yml", "json")
-}
-
-// namespace returns the namespace to show, or "" for all.
-func (a *app) namespace(c *cluster) string {
-	if a.allNamespaces {
-		return ""
-	}
-	return c.namespace
 }

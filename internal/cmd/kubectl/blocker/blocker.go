@@ -1,0 +1,11 @@
+// Package blocker finds the volumes and quotas that delay the replacement of a pod.
+package blocker
+
+// Blocker is something that keeps a pod from going, or its replacement from starting.
+type Blocker struct {
+	// Kind is Finalizer, Volume, LocalVolume, ResourceQuota, SchedulingQuota, or the reason of a verdict.
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+	// CountsObjects is set for a full ResourceQuota that charges a pod for as long as its object exists.
+	CountsObjects bool `json:"-"`
+}

@@ -1,0 +1,144 @@
+package blocker
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+)
+
+// Volumes are the PersistentVolumes that are bound to a claim, and the nodes that they are attached to.
+type Volumes struct {
+	byName  map[string]*corev1.PersistentVolume
+	byClaim map[types.NamespacedName]*corev1.PersistentVolume
+	// attached has the names of the volumes that are attached to each node.
+	attached map[string][]string
+}
+
+// ReadVolumes reads the volumes of a namespace's claims, or of all for "". A failure becomes a warning.
+func ReadVolumes(ctx context.Context, c *connection.Connection, namespace string) *Volumes {
+	v := &Volumes{byName: map[string]*corev1.PersistentVolume{}, byClaim: map[types.NamespacedName]*corev1.PersistentVolume{}, attached: map[string][]string{}}
+	if err := v.read(ctx, c, namespace); err != nil {
+		c.Warn("attached and local volumes are not shown: %v", err)
+	}
+	return v
+}
+
+func (v *Volumes) read(ctx context.Context, c *connection.Connection, namespace string) error {
+	volumes, err := plan.ListAll[*corev1.PersistentVolume](ctx, c.Caller, "PersistentVolumes", c.Client.CoreV1().PersistentVolumes().List)
+	if err != nil {
+		return err
+	}
+	for _, volume := range volumes {
+		if claim := volume.Spec.ClaimRef; claim != nil && volume.Status.Phase != corev1.VolumeReleased && (namespace == "" || claim.Namespace == namespace) {
+			v.byName[volume.Name], v.byClaim[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = volume, volume
+		}
+	}
+	attachments, err := plan.ListAll[*storagev1.VolumeAttachment](ctx, c.Caller, "VolumeAttachments", c.Client.StorageV1().VolumeAttachments().List)
+	for _, attachment := range attachments {
+		spec := attachment.Spec
+		if volume := spec.Source.PersistentVolumeName; volume != nil && attachment.DeletionTimestamp == nil && (namespace == "" || v.byName[*volume] != nil) {
+			v.attached[spec.NodeName] = append(v.attached[spec.NodeName], *volume)
+		}
+	}
+	return err
+}
+
+// ClaimedBy returns the volumes of a pod's claims.
+func (v *Volumes) ClaimedBy(pod *corev1.Pod) []*corev1.PersistentVolume {
+	var volumes []*corev1.PersistentVolume
+	for i := range pod.Spec.Volumes {
+		claim := pod.Spec.Volumes[i].PersistentVolumeClaim
+		if claim == nil {
+			continue
+		}
+		if volume := v.byClaim[types.NamespacedName{Namespace: pod.Namespace, Name: claim.ClaimName}]; volume != nil {
+			volumes = append(volumes, volume)
+		}
+	}
+	return volumes
+}
+
+// OfPod names the volumes that keep the replacement of a pod on a down node from starting.
+func (v *Volumes) OfPod(pod *corev1.Pod, node *corev1.Node, up []*corev1.Node) (blockers []Blocker) {
+	awaited := v.awaitedVolumes(node)
+	for _, volume := range v.ClaimedBy(pod) {
+		switch {
+		case !UsableOnAny(volume, up):
+			blockers = append(blockers, LocalVolume(volume))
+		case slices.Contains(awaited, volume.Name):
+			blockers = append(blockers, AttachedVolumes(node.Name, []string{volume.Name}))
+		}
+	}
+	return blockers
+}
+
+// OfNode names a down node's volumes, which keep a replacement from starting even once the old pod is gone.
+func (v *Volumes) OfNode(node *corev1.Node, up []*corev1.Node) (blockers []Blocker) {
+	awaited := v.awaitedVolumes(node)
+	for _, name := range slices.Sorted(maps.Keys(v.byName)) {
+		if volume := v.byName[name]; UsableOnAny(volume, []*corev1.Node{node}) && !UsableOnAny(volume, up) {
+			blockers = append(blockers, LocalVolume(volume))
+			awaited = slices.DeleteFunc(awaited, func(attached string) bool { return attached == name })
+		}
+	}
+	if len(awaited) > 0 {
+		blockers = append(blockers, AttachedVolumes(node.Name, awaited))
+	}
+	return blockers
+}
+
+// awaitedVolumes are those that Kubernetes will not detach at once.
+func (v *Volumes) awaitedVolumes(node *corev1.Node) []string {
+	if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) {
+		return nil
+	}
+	return slices.Sorted(slices.Values(v.attached[node.Name]))
+}
+
+// AttachedSingleWriters returns those of a pod's volumes that must be detached before another node can have them.
+func (v *Volumes) AttachedSingleWriters(pod *corev1.Pod) (names []string) {
+	for _, volume := range v.ClaimedBy(pod) {
+		if slices.Contains(v.attached[pod.Spec.NodeName], volume.Name) &&
+			!slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany) && !slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany) {
+			names = append(names, volume.Name)
+		}
+	}
+	return names
+}
+
+// UsableOnAny reports whether a volume's node affinity matches any of the nodes.
+func UsableOnAny(volume *corev1.PersistentVolume, nodes []*corev1.Node) bool {
+	if volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
+		return true
+	}
+	selector := nodeaffinity.NewLazyErrorNodeSelector(volume.Spec.NodeAffinity.Required)
+	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+		matches, _ := selector.Match(node) // A term that cannot be parsed matches nothing.
+		return matches
+	})
+}
+
+// AttachedVolumes is the Blocker for volumes that are still attached to a down node.
+func AttachedVolumes(node string, volumes []string) Blocker {
+	return Blocker{Kind: "Volume", Message: fmt.Sprintf(
+		"volume %s is detached only six minutes after its pod is gone. If the node is powered off, skip the wait: kubectl lifeboat fence %s",
+		strings.Join(volumes, ", "), node)}
+}
+
+// LocalVolume is the Blocker for a volume that only down nodes can reach.
+func LocalVolume(volume *corev1.PersistentVolume) Blocker {
+	claim := volume.Spec.ClaimRef
+	return Blocker{Kind: "LocalVolume", Message: fmt.Sprintf(
+		"no node that is up can reach volume %s of claim %s/%s, so a fence does not help: a replacement runs only once the node is back, or with a new and empty claim",
+		volume.Name, claim.Namespace, claim.Name)}
+}

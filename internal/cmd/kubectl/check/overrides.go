@@ -1,0 +1,41 @@
+package check
+
+import (
+	"slices"
+
+	"lifeboat.dev/lifeboat/internal/policy"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// addOverrides warns of profiles that do not do what they say.
+func (r *checks) addOverrides(p *policy.Policy) {
+	profiles := p.Outlines()
+	for _, slow := range profiles {
+		if slow.ProtectsLocalStorage {
+			r.add("profiles", warned, "in profile %s, DefaultEvictor protects every pod with an emptyDir, such as Flink's and Spark's; "+
+				"set podProtections: {defaultDisabled: [PodsWithLocalStorage]}", slow.Name)
+		}
+		for _, fast := range profiles {
+			if argument := bolderIn(fast.Rules, slow.Rules); argument != "" && fast.Scope.Contains(slow.Scope) {
+				r.add("profiles", warned, "the %s of profile %s has no effect: profile %s covers all of its pods, and lets them go sooner; leave those pods out of %[3]s",
+					argument, slow.Name, fast.Name)
+			}
+		}
+	}
+}
+
+// bolderIn names an argument by which one set of rules lets a pod go before another does, or is empty.
+func bolderIn(fast, slow verdict.Rules) string {
+	boldness := func(mode verdict.Mode) int {
+		return slices.Index([]verdict.Mode{verdict.Never, verdict.Replaceable, verdict.All}, mode)
+	}
+	switch {
+	case fast.EvictAfter < slow.EvictAfter:
+		return "evictAfter"
+	case boldness(fast.ForceRemove) > boldness(slow.ForceRemove):
+		return "forceRemove"
+	case fast.ForceRemoveAfter < slow.ForceRemoveAfter && fast.ForceRemove == slow.ForceRemove && fast.ForceRemove != verdict.Never:
+		return "forceRemoveAfter"
+	}
+	return ""
+}

@@ -1,0 +1,117 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"lifeboat.dev/lifeboat/internal/policy"
+	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
+)
+
+// operatorKinds own the pods of the operators in docs/safety.md. They let a policy
+// file be checked for slips with no cluster.
+var operatorKinds = []string{
+	"Cluster.postgresql.cnpg.io", "MPIJob.kubeflow.org", "PyTorchJob.kubeflow.org", "RayCluster.ray.io",
+	"SparkApplication.spark.apache.org", "SparkApplication.sparkoperator.k8s.io", "StrimziPodSet.core.strimzi.io",
+	"TFJob.kubeflow.org", "TaskRun.tekton.dev", "VirtualMachineInstance.kubevirt.io", "Workflow.argoproj.io",
+}
+
+// kinds are the kinds that an owner is compared with.
+type kinds struct {
+	all sets.Set[schema.GroupKind]
+	// served is set if these are all that a cluster serves.
+	served bool
+}
+
+func wellKnownKinds() kinds {
+	k := kinds{all: sets.New[schema.GroupKind]()}
+	for kind := range scheme.Scheme.AllKnownTypes() {
+		k.all.Insert(kind.GroupKind())
+	}
+	for _, kind := range operatorKinds {
+		k.all.Insert(schema.ParseGroupKind(kind))
+	}
+	return k
+}
+
+// servedKinds falls back on the well-known ones unless the cluster lists all of its own.
+func servedKinds(client discovery.DiscoveryInterface) kinds {
+	_, lists, err := client.ServerGroupsAndResources()
+	if err != nil || len(lists) == 0 {
+		return wellKnownKinds()
+	}
+	k := kinds{all: sets.New[schema.GroupKind](), served: true}
+	for _, list := range lists {
+		for _, resource := range list.APIResources {
+			k.all.Insert(schema.FromAPIVersionAndKind(list.GroupVersion, resource.Kind).GroupKind())
+		}
+	}
+	return k
+}
+
+// doubt says why no pod is likely to have an owner of that kind. It is empty if one may.
+func (k kinds) doubt(owner schema.GroupKind) string {
+	if k.all.Has(owner) {
+		return ""
+	}
+	var alike []string
+	var groupKnown bool
+	for kind := range k.all {
+		groupKnown = groupKnown || kind.Group == owner.Group
+		if strings.EqualFold(kind.Kind, owner.Kind) {
+			alike = append(alike, kind.String())
+		}
+	}
+	slices.Sort(alike)
+	var doubt string
+	switch {
+	case owner.Group == "":
+		doubt = "has no group, and is not a core kind"
+	case k.served:
+		doubt = "is not served by this cluster"
+	case groupKnown:
+		doubt = "is not an owner that Lifeboat knows in that group"
+	default:
+		return ""
+	}
+	if len(alike) > 0 {
+		return doubt + "; write " + strings.Join(alike, " or ")
+	}
+	return doubt + "; compare it with the ownerReferences of such a pod"
+}
+
+// addOwners warns of lists of owners that do not do what their writer is likely to have meant.
+func (r *checks) addOwners(p *policy.Policy, known func() kinds) {
+	for profile, args := range p.Arguments {
+		for _, warning := range ownerWarnings(args, known) {
+			r.add("owners", warned, "in profile %s, %s", profile, warning)
+		}
+	}
+}
+
+func ownerWarnings(args *notreadynodes.Args, known func() kinds) (warnings []string) {
+	defaults := (&notreadynodes.Args{}).Rules().ReplaceableOwners
+	owners := args.Rules().ReplaceableOwners
+	added, dropped := without(owners, defaults), without(defaults, owners)
+	// A list that only leaves defaults out is taken to mean just that.
+	if len(dropped) > 0 && len(without((&notreadynodes.Args{ReplaceableOwners: args.ReplaceableOwners}).Rules().ReplaceableOwners, defaults)) > 0 {
+		warnings = append(warnings, fmt.Sprintf(
+			"replaceableOwners takes the place of the default list, so the pods of %v are exclusive; to add a kind, use extraReplaceableOwners", dropped))
+	}
+	for _, owner := range added {
+		if doubt := known().doubt(owner); doubt != "" {
+			warnings = append(warnings, fmt.Sprintf("the owner %s %s", owner, doubt))
+		}
+	}
+	return warnings
+}
+
+func without(all, others []schema.GroupKind) []schema.GroupKind {
+	return slices.DeleteFunc(slices.Clone(all), func(kind schema.GroupKind) bool { return slices.Contains(others, kind) })
+}

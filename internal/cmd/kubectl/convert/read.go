@@ -1,0 +1,150 @@
+package convert
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"lifeboat.dev/lifeboat/internal/strict"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+)
+
+var (
+	resourceQuotaType   = metav1.TypeMeta{APIVersion: corev1.SchemeGroupVersion.String(), Kind: "ResourceQuota"}
+	schedulingQuotaType = metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "SchedulingQuota"}
+)
+
+// quotaReader collects the quotas in manifests.
+type quotaReader struct {
+	input convertInput
+	// namespace is that of -n, if it was given.
+	namespace string
+	// places says where each quota was read, by its kind and name.
+	places map[string]string
+}
+
+// readQuotaFiles reads files, of which "-" is stdin.
+func readQuotaFiles(paths []string, stdin io.Reader, namespace string) (*convertInput, error) {
+	r := &quotaReader{namespace: namespace, places: map[string]string{}}
+	var names []string
+	for _, path := range paths {
+		name, data, err := readFileOrStdin(path, stdin)
+		if err != nil {
+			return nil, err
+		}
+		documents, err := splitDocuments(data)
+		if err != nil {
+			return nil, fmt.Errorf("%s, %w", name, err)
+		}
+		for _, document := range documents {
+			if err := r.read(name+", "+document.position, document.data, metav1.TypeMeta{}); err != nil {
+				return nil, err
+			}
+		}
+		names = append(names, name)
+	}
+	r.input.source = strings.Join(names, " or ")
+	return &r.input, nil
+}
+
+func readFileOrStdin(path string, stdin io.Reader) (name string, data []byte, err error) {
+	if path == "-" {
+		data, err = io.ReadAll(stdin)
+		return "standard input", data, err
+	}
+	data, err = os.ReadFile(path)
+	return path, data, err
+}
+
+// read takes an object or a list. The items of a typed list need not repeat their type, so it is implied.
+func (r *quotaReader) read(place string, data []byte, implied metav1.TypeMeta) error {
+	header := implied
+	if json.Unmarshal(data, &header) != nil || header.Kind == "" {
+		return fmt.Errorf("%s: must be a Kubernetes object, with an apiVersion and a kind", place)
+	}
+	var err error
+	switch {
+	case header.Kind == "List":
+		return r.readList(place, data, metav1.TypeMeta{})
+	case header.Kind == "ResourceQuotaList":
+		return r.readList(place, data, resourceQuotaType)
+	case header.Kind == "SchedulingQuotaList":
+		return r.readList(place, data, schedulingQuotaType)
+	case header == resourceQuotaType:
+		err = r.readResourceQuota(place, data)
+	case header == schedulingQuotaType:
+		err = r.readSchedulingQuota(place, data)
+	case strings.EqualFold(header.Kind, resourceQuotaType.Kind):
+		err = errors.New("a ResourceQuota must have apiVersion: v1 and kind: ResourceQuota")
+	default:
+		r.input.otherKinds = append(r.input.otherKinds, header.Kind)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", place, err)
+	}
+	return nil
+}
+
+func (r *quotaReader) readList(place string, data []byte, itemType metav1.TypeMeta) error {
+	var list metav1.List
+	if err := strict.Decode(data, &list, nil); err != nil {
+		return fmt.Errorf("%s: %w", place, err)
+	}
+	for i, item := range list.Items {
+		if err := r.read(fmt.Sprintf("%s, items[%d]", place, i), item.Raw, itemType); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *quotaReader) readResourceQuota(place string, data []byte) error {
+	q, err := decodeResourceQuota(data)
+	if err != nil {
+		return err
+	}
+	if err := r.register(place, resourceQuotaType.Kind, &q.ObjectMeta); err != nil {
+		return err
+	}
+	r.input.native = append(r.input.native, *q)
+	return nil
+}
+
+func (r *quotaReader) readSchedulingQuota(place string, data []byte) error {
+	q, err := decodeSchedulingQuota(data)
+	if err != nil {
+		return err
+	}
+	if err := r.register(place, schedulingQuotaType.Kind, &q.ObjectMeta); err != nil {
+		return err
+	}
+	r.input.scheduling = append(r.input.scheduling, *q)
+	return nil
+}
+
+// register puts a quota in the namespace of -n, and checks that its metadata is valid and its name unique.
+func (r *quotaReader) register(place, kind string, meta *metav1.ObjectMeta) error {
+	if meta.Namespace = cmp.Or(meta.Namespace, r.namespace); r.namespace != "" && meta.Namespace != r.namespace {
+		return fmt.Errorf("its namespace is %s, and --namespace is %s", text.Quote(meta.Namespace), text.Quote(r.namespace))
+	}
+	declared := declaredMetadata(meta)
+	if errs := apivalidation.ValidateObjectMeta(&declared, meta.Namespace != "", apivalidation.NameIsDNSSubdomain, field.NewPath("metadata")); len(errs) > 0 {
+		return errs.ToAggregate()
+	}
+	name := kind + " " + quotaName(meta)
+	if first, found := r.places[name]; found {
+		return fmt.Errorf("%s is also in %s", name, first)
+	}
+	r.places[name] = place
+	return nil
+}

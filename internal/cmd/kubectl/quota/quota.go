@@ -1,0 +1,74 @@
+package quota
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
+)
+
+type quotas struct {
+	Time   time.Time     `json:"time"`
+	Quotas []quotaStatus `json:"quotas"`
+	// NoHeadroom are the native quotas that refuse replacements before any scheduler sees them.
+	NoHeadroom []nativeQuota `json:"nativeQuotasWithoutHeadroom"`
+	connection.Completeness
+}
+
+type quotaStatus struct {
+	Namespace string            `json:"namespace"`
+	Name      string            `json:"name"`
+	Discount  v1alpha1.Discount `json:"discount"`
+	// Observed is whether a scheduler has taken up this version of the quota.
+	Observed       bool                     `json:"observed"`
+	Limit          corev1.ResourceList      `json:"limit"`
+	Used           corev1.ResourceList      `json:"used"`
+	Discounted     corev1.ResourceList      `json:"discounted"`
+	DiscountedPods []v1alpha1.DiscountedPod `json:"discountedPods"`
+	// Reserved is kept for the controllers in Reservations, which have lost pods with a node.
+	Reserved     corev1.ResourceList    `json:"reserved,omitempty"`
+	Reservations []v1alpha1.Reservation `json:"reservations,omitempty"`
+	// NotEnforced is set if the scheduler has reported that pods can pass the limit, and says why.
+	NotEnforced string `json:"notEnforced,omitempty"`
+	// WaitingPodCount is known even where the pods cannot be listed.
+	WaitingPodCount int          `json:"waitingPodCount"`
+	WaitingPods     []waitingPod `json:"waitingPods"`
+
+	totals quota.Totals
+}
+
+type waitingPod struct {
+	Name    string    `json:"name"`
+	Created time.Time `json:"created"`
+	Message string    `json:"message"`
+}
+
+type nativeQuota struct {
+	Namespace string   `json:"namespace"`
+	Name      string   `json:"name"`
+	Reasons   []string `json:"reasons"`
+}
+
+func withoutHeadroom(resourceQuotas []corev1.ResourceQuota, quotas []quotaStatus) []nativeQuota {
+	tight := []nativeQuota{}
+	for i := range resourceQuotas {
+		native := &resourceQuotas[i]
+		var reasons []string
+		for _, q := range quotas {
+			if q.Namespace == native.Namespace {
+				reasons = append(reasons, q.totals.NoHeadroom(native)...)
+			}
+		}
+		if len(reasons) == 0 {
+			reasons = quota.Totals{}.NoHeadroom(native)
+		}
+		if slices.Sort(reasons); len(reasons) > 0 {
+			tight = append(tight, nativeQuota{Namespace: native.Namespace, Name: native.Name, Reasons: slices.Compact(reasons)})
+		}
+	}
+	return tight
+}

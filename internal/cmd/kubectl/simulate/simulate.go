@@ -1,0 +1,81 @@
+package simulate
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/workload"
+)
+
+type simulation struct {
+	Policy installation.PolicySource `json:"policy"`
+	// Nodes fail together if Together is set, and otherwise each on its own.
+	Nodes    []string `json:"nodes"`
+	Together bool     `json:"together"`
+	// Assumptions are what the times rest on, in words.
+	Assumptions []string `json:"assumptions"`
+	// Workloads are the worst first.
+	Workloads []workloadForecast `json:"workloads"`
+	connection.Completeness
+}
+
+// workloadForecast is what becomes of the pod of a workload that fares worst.
+type workloadForecast struct {
+	Namespace string `json:"namespace"`
+	Kind      string `json:"kind"`
+	Name      string `json:"name"`
+	// Pods counts the workload's pods on the nodes that fail.
+	Pods int    `json:"pods"`
+	Node string `json:"node"`
+	replacement
+}
+
+// addFailures fails the nodes, and adds the workloads of a namespace, or of all for "". It passes each failed lookup to warn.
+func (r *simulation) addFailures(simulation *plan.Simulation, nodes []*corev1.Node, f replacements, namespace string, warn func(...error)) {
+	size := 1
+	if r.Together {
+		size = max(1, len(nodes))
+	}
+	worst := map[workloadKey]*workloadForecast{}
+	for failing := range slices.Chunk(nodes, size) {
+		losses := slices.DeleteFunc(simulation.Fail(failing), func(loss plan.Loss) bool { return namespace != "" && loss.Pod.Namespace != namespace })
+		for i, replacement := range f.of(losses, failing) {
+			warn(losses[i].Err)
+			noteWorst(worst, losses[i].Pod, replacement)
+		}
+	}
+	for _, node := range nodes {
+		r.Nodes = append(r.Nodes, node.Name)
+	}
+	for _, forecast := range slices.SortedFunc(maps.Values(worst), compareForecasts) {
+		r.Workloads = append(r.Workloads, *forecast)
+	}
+}
+
+type workloadKey struct {
+	namespace string
+	workload.Name
+}
+
+func noteWorst(worst map[workloadKey]*workloadForecast, pod *corev1.Pod, r replacement) {
+	name, _ := workload.Of(pod)
+	key := workloadKey{pod.Namespace, name}
+	forecast := worst[key]
+	if forecast == nil {
+		forecast = &workloadForecast{Namespace: pod.Namespace, Kind: name.Kind, Name: name.Name, Node: pod.Spec.NodeName, replacement: r}
+		worst[key] = forecast
+	}
+	if forecast.Pods++; r.compare(forecast.replacement) < 0 {
+		forecast.Node, forecast.replacement = pod.Spec.NodeName, r
+	}
+}
+
+func compareForecasts(a, b *workloadForecast) int {
+	return cmp.Or(a.compare(b.replacement), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+}

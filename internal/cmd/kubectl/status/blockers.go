@@ -1,0 +1,80 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/workload"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// obstacles are the objects, outside any verdict, that can delay a replacement.
+type obstacles struct {
+	volumes *blocker.Volumes
+	quotas  *blocker.Quotas
+	budgets map[string]plan.Budgets
+}
+
+// readObstacles reads those of a namespace, or of all for "". Each failure becomes a warning.
+func readObstacles(ctx context.Context, c *connection.Connection, namespace string) *obstacles {
+	return &obstacles{
+		volumes: blocker.ReadVolumes(ctx, c, namespace),
+		quotas:  blocker.ReadQuotas(ctx, c, namespace),
+		budgets: readBudgets(ctx, c, namespace),
+	}
+}
+
+// readBudgets returns the PodDisruptionBudgets by namespace. A failure becomes a warning.
+func readBudgets(ctx context.Context, c *connection.Connection, namespace string) map[string]plan.Budgets {
+	all, err := plan.ListAll[*policyv1.PodDisruptionBudget](ctx, c.Caller, "PodDisruptionBudgets", c.Client.PolicyV1().PodDisruptionBudgets(namespace).List)
+	if err != nil {
+		c.Warn("a budget may delay an eviction that is not yet due: %v", err)
+	}
+	budgets := map[string]plan.Budgets{}
+	for _, budget := range all {
+		budgets[budget.Namespace] = append(budgets[budget.Namespace], budget)
+	}
+	return budgets
+}
+
+func (o *obstacles) ofPod(planned *plan.Pod, node *corev1.Node, up []*corev1.Node) []blocker.Blocker {
+	if planned.Verdict.Reason == verdict.NodeLost {
+		return nil // A DaemonSet's pod has no replacement.
+	}
+	pod := planned.Pod
+	blockers := verdictBlockers(pod, planned.Verdict)
+	if planned.AfterEviction != nil {
+		blockers = append(blockers, verdictBlockers(pod, *planned.AfterEviction)...)
+	}
+	if finalizers := dryrun.RulesFor(planned).LastingFinalizers(pod); len(finalizers) > 0 {
+		blockers = append(blockers, blocker.Blocker{Kind: "Finalizer", Message: fmt.Sprintf(
+			"the pod object stays until the finalizer %s is gone. %s", strings.Join(finalizers, ", "), advice(verdict.FinalizerBlocked, pod))})
+	}
+	return slices.Concat(blockers, o.volumes.OfPod(pod, node, up), o.quotas.OfPod(pod))
+}
+
+// verdictBlockers leaves out finalizers, which are named whatever the verdict is.
+func verdictBlockers(pod *corev1.Pod, v verdict.Verdict) []blocker.Blocker {
+	group := v.Reason.Group()
+	if blocks := group == verdict.GroupProtected || group == verdict.GroupBlocked || v.Reason == verdict.WaitingForTaint || v.Reason == verdict.BrakeEngaged; !blocks || v.Reason == verdict.FinalizerBlocked {
+		return nil
+	}
+	return []blocker.Blocker{{Kind: string(v.Reason), Message: v.Detail + ". " + advice(v.Reason, pod)}}
+}
+
+func advice(reason verdict.Reason, pod *corev1.Pod) string {
+	if reason == verdict.Exclusive && workload.KeepsData(pod) {
+		return verdict.FenceAdvice(pod.Spec.NodeName)
+	}
+	return reason.Advice(pod.Spec.NodeName, cache.MetaObjectToName(pod).AsNamespacedName())
+}

@@ -1,0 +1,132 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+func (r *status) print(out *output.Printer) {
+	podHeader := []string{"NAMESPACE", "POD", "NODE", "STATE", "VERDICT", "NEXT", "BLOCKED-BY", "PROFILE", "DETAIL"}
+	if out.NoHeaders {
+		out.Table(2, podHeader, r.podRows())
+		for _, warning := range r.Warnings {
+			_, _ = fmt.Fprintln(out.ErrOut, "Warning:", warning)
+		}
+		return
+	}
+	out.Line("Policy: %s", r.Policy)
+	for _, b := range r.Brakes {
+		state := "off"
+		if b.Engaged {
+			state = "ENGAGED, so only fenced nodes are touched"
+		}
+		out.Line("Brake (%s): %s. %d of %d nodes are down and unfenced or only just back; %d may be.", b.Profile, state, b.Down, b.Nodes, b.Allowed)
+	}
+	switch {
+	case len(r.Nodes) > 0:
+		out.Line("")
+		out.Table(0, []string{"NODE", "READY", "FOR", "LEASE", "FENCED-BY", "HOLD", "PODS"}, r.nodeRows())
+	case r.nodesUnknown:
+	case r.nodesChosen:
+		out.Line("None of these nodes is down.")
+	default:
+		out.Line("No node is down.")
+	}
+	if len(r.Pods) > 0 {
+		out.Line("")
+		out.Table(2, podHeader, r.podRows())
+	}
+	if r.PodsElsewhere > 0 {
+		out.Line("")
+		out.Line("Other namespaces have %d pod(s) on these nodes. Show them with -A.", r.PodsElsewhere)
+	}
+	out.Section("What blocks:", r.blockerLines())
+	out.Warnings(r.Warnings)
+}
+
+func (r *status) nodeRows() [][]string {
+	var rows [][]string
+	for _, n := range r.Nodes {
+		var hold string
+		if n.Hold != nil {
+			hold = `"` + text.Shorten(*n.Hold, 60) + `"`
+		}
+		ready := string(n.Ready)
+		if n.Silent {
+			ready = "Silent"
+		}
+		rows = append(rows, []string{n.Name, ready, output.Age(n.Since, r.Time), n.Lease, n.FencedBy, hold, strconv.Itoa(n.Pods)})
+	}
+	return rows
+}
+
+func (r *status) podRows() [][]string {
+	var rows [][]string
+	for _, p := range r.Pods {
+		var kinds []string
+		for _, b := range p.Blockers {
+			kinds = append(kinds, b.Kind)
+		}
+		rows = append(rows, []string{p.Namespace, p.Name, p.Node, p.State, string(p.Reason), r.next(p), strings.Join(slices.Compact(kinds), ","), p.Profile, p.Detail})
+	}
+	return rows
+}
+
+// next is the time to go.
+func (r *status) next(p podStatus) string {
+	action := "evict"
+	if p.State == "Terminating" {
+		action = "remove"
+	}
+	var then string
+	if p.EvictedAt != nil && p.RemovedAt != nil && p.RemovedAt.After(*p.EvictedAt) {
+		then = ", remove in " + output.Age(r.Time, *p.RemovedAt)
+	}
+	switch {
+	case p.EvictedBy == "Kubernetes" && !p.EvictedAt.After(r.Time):
+		return "Kubernetes evicts now" + then
+	case p.EvictedBy == "Kubernetes":
+		return "Kubernetes evicts in " + output.Age(r.Time, *p.EvictedAt) + then
+	case p.Action != verdict.Leave:
+		return action + " now" + then
+	case p.EvictedAt == nil && slices.ContainsFunc(p.Blockers, func(b blocker.Blocker) bool { return b.Kind == string(verdict.EvictionBlocked) }):
+		return ""
+	case p.Reason == verdict.WaitingForTaint && p.Due != nil:
+		return action + " in " + output.Age(r.Time, *p.Due) + ", if tainted"
+	case p.Due != nil:
+		return action + " in " + output.Age(r.Time, *p.Due) + then
+	case p.Reason == verdict.WaitingForTaint:
+		return action + " once tainted"
+	}
+	return ""
+}
+
+// blockerLines names a volume with its pod where that is shown, and else with its node.
+func (r *status) blockerLines() []string {
+	var lines []string
+	said := map[blocker.Blocker]bool{}
+	for _, p := range r.Pods {
+		for _, b := range p.Blockers {
+			if said[b] && b.Kind == string(verdict.BrakeEngaged) {
+				continue // It is the same for every pod of a node.
+			}
+			said[b] = true
+			lines = append(lines, fmt.Sprintf("pod %s/%s: %s", p.Namespace, p.Name, b.Message))
+		}
+	}
+	for _, n := range r.Nodes {
+		for _, b := range n.Blockers {
+			if !said[b] {
+				lines = append(lines, fmt.Sprintf("node %s: %s", n.Name, b.Message))
+			}
+		}
+	}
+	return lines
+}

@@ -1,0 +1,164 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+type status struct {
+	Time   time.Time                 `json:"time"`
+	Policy installation.PolicySource `json:"policy"`
+	Brakes []brakeStatus             `json:"brakes"`
+	Nodes  []nodeStatus              `json:"nodes"`
+	Pods   []podStatus               `json:"pods"`
+	// PodsElsewhere counts the stranded pods of the namespaces that are not shown.
+	PodsElsewhere int `json:"podsInOtherNamespaces"`
+	connection.Completeness
+
+	nodesUnknown, nodesChosen bool
+}
+
+type brakeStatus struct {
+	Profile string `json:"profile"`
+	Engaged bool   `json:"engaged"`
+	Down    int    `json:"down"`
+	Allowed int    `json:"allowed"`
+	Nodes   int    `json:"nodes"`
+}
+
+type nodeStatus struct {
+	Name  string                 `json:"name"`
+	Ready corev1.ConditionStatus `json:"ready"`
+	// Silent is set if the node is Ready and the descheduler has found it silent. Since is then its last renewal.
+	Silent bool      `json:"silent,omitempty"`
+	Since  time.Time `json:"since"`
+	// Lease is Fresh, Expired or Unknown, or Overdue on a silent node.
+	Lease    string            `json:"lease"`
+	FencedBy string            `json:"fencedBy,omitempty"`
+	Hold     *string           `json:"hold,omitempty"`
+	Pods     int               `json:"pods"`
+	Blockers []blocker.Blocker `json:"blockers,omitempty"`
+}
+
+type podStatus struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Node      string `json:"node"`
+	// State is Terminating, NodeLost for a pod that shows Running, or else the phase.
+	State   string         `json:"state"`
+	Profile string         `json:"profile,omitempty"`
+	Action  verdict.Action `json:"action"`
+	Reason  verdict.Reason `json:"reason"`
+	Detail  string         `json:"detail"`
+	// Due is when Lifeboat is to evict the pod or, if it is terminating, remove it.
+	Due *time.Time `json:"due,omitempty"`
+	// EvictedAt and RemovedAt are when that will happen if nobody steps in. EvictedBy is Lifeboat or Kubernetes.
+	EvictedAt *time.Time        `json:"evictedAt,omitempty"`
+	EvictedBy string            `json:"evictedBy,omitempty"`
+	RemovedAt *time.Time        `json:"removedAt,omitempty"`
+	Blockers  []blocker.Blocker `json:"blockers,omitempty"`
+}
+
+func (r *status) addBrakes(f dryrun.Result) {
+	for _, profile := range f.Profiles {
+		b := profile.Brake
+		r.Brakes = append(r.Brakes, brakeStatus{Profile: profile.Profile.Name, Engaged: b.Engaged(), Down: b.Down, Allowed: b.Allowed, Nodes: b.Nodes})
+	}
+}
+
+// addNodes adds the nodes of a dry run and their pods in a namespace, or in all for "". It passes each failed lookup to warn.
+func (r *status) addNodes(f dryrun.Result, o *obstacles, namespace string, warn func(...error)) {
+	up := slices.DeleteFunc(slices.Clone(f.AllNodes), verdict.IsDown)
+	for _, node := range f.Nodes {
+		warn(node.LeaseErr, node.PodsErr)
+		r.Nodes = append(r.Nodes, describeNode(node, o.volumes.OfNode(node.Object, up), r.Time))
+		for i := range node.Pods {
+			pod := &node.Pods[i]
+			if namespace != "" && pod.Pod.Namespace != namespace {
+				r.PodsElsewhere++
+				continue
+			}
+			for j := range pod.Judgements {
+				warn(j.Err)
+			}
+			refusal := o.budgets[pod.Pod.Namespace].Foresee(pod)
+			blockers := o.ofPod(pod, node.Object, up)
+			if refusal.Reason != "" {
+				blockers = append(verdictBlockers(pod.Pod, refusal), blockers...)
+			}
+			described := describePod(pod, f.NoVerdicts, blockers, r.Time)
+			described.setCourse(node.Course(pod, refusal))
+			r.Pods = append(r.Pods, described)
+		}
+	}
+}
+
+func (p *podStatus) setCourse(course plan.Course) {
+	if at := course.Eviction.At; !at.IsZero() {
+		p.EvictedAt, p.EvictedBy = new(at.UTC().Truncate(time.Second)), "Lifeboat"
+	}
+	if course.ByKubernetes {
+		p.EvictedBy = "Kubernetes"
+	}
+	if at := course.Removal.At; !at.IsZero() {
+		p.RemovedAt = new(at.UTC().Truncate(time.Second))
+	}
+}
+
+func describeNode(node *plan.Node, blockers []blocker.Blocker, now time.Time) nodeStatus {
+	state := verdict.Rules{}.Node(node.Object, node.Lease, now)
+	described := nodeStatus{
+		Name: state.Name, Ready: state.Ready, Since: state.Since.UTC(), Lease: "Expired", Pods: len(node.Pods), Blockers: blockers,
+	}
+	for _, view := range node.Views {
+		described.FencedBy = cmp.Or(described.FencedBy, view.State.FencedBy)
+	}
+	switch {
+	case node.LeaseErr != nil:
+		described.Lease = "Unknown"
+	case node.Silent:
+		described.Silent, described.Lease, described.Since = true, "Overdue", verdict.LastRenewal(node.Lease, now).UTC().Truncate(time.Second)
+	case state.LeaseFresh():
+		described.Lease = "Fresh"
+	}
+	if state.Held {
+		reason := text.Clean(state.HoldReason)
+		described.Hold = &reason
+	}
+	return described
+}
+
+func describePod(pod *plan.Pod, noVerdicts bool, blockers []blocker.Blocker, now time.Time) podStatus {
+	described := podStatus{
+		Namespace: pod.Pod.Namespace, Name: pod.Pod.Name, Node: pod.Pod.Spec.NodeName, State: dryrun.PodState(pod.Pod),
+		Action: verdict.Leave, Reason: dryrun.OutOfScope, Detail: "no profile of the policy covers it", Blockers: blockers,
+	}
+	if v := pod.Verdict; pod.View != nil {
+		described.Profile, described.Action, described.Reason, described.Detail, described.Due = pod.Profile.Name, v.Action, v.Reason, v.Detail, dueAt(v, now)
+	} else if noVerdicts {
+		described.Reason, described.Detail = verdict.LookupFailed, "no verdict could be given"
+	}
+	return described
+}
+
+// dueAt is when a verdict's action is due, or nil if none is in sight.
+func dueAt(v verdict.Verdict, now time.Time) *time.Time {
+	switch group := v.Reason.Group(); {
+	case group == verdict.GroupDue:
+		return &now
+	case (group == verdict.GroupAwaitingEviction || group == verdict.GroupAwaitingRemoval) && v.At.After(now):
+		return new(v.At.UTC())
+	}
+	return nil
+}

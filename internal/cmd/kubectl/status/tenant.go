@@ -1,0 +1,115 @@
+package status
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// tenantObjects are what someone who may not read nodes can still read in a namespace.
+type tenantObjects struct {
+	pods         []*corev1.Pod
+	lastWarnings map[types.UID]*corev1.Event
+	quotas       *blocker.Quotas
+}
+
+// readTenantObjects turns each failure into a warning.
+func readTenantObjects(ctx context.Context, c *connection.Connection, namespace string) tenantObjects {
+	pods, err := c.ListPods(ctx, namespace, metav1.ListOptions{})
+	c.WarnOf(err)
+	return tenantObjects{
+		pods:         pods,
+		lastWarnings: lastWarnings(ctx, c, namespace),
+		quotas:       &blocker.Quotas{ResourceQuotas: c.ResourceQuotas(ctx, namespace)},
+	}
+}
+
+// addForTenant gives what someone who may not read nodes can still be told: which of the
+// namespace's pods look stranded, and what the descheduler has said about each.
+func (r *status) addForTenant(objects tenantObjects, choice nodeargs.Selection) {
+	r.nodesUnknown = true
+	for _, pod := range objects.pods {
+		if !looksStranded(pod, r.Time) || !choice.Has(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}}) {
+			continue
+		}
+		blockers := objects.quotas.OfPod(pod)
+		if event := objects.lastWarnings[pod.UID]; event != nil {
+			blockers = append(blockers, blocker.Blocker{Kind: text.Clean(event.Reason), Message: text.Clean(withOurAdvice(event.Message, pod))})
+		}
+		unjudged := &plan.Pod{}
+		unjudged.Pod = pod
+		r.Pods = append(r.Pods, describePod(unjudged, true, blockers, r.Time))
+	}
+}
+
+// withOurAdvice keeps an Event from offering to let a database run twice.
+func withOurAdvice(message string, pod *corev1.Pod) string {
+	usual := verdict.Exclusive.Advice(pod.Spec.NodeName, cache.MetaObjectToName(pod).AsNamespacedName())
+	return strings.Replace(message, usual, advice(verdict.Exclusive, pod), 1)
+}
+
+// looksStranded goes by what Kubernetes does to the pods of a down node. It marks them
+// unready, and leaves their containers as the kubelet last reported them.
+func looksStranded(pod *corev1.Pod, now time.Time) bool {
+	is := func(kind corev1.PodConditionType, status corev1.ConditionStatus) bool {
+		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			// A kubelet gives a reason when a pod is unready, such as its readiness gates.
+			return c.Type == kind && c.Status == status && c.Reason == ""
+		})
+	}
+	overdue := pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(now)
+	return pod.Spec.NodeName != "" && (overdue || is(corev1.PodReady, corev1.ConditionFalse) && is(corev1.ContainersReady, corev1.ConditionTrue))
+}
+
+// lastWarnings returns the descheduler's latest warning about each pod of a namespace.
+func lastWarnings(ctx context.Context, c *connection.Connection, namespace string) map[types.UID]*corev1.Event {
+	options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning + ",source=" + events.Component}
+	list, err := apicall.List(ctx, c.Caller, c.Client.CoreV1().Events(namespace).List, options)
+	if err != nil {
+		c.Warn("what the descheduler has said about the pods is not shown: %v", err)
+		return nil
+	}
+	last := map[types.UID]*corev1.Event{}
+	for i := range list.Items {
+		event := &list.Items[i]
+		if known := last[event.InvolvedObject.UID]; known == nil || known.LastTimestamp.Before(&event.LastTimestamp) {
+			last[event.InvolvedObject.UID] = event
+		}
+	}
+	return last
+}
+
+// tenantSource lists the pods of one namespace where it may not list all.
+type tenantSource struct {
+	plan.Live
+	// namespace is empty if there is none to fall back on.
+	namespace string
+	// denied is why only that namespace's pods were listed.
+	denied atomic.Pointer[error]
+}
+
+func (s *tenantSource) Pods(ctx context.Context, node string) (plan.List[*corev1.Pod], error) {
+	pods, err := s.Live.Pods(ctx, node)
+	if !apierrors.IsForbidden(err) || s.namespace == "" {
+		return pods, err
+	}
+	s.denied.CompareAndSwap(nil, &err)
+	return s.PodsIn(ctx, s.namespace, node)
+}

@@ -1,0 +1,55 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
+	"lifeboat.dev/lifeboat/internal/text"
+)
+
+// watchInterval is the pause between two answers.
+const watchInterval = 2 * time.Second
+
+// watchStatus prints each answer that differs from the last, until ctx ends. A
+// failure does not end it, as an outage is when it is most wanted.
+func (o *options) watchStatus(ctx context.Context, c *connection.Connection, choice nodeargs.Selection, last *status) error {
+	var lastFailure string
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-o.clock.After(watchInterval):
+		}
+		result, err := o.fetch(ctx, c, choice)
+		switch {
+		case ctx.Err() != nil:
+		case err != nil && err.Error() != lastFailure:
+			lastFailure = err.Error()
+			_, _ = fmt.Fprintln(o.out.ErrOut, "error, trying again:", text.Clean(lastFailure))
+		case err == nil && (lastFailure != "" || !reflect.DeepEqual(result.timeless(), last.timeless())):
+			last, lastFailure = result, ""
+			if !o.out.IsJSON() && !o.out.NoHeaders {
+				o.out.Line("--- # %s", result.Time.Format(time.TimeOnly))
+			}
+			if err := o.out.Print(result, result.print); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// timeless returns a status without the parts that change as time passes.
+func (r *status) timeless() status {
+	timeless := *r
+	timeless.Time, timeless.Pods = time.Time{}, slices.Clone(r.Pods)
+	for i := range timeless.Pods {
+		pod := &timeless.Pods[i]
+		pod.Detail, pod.Due, pod.EvictedAt, pod.RemovedAt = "", nil, nil, nil
+	}
+	return timeless
+}
