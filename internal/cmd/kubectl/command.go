@@ -29,7 +29,7 @@ import (
 
 // Run runs kubectl lifeboat with those arguments, and returns its exit code.
 func Run(args []string, streams genericiooptions.IOStreams) int {
-	klog.SetLogger(logr.Discard()) // The dry run logs what the answer says better.
+	klog.SetLogger(logr.Discard()) // The output already says what the dry run would log.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop)
@@ -85,8 +85,8 @@ func unknownCommand(root *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	if alike := root.SuggestionsFor(args[0]); len(alike) > 0 {
-		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(alike, " or "))
+	if suggestions := root.SuggestionsFor(args[0]); len(suggestions) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(suggestions, " or "))
 	}
 	return fmt.Errorf("unknown command %q; kubectl lifeboat --help lists the commands", args[0])
 }

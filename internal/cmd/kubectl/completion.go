@@ -27,7 +27,7 @@ func completeNamespaces(factory connection.Factory) cobra.CompletionFunc {
 
 func completeContexts(factory connection.Factory) cobra.CompletionFunc {
 	return func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		config, _ := factory.Flags.ToRawKubeConfigLoader().RawConfig() // A failure offers nothing.
+		config, _ := factory.Flags.ToRawKubeConfigLoader().RawConfig() // On an error there is nothing to complete.
 		return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 	}
 }

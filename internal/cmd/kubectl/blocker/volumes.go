@@ -68,37 +68,37 @@ func (v *Volumes) ClaimedBy(pod *corev1.Pod) []*corev1.PersistentVolume {
 	return volumes
 }
 
-// OfPod names the volumes that keep the replacement of a pod on a down node from starting.
+// OfPod returns a Blocker for each of the volumes that keep the replacement of a pod on a down node from starting.
 func (v *Volumes) OfPod(pod *corev1.Pod, node *corev1.Node, up []*corev1.Node) (blockers []Blocker) {
-	awaited := v.awaitedVolumes(node)
+	slow := v.slowToDetach(node)
 	for _, volume := range v.ClaimedBy(pod) {
 		switch {
 		case !UsableOnAny(volume, up):
 			blockers = append(blockers, LocalVolume(volume))
-		case slices.Contains(awaited, volume.Name):
+		case slices.Contains(slow, volume.Name):
 			blockers = append(blockers, AttachedVolumes(node.Name, []string{volume.Name}))
 		}
 	}
 	return blockers
 }
 
-// OfNode names a down node's volumes, which keep a replacement from starting even once the old pod is gone.
+// OfNode returns a Blocker for a down node's volumes, which keep a replacement from starting even once the old pod is gone.
 func (v *Volumes) OfNode(node *corev1.Node, up []*corev1.Node) (blockers []Blocker) {
-	awaited := v.awaitedVolumes(node)
+	slow := v.slowToDetach(node)
 	for _, name := range slices.Sorted(maps.Keys(v.byName)) {
 		if volume := v.byName[name]; UsableOnAny(volume, []*corev1.Node{node}) && !UsableOnAny(volume, up) {
 			blockers = append(blockers, LocalVolume(volume))
-			awaited = slices.DeleteFunc(awaited, func(attached string) bool { return attached == name })
+			slow = slices.DeleteFunc(slow, func(attached string) bool { return attached == name })
 		}
 	}
-	if len(awaited) > 0 {
-		blockers = append(blockers, AttachedVolumes(node.Name, awaited))
+	if len(slow) > 0 {
+		blockers = append(blockers, AttachedVolumes(node.Name, slow))
 	}
 	return blockers
 }
 
-// awaitedVolumes are those that Kubernetes will not detach at once.
-func (v *Volumes) awaitedVolumes(node *corev1.Node) []string {
+// slowToDetach returns the volumes attached to a down node, unless its out-of-service taint has Kubernetes detach them at once.
+func (v *Volumes) slowToDetach(node *corev1.Node) []string {
 	if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) {
 		return nil
 	}

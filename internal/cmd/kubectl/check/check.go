@@ -58,7 +58,7 @@ func (r *checks) print(out *output.Printer) {
 func (r *checks) addPolicyFile(path string) {
 	p, kind, err := policy.ReadFileOrValues(path)
 	r.addPolicy(path, p, err, wellKnownKinds)
-	r.addSilence(p, kind)
+	r.addSilentAfter(p, kind)
 }
 
 func (o *options) checkCluster(ctx context.Context, result *checks) error {
@@ -84,9 +84,9 @@ func (o *options) checkCluster(ctx context.Context, result *checks) error {
 		var p *policy.Policy
 		if program.Component == "descheduler" {
 			p = result.addInstalledPolicy(ctx, c, program)
-			result.addSilence(p, program.Mode())
+			result.addSilentAfter(p, program.Mode())
 		} else if _, err := c.ListQuotas(ctx, program.Meta.Namespace); err != nil {
-			result.add("CRD", unlessForbidden(err), "%v", quotaclient.Explain(err))
+			result.add("CRD", failedUnlessForbidden(err), "%v", quotaclient.Explain(err))
 		} else {
 			result.add("CRD", passed, "SchedulingQuota is served")
 		}
@@ -117,7 +117,7 @@ func (r *checks) addVersion(gitVersion string) {
 func (r *checks) addInstalledPolicy(ctx context.Context, c *connection.Connection, program installation.Program) *policy.Policy {
 	configMaps, err := installation.PolicyConfigMaps(ctx, c)
 	if err != nil {
-		r.add("policy", unlessForbidden(err), "%v", err)
+		r.add("policy", failedUnlessForbidden(err), "%v", err)
 		return nil
 	}
 	for i := range configMaps {
@@ -145,8 +145,8 @@ func (r *checks) addPolicy(name string, p *policy.Policy, err error, known func(
 	}
 }
 
-// unlessForbidden does not blame Lifeboat for what the person checking may not read.
-func unlessForbidden(err error) outcome {
+// failedUnlessForbidden returns only a warning for a 403, which is about the user's permissions and not Lifeboat's.
+func failedUnlessForbidden(err error) outcome {
 	if apierrors.IsForbidden(err) {
 		return warned
 	}

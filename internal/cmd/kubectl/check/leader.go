@@ -30,7 +30,7 @@ func (r *checks) addLeader(ctx context.Context, c *connection.Connection, progra
 	name := cmp.Or(program.Flag("leader-elect-resource-name"), program.Meta.Name)
 	switch holder, err := leader(ctx, c, namespace, name, clock); {
 	case err != nil:
-		r.add("leader", unlessForbidden(err), "reading the Lease %s/%s: %v", namespace, name, err)
+		r.add("leader", failedUnlessForbidden(err), "reading the Lease %s/%s: %v", namespace, name, err)
 	case holder == "":
 		r.add("leader", failed, "nobody holds the Lease %s/%s, so no %s is at work; read the logs of its pods", namespace, name, program.Component)
 	default:
@@ -38,7 +38,7 @@ func (r *checks) addLeader(ctx context.Context, c *connection.Connection, progra
 	}
 }
 
-// leader returns who holds a Lease, or "". One that seems to have run out is read
+// leader returns who holds a Lease, or "". A Lease that seems to have expired is read
 // again after a while, since this computer's clock may be ahead.
 func leader(ctx context.Context, c *connection.Connection, namespace, name string, clock clock.Clock) (string, error) {
 	read := func() (*coordinationv1.Lease, error) {

@@ -7,7 +7,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// addOverrides warns of profiles that do not do what they say.
+// addOverrides warns of arguments that DefaultEvictor or another profile overrides.
 func (r *checks) addOverrides(p *policy.Policy) {
 	profiles := p.Outlines()
 	for _, slow := range profiles {
@@ -16,7 +16,7 @@ func (r *checks) addOverrides(p *policy.Policy) {
 				"set podProtections: {defaultDisabled: [PodsWithLocalStorage]}", slow.Name)
 		}
 		for _, fast := range profiles {
-			if argument := bolderIn(fast.Rules, slow.Rules); argument != "" && fast.Scope.Contains(slow.Scope) {
+			if argument := moreAggressiveArgument(fast.Rules, slow.Rules); argument != "" && fast.Scope.Contains(slow.Scope) {
 				r.add("profiles", warned, "the %s of profile %s has no effect: profile %s covers all of its pods, and lets them go sooner; leave those pods out of %[3]s",
 					argument, slow.Name, fast.Name)
 			}
@@ -24,15 +24,15 @@ func (r *checks) addOverrides(p *policy.Policy) {
 	}
 }
 
-// bolderIn names an argument by which one set of rules lets a pod go before another does, or is empty.
-func bolderIn(fast, slow verdict.Rules) string {
-	boldness := func(mode verdict.Mode) int {
+// moreAggressiveArgument names an argument with which fast evicts or removes a pod before slow does, or returns "".
+func moreAggressiveArgument(fast, slow verdict.Rules) string {
+	rank := func(mode verdict.Mode) int {
 		return slices.Index([]verdict.Mode{verdict.Never, verdict.Replaceable, verdict.All}, mode)
 	}
 	switch {
 	case fast.EvictAfter < slow.EvictAfter:
 		return "evictAfter"
-	case boldness(fast.ForceRemove) > boldness(slow.ForceRemove):
+	case rank(fast.ForceRemove) > rank(slow.ForceRemove):
 		return "forceRemove"
 	case fast.ForceRemoveAfter < slow.ForceRemoveAfter && fast.ForceRemove == slow.ForceRemove && fast.ForceRemove != verdict.Never:
 		return "forceRemoveAfter"

@@ -15,7 +15,7 @@ import (
 )
 
 // operatorKinds own the pods of the operators in docs/safety.md. They let a policy
-// file be checked for slips with no cluster.
+// file be checked for typos without a cluster.
 var operatorKinds = []string{
 	"Cluster.postgresql.cnpg.io", "MPIJob.kubeflow.org", "PyTorchJob.kubeflow.org", "RayCluster.ray.io",
 	"SparkApplication.spark.apache.org", "SparkApplication.sparkoperator.k8s.io", "StrimziPodSet.core.strimzi.io",
@@ -55,35 +55,35 @@ func servedKinds(client discovery.DiscoveryInterface) kinds {
 	return k
 }
 
-// doubt says why no pod is likely to have an owner of that kind. It is empty if one may.
-func (k kinds) doubt(owner schema.GroupKind) string {
+// whyUnlikely says why no pod is likely to have an owner of that kind, or returns "" if one may.
+func (k kinds) whyUnlikely(owner schema.GroupKind) string {
 	if k.all.Has(owner) {
 		return ""
 	}
-	var alike []string
+	var similar []string
 	var groupKnown bool
 	for kind := range k.all {
 		groupKnown = groupKnown || kind.Group == owner.Group
 		if strings.EqualFold(kind.Kind, owner.Kind) {
-			alike = append(alike, kind.String())
+			similar = append(similar, kind.String())
 		}
 	}
-	slices.Sort(alike)
-	var doubt string
+	slices.Sort(similar)
+	var reason string
 	switch {
 	case owner.Group == "":
-		doubt = "has no group, and is not a core kind"
+		reason = "has no group, and is not a core kind"
 	case k.served:
-		doubt = "is not served by this cluster"
+		reason = "is not served by this cluster"
 	case groupKnown:
-		doubt = "is not an owner that Lifeboat knows in that group"
+		reason = "is not an owner that Lifeboat knows in that group"
 	default:
 		return ""
 	}
-	if len(alike) > 0 {
-		return doubt + "; write " + strings.Join(alike, " or ")
+	if len(similar) > 0 {
+		return reason + "; write " + strings.Join(similar, " or ")
 	}
-	return doubt + "; compare it with the ownerReferences of such a pod"
+	return reason + "; compare it with the ownerReferences of such a pod"
 }
 
 // addOwners warns of lists of owners that do not do what their writer is likely to have meant.
@@ -105,8 +105,8 @@ func ownerWarnings(args *notreadynodes.Args, known func() kinds) (warnings []str
 			"replaceableOwners takes the place of the default list, so the pods of %v are exclusive; to add a kind, use extraReplaceableOwners", dropped))
 	}
 	for _, owner := range added {
-		if doubt := known().doubt(owner); doubt != "" {
-			warnings = append(warnings, fmt.Sprintf("the owner %s %s", owner, doubt))
+		if reason := known().whyUnlikely(owner); reason != "" {
+			warnings = append(warnings, fmt.Sprintf("the owner %s %s", owner, reason))
 		}
 	}
 	return warnings

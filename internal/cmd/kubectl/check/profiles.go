@@ -26,8 +26,8 @@ const (
 // schedulerProfiles is what the installed scheduler's configuration says of the pods that it places.
 type schedulerProfiles struct {
 	names []string
-	// confined is whether every profile places pods only on some of the nodes.
-	confined bool
+	// hasNodePool is whether every profile places pods only on some of the nodes.
+	hasNodePool bool
 }
 
 func (p schedulerProfiles) replacesDefault() bool {
@@ -65,10 +65,10 @@ func parseProfiles(file string) (schedulerProfiles, error) {
 	if len(config.Profiles) == 0 {
 		return schedulerProfiles{names: []string{verdict.SchedulerName}}, nil
 	}
-	profiles := schedulerProfiles{confined: true}
+	profiles := schedulerProfiles{hasNodePool: true}
 	for _, profile := range config.Profiles {
 		profiles.names = append(profiles.names, ptr.Deref(profile.SchedulerName, verdict.SchedulerName))
-		profiles.confined = profiles.confined && slices.ContainsFunc(profile.PluginConfig, requiresNodeAffinity)
+		profiles.hasNodePool = profiles.hasNodePool && slices.ContainsFunc(profile.PluginConfig, requiresNodeAffinity)
 	}
 	return profiles, nil
 }

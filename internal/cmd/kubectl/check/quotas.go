@@ -39,7 +39,7 @@ func (r *checks) addEnforcement(quotas []v1alpha1.SchedulingQuota, schedulerInst
 	var findings []quotaFinding
 	names := map[quotaFinding][]string{}
 	for i := range quotas {
-		finding := judgeEnforcement(quotas[i].Status.Conditions, schedulerInstalled)
+		finding := enforcementOf(quotas[i].Status.Conditions, schedulerInstalled)
 		if names[finding] == nil {
 			findings = append(findings, finding)
 		}
@@ -50,7 +50,7 @@ func (r *checks) addEnforcement(quotas []v1alpha1.SchedulingQuota, schedulerInst
 	}
 }
 
-func judgeEnforcement(conditions []metav1.Condition, schedulerInstalled bool) quotaFinding {
+func enforcementOf(conditions []metav1.Condition, schedulerInstalled bool) quotaFinding {
 	switch enforced := meta.FindStatusCondition(conditions, v1alpha1.ConditionEnforced); {
 	case enforced != nil && enforced.Status != metav1.ConditionTrue:
 		finding := quotaFinding{warned, cmp.Or(enforced.Message, "not enforced, for the reason "+enforced.Reason)}

@@ -43,8 +43,8 @@ func needOwnLease(namespace, name string) []permission {
 	return append(permissions, need(namespace, leases, "create")...)
 }
 
-func deschedulerNeeds(program installation.Program, p *policy.Policy) []permission {
-	needs := slices.Concat(
+func deschedulerRequired(program installation.Program, p *policy.Policy) []permission {
+	required := slices.Concat(
 		need("", "nodes", "get", "list", "patch"),
 		need("", "pods", "get", "list", "delete"),
 		need("", "pods/status", "patch"),
@@ -61,42 +61,42 @@ func deschedulerNeeds(program installation.Program, p *policy.Policy) []permissi
 		need(corev1.NamespaceNodeLease, leases, "get"),
 	)
 	if p != nil && p.RemovesFinalizers() {
-		needs = append(needs, need("", "pods", "patch")...)
+		required = append(required, need("", "pods", "patch")...)
 	}
 	if p != nil && p.HasStockPlugins() {
-		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"), need("", "persistentvolumeclaims", "list", "watch"))
+		required = slices.Concat(required, need("", "nodes", "watch"), need("", "pods", "watch"), need("", "persistentvolumeclaims", "list", "watch"))
 	}
 	if program.LongRunning() {
-		needs = slices.Concat(needs, need("", "nodes", "watch"), need("", "pods", "watch"))
+		required = slices.Concat(required, need("", "nodes", "watch"), need("", "pods", "watch"))
 	}
 	if program.LongRunning() && watchesLeases(p) {
-		needs = append(needs, need(corev1.NamespaceNodeLease, leases, "list", "watch")...)
+		required = append(required, need(corev1.NamespaceNodeLease, leases, "list", "watch")...)
 	}
 	if program.Flag("leader-elect") == "true" {
-		needs = append(needs, needOwnLease(
+		required = append(required, needOwnLease(
 			cmp.Or(program.Flag("leader-elect-resource-namespace"), metav1.NamespaceSystem),
 			cmp.Or(program.Flag("leader-elect-resource-name"), "lifeboat-descheduler"))...)
 	}
-	return needs
+	return required
 }
 
-// deschedulerWants are the permissions without which the descheduler still works, with more requests.
-func deschedulerWants(program installation.Program) []permission {
-	wants := need("", "namespaces", "list")
+// deschedulerOptional returns the permissions without which the descheduler still works, with more requests.
+func deschedulerOptional(program installation.Program) []permission {
+	optional := need("", "namespaces", "list")
 	if program.LongRunning() {
 		for _, resource := range []string{
 			"namespaces", "persistentvolumeclaims", "jobs.batch", "cronjobs.batch", "poddisruptionbudgets.policy",
 			"resourceclaims.resource.k8s.io", "resourceslices.resource.k8s.io",
 		} {
-			wants = append(wants, need("", resource, "watch")...)
+			optional = append(optional, need("", resource, "watch")...)
 		}
-		wants = append(wants, need(corev1.NamespaceNodeLease, leases, "watch")...)
+		optional = append(optional, need(corev1.NamespaceNodeLease, leases, "watch")...)
 	}
-	return wants
+	return optional
 }
 
-// schedulerNeeds samples the stock roles, and lists in full what the plugin adds.
-func schedulerNeeds(program installation.Program) []permission {
+// schedulerRequired returns a sample of kube-scheduler's permissions, and all that the plugin adds.
+func schedulerRequired(program installation.Program) []permission {
 	return slices.Concat(
 		need("", "nodes", "list", "watch"),
 		need("", "pods", "get", "list", "watch"),
@@ -113,24 +113,24 @@ func schedulerNeeds(program installation.Program) []permission {
 
 // addPermissions checks a program's service account. The policy is nil unless it is a descheduler's, and known and valid.
 func (r *checks) addPermissions(ctx context.Context, c *connection.Connection, program installation.Program, p *policy.Policy) {
-	name, needs, wants := program.Component+" RBAC", schedulerNeeds(program), []permission(nil)
+	name, required, optional := program.Component+" RBAC", schedulerRequired(program), []permission(nil)
 	if program.Component == "descheduler" {
-		needs, wants = deschedulerNeeds(program, p), deschedulerWants(program)
+		required, optional = deschedulerRequired(program, p), deschedulerOptional(program)
 	}
 	namespace, account := program.Meta.Namespace, cmp.Or(program.Pod.ServiceAccountName, "default")
-	missing, err := deniedTo(ctx, c, namespace, account, needs)
-	var helpful []string
+	missing, err := deniedTo(ctx, c, namespace, account, required)
+	var missingOptional []string
 	if err == nil {
-		helpful, err = deniedTo(ctx, c, namespace, account, wants)
+		missingOptional, err = deniedTo(ctx, c, namespace, account, optional)
 	}
 	switch {
 	case err != nil:
-		r.add(name, unlessForbidden(err), "could not be checked: %v", err)
+		r.add(name, failedUnlessForbidden(err), "could not be checked: %v", err)
 	case len(missing) > 0:
 		r.add(name, failed, "service account %s/%s may not %s", namespace, account, strings.Join(missing, ", "))
-	case len(helpful) > 0:
+	case len(missingOptional) > 0:
 		r.add(name, warned, "service account %s/%s may not %s, so the descheduler makes more requests and sees changes later; upgrade the chart",
-			namespace, account, strings.Join(helpful, ", "))
+			namespace, account, strings.Join(missingOptional, ", "))
 	default:
 		r.add(name, passed, "service account %s/%s has what it needs", namespace, account)
 	}

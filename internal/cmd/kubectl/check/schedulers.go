@@ -26,8 +26,12 @@ const (
 // knows what the other is about to bind, so both can give out the same device.
 func (r *checks) addSharedNodes(ctx context.Context, c *connection.Connection, scheduler installation.Program, now time.Time) {
 	profiles, profilesErr := profilesOf(ctx, c, scheduler)
-	if profiles.replacesDefault() && !r.addKubeSchedulerStopped(ctx, c, now) {
-		return
+	if profiles.replacesDefault() {
+		leads, err := kubeSchedulerLeads(ctx, c, now)
+		r.addKubeScheduler(leads, err)
+		if leads || err != nil {
+			return
+		}
 	}
 	inUse, draErr := usesDRA(ctx, c)
 	if draErr == nil && !inUse {
@@ -37,7 +41,7 @@ func (r *checks) addSharedNodes(ctx context.Context, c *connection.Connection, s
 		r.add(draCheck, warned, "could not tell whether two schedulers can give out the same device: %v", profilesErr)
 		return
 	}
-	if profiles.confined {
+	if profiles.hasNodePool {
 		r.add(draCheck, passed, "Lifeboat's scheduler keeps to a node pool")
 		return
 	}
@@ -54,10 +58,9 @@ func (r *checks) addSharedNodes(ctx context.Context, c *connection.Connection, s
 	}
 }
 
-// addKubeSchedulerStopped is for a scheduler that has a default-scheduler profile.
-// It reports whether kube-scheduler is known to have stopped.
-func (r *checks) addKubeSchedulerStopped(ctx context.Context, c *connection.Connection, now time.Time) bool {
-	switch leads, err := kubeSchedulerLeads(ctx, c, now); {
+// addKubeScheduler adds the check that kube-scheduler has stopped, as it must have if Lifeboat's scheduler has a default-scheduler profile.
+func (r *checks) addKubeScheduler(leads bool, err error) {
+	switch {
 	case err != nil:
 		r.add(schedulersCheck, warned, "could not tell whether kube-scheduler has stopped: %v", err)
 	case leads:
@@ -65,9 +68,7 @@ func (r *checks) addKubeSchedulerStopped(ctx context.Context, c *connection.Conn
 			"so nodes can be overcommitted and a DRA device can go to two pods; stop kube-scheduler")
 	default:
 		r.add(schedulersCheck, passed, "Lifeboat's scheduler places the pods of default-scheduler, and kube-scheduler does not hold its Lease")
-		return true
 	}
-	return false
 }
 
 func kubeSchedulerLeads(ctx context.Context, c *connection.Connection, now time.Time) (bool, error) {

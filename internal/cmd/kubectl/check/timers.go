@@ -38,8 +38,8 @@ func (r *checks) addTimers(p *policy.Policy) {
 	}
 }
 
-// addSilence says whether silentAfter can work. The kind is the chart's, and empty if it is not known.
-func (r *checks) addSilence(p *policy.Policy, kind string) {
+// addSilentAfter says whether silentAfter can work. The kind is the chart's, and empty if it is not known.
+func (r *checks) addSilentAfter(p *policy.Policy, kind string) {
 	switch {
 	case !watchesLeases(p):
 	case kind == "":

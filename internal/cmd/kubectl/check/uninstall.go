@@ -25,9 +25,9 @@ const enforceQuotaLabel = "lifeboat.dev/enforce-quota"
 type dependency struct {
 	name string
 	find func(context.Context, *connection.Connection) ([]string, error)
-	// result and harm apply if anything is found.
-	result outcome
-	harm   string
+	// result and consequence apply if anything is found.
+	result      outcome
+	consequence string
 }
 
 var dependencies = []dependency{
@@ -54,7 +54,7 @@ func (o *options) checkUninstall(ctx context.Context, result *checks) error {
 		case err != nil:
 			result.add(d.name, d.result, "could not be checked: %v", err)
 		case len(names) > 0:
-			result.add(d.name, d.result, "%s: %s", firstFew(names), d.harm)
+			result.add(d.name, d.result, "%s: %s", firstFew(names), d.consequence)
 		default:
 			result.add(d.name, passed, "none depends on Lifeboat")
 		}

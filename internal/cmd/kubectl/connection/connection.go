@@ -55,13 +55,15 @@ func connect(flags *genericclioptions.ConfigFlags) (*Connection, error) {
 	c := &Connection{}
 	c.Caller = apicall.Caller{
 		Limiter: apicall.NewLimiter(flowcontrol.NewTokenBucketRateLimiter(100, 200)),
-		// A person may be far from the cluster, or be logging in.
+		// The default is long, because the user may have a slow link or may have to log in first.
 		ReadTimeout: cmp.Or(config.Timeout, time.Minute),
 	}
-	if c.DefaultNamespace, _, err = flags.ToRawKubeConfigLoader().Namespace(); err != nil {
+	c.DefaultNamespace, _, err = flags.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
 		return nil, err
 	}
-	if c.Client, err = kubernetes.NewForConfig(config); err != nil {
+	c.Client, err = kubernetes.NewForConfig(config)
+	if err != nil {
 		return nil, err
 	}
 	quotas, err := quotaclient.New(config)

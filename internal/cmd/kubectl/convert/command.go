@@ -66,7 +66,7 @@ func (o *options) run(ctx context.Context, names []string) error {
 	return printConversions(o.streams, conversions, input.otherKinds)
 }
 
-func (o *options) quotasToConvert(ctx context.Context) (*convertInput, error) {
+func (o *options) quotasToConvert(ctx context.Context) (*quotaSet, error) {
 	switch {
 	case len(o.files) == 0:
 		return o.quotasInCluster(ctx)
@@ -76,13 +76,13 @@ func (o *options) quotasToConvert(ctx context.Context) (*convertInput, error) {
 	return readQuotaFiles(o.files, o.streams.In, *o.factory.Flags.Namespace)
 }
 
-func (o *options) quotasInCluster(ctx context.Context) (*convertInput, error) {
+func (o *options) quotasInCluster(ctx context.Context) (*quotaSet, error) {
 	c, err := o.factory.Connect()
 	if err != nil {
 		return nil, err
 	}
 	namespace := c.NamespaceOrAll(o.allNamespaces)
-	native, err := apicall.List(ctx, c.Caller, c.Client.CoreV1().ResourceQuotas(namespace).List, metav1.ListOptions{})
+	resourceQuotas, err := apicall.List(ctx, c.Caller, c.Client.CoreV1().ResourceQuotas(namespace).List, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing ResourceQuotas: %w", err)
 	}
@@ -92,7 +92,7 @@ func (o *options) quotasInCluster(ctx context.Context) (*convertInput, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w. To convert regardless, run: kubectl get resourcequotas -o yaml | kubectl lifeboat convert -f -", quotaclient.Explain(err))
 	}
-	input := &convertInput{source: "namespace " + namespace, native: native.Items, scheduling: scheduling.Items}
+	input := &quotaSet{source: "namespace " + namespace, resourceQuotas: resourceQuotas.Items, schedulingQuotas: scheduling.Items}
 	if o.allNamespaces {
 		input.source = "any namespace"
 	}
@@ -100,13 +100,13 @@ func (o *options) quotasInCluster(ctx context.Context) (*convertInput, error) {
 }
 
 // require returns an error unless there is a ResourceQuota, and one of each name.
-func (in *convertInput) require(names []string) error {
+func (in *quotaSet) require(names []string) error {
 	for _, name := range names {
-		if !slices.ContainsFunc(in.native, func(q corev1.ResourceQuota) bool { return q.Name == name }) {
+		if !slices.ContainsFunc(in.resourceQuotas, func(q corev1.ResourceQuota) bool { return q.Name == name }) {
 			return fmt.Errorf("there is no ResourceQuota %s in %s", text.Quote(name), in.source)
 		}
 	}
-	if len(in.native) == 0 {
+	if len(in.resourceQuotas) == 0 {
 		return fmt.Errorf("there is no ResourceQuota in %s", in.source)
 	}
 	return nil

@@ -15,71 +15,72 @@ import (
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
-// convertInput is the quotas of a cluster, or of some files.
-type convertInput struct {
+// quotaSet is the quotas of a cluster, or of some files.
+type quotaSet struct {
 	// source says where they were looked for.
-	source     string
-	native     []corev1.ResourceQuota
-	scheduling []v1alpha1.SchedulingQuota
+	source           string
+	resourceQuotas   []corev1.ResourceQuota
+	schedulingQuotas []v1alpha1.SchedulingQuota
 	// otherKinds are the kinds of the other objects in the files.
 	otherKinds []string
 }
 
-// conversion is what becomes of one ResourceQuota.
+// conversion is the result of converting one ResourceQuota.
 type conversion struct {
-	// scheduling is nil if the ResourceQuota stays as it is.
-	scheduling *v1alpha1.SchedulingQuota
-	kept       *corev1.ResourceQuota
+	// schedulingQuota is nil if the ResourceQuota stays as it is.
+	schedulingQuota *v1alpha1.SchedulingQuota
+	// resourceQuota is the ResourceQuota as it is to be applied.
+	resourceQuota *corev1.ResourceQuota
 	// notes say what was done with each limit.
 	notes []string
-	// warnings are what a person should know before applying the result.
+	// warnings are what the user should know before applying the result.
 	warnings []string
 }
 
 // convertQuotas converts the ResourceQuotas of those names, or all of them. It leaves its input unchanged.
-func convertQuotas(in *convertInput, names []string, headroom headroomPercent) ([]conversion, error) {
+func convertQuotas(in *quotaSet, names []string, headroom headroomPercent) ([]conversion, error) {
 	var conversions []conversion
 	after := map[string][]*corev1.ResourceQuota{} // By namespace, once the output is applied.
-	for i := range in.native {
-		native := &in.native[i]
-		if len(names) == 0 || slices.Contains(names, native.Name) {
-			c, err := convertQuota(native, in.counterpart(native), headroom)
+	for i := range in.resourceQuotas {
+		rq := &in.resourceQuotas[i]
+		if len(names) == 0 || slices.Contains(names, rq.Name) {
+			c, err := convertQuota(rq, in.existingSchedulingQuota(rq), headroom)
 			if err != nil {
-				return nil, fmt.Errorf("ResourceQuota %s: %w", quotaName(native), err)
+				return nil, fmt.Errorf("ResourceQuota %s: %w", quotaName(rq), err)
 			}
-			conversions, native = append(conversions, c), c.kept
+			conversions, rq = append(conversions, c), c.resourceQuota
 		}
-		after[native.Namespace] = append(after[native.Namespace], native)
+		after[rq.Namespace] = append(after[rq.Namespace], rq)
 	}
 	for i := range conversions {
-		conversions[i].checkHeadroom(after[conversions[i].kept.Namespace])
+		conversions[i].checkHeadroom(after[conversions[i].resourceQuota.Namespace])
 	}
 	return conversions, nil
 }
 
-// counterpart returns the SchedulingQuota that a ResourceQuota already has, or nil. It is the one
+// existingSchedulingQuota returns the SchedulingQuota that a ResourceQuota already has, or nil. It is the one
 // of the same name, or else one that was written by hand to put some of the same limits on the same pods.
-func (in *convertInput) counterpart(native *corev1.ResourceQuota) *v1alpha1.SchedulingQuota {
+func (in *quotaSet) existingSchedulingQuota(rq *corev1.ResourceQuota) *v1alpha1.SchedulingQuota {
 	var byHand *v1alpha1.SchedulingQuota
-	for i := range in.scheduling {
-		switch q := &in.scheduling[i]; {
-		case q.Namespace != native.Namespace:
-		case q.Name == native.Name:
+	for i := range in.schedulingQuotas {
+		switch q := &in.schedulingQuotas[i]; {
+		case q.Namespace != rq.Namespace:
+		case q.Name == rq.Name:
 			return q
-		case byHand == nil && sameScopes(native, q) && shareALimit(native.Spec.Hard, q.Spec.Hard) && !in.hasNativeNamesake(q):
+		case byHand == nil && sameScopes(rq, q) && haveCommonLimit(rq.Spec.Hard, q.Spec.Hard) && !in.hasResourceQuotaNamedLike(q):
 			byHand = q
 		}
 	}
 	return byHand
 }
 
-func (in *convertInput) hasNativeNamesake(q *v1alpha1.SchedulingQuota) bool {
-	return slices.ContainsFunc(in.native, func(native corev1.ResourceQuota) bool {
-		return native.Namespace == q.Namespace && native.Name == q.Name
+func (in *quotaSet) hasResourceQuotaNamedLike(q *v1alpha1.SchedulingQuota) bool {
+	return slices.ContainsFunc(in.resourceQuotas, func(rq corev1.ResourceQuota) bool {
+		return rq.Namespace == q.Namespace && rq.Name == q.Name
 	})
 }
 
-func sameScopes(native *corev1.ResourceQuota, q *v1alpha1.SchedulingQuota) bool {
+func sameScopes(rq *corev1.ResourceQuota, q *v1alpha1.SchedulingQuota) bool {
 	asSet := func(scopes []corev1.ScopedResourceSelectorRequirement) sets.Set[string] {
 		set := sets.New[string]()
 		for _, scope := range scopes {
@@ -87,38 +88,38 @@ func sameScopes(native *corev1.ResourceQuota, q *v1alpha1.SchedulingQuota) bool 
 		}
 		return set
 	}
-	return asSet(usage.Scopes(native.Spec.Scopes, native.Spec.ScopeSelector)).Equal(asSet(quota.Scopes(q)))
+	return asSet(usage.Scopes(rq.Spec.Scopes, rq.Spec.ScopeSelector)).Equal(asSet(quota.Scopes(q)))
 }
 
 // convertQuota converts one ResourceQuota. If it has a SchedulingQuota already, that stays as it is.
-func convertQuota(native *corev1.ResourceQuota, existing *v1alpha1.SchedulingQuota, headroom headroomPercent) (conversion, error) {
-	before, err := limitsBeforeHeadroom(native)
+func convertQuota(rq *corev1.ResourceQuota, existing *v1alpha1.SchedulingQuota, headroom headroomPercent) (conversion, error) {
+	before, err := limitsBeforeHeadroom(rq)
 	if err != nil {
 		return conversion{}, err
 	}
-	c := conversion{kept: native.DeepCopy()}
+	c := conversion{resourceQuota: rq.DeepCopy()}
 	switch {
 	case existing == nil:
 		if len(before) > 0 {
 			c.warn("was converted before, so the limits are taken from its annotation %s", limitsAnnotation)
 		}
-		before = withLowered(native.Spec.Hard, before)
-		spec, err := schedulingSpec(native.Spec, before)
+		before = withLowered(rq.Spec.Hard, before)
+		spec, err := schedulingSpec(rq.Spec, before)
 		if err != nil {
 			c.warn("stays as it is, because %v", err)
 			return c, nil
 		}
 		// Labels are not copied: with them, Helm or Argo CD would take the new object for one of theirs.
-		c.scheduling = &v1alpha1.SchedulingQuota{ObjectMeta: metav1.ObjectMeta{Namespace: native.Namespace, Name: native.Name}, Spec: spec}
-	case !sameScopes(native, existing):
+		c.schedulingQuota = &v1alpha1.SchedulingQuota{ObjectMeta: metav1.ObjectMeta{Namespace: rq.Namespace, Name: rq.Name}, Spec: spec}
+	case !sameScopes(rq, existing):
 		c.warn("stays as it is, because a SchedulingQuota of that name exists and has other scopes")
 		return c, nil
 	default:
 		c.warn("already has the SchedulingQuota %s, which stays as it is; no headroom is added twice", existing.Name)
-		c.scheduling = existing.DeepCopy()
+		c.schedulingQuota = existing.DeepCopy()
 	}
 	c.noteKeys()
-	if owner := metav1.GetControllerOf(native); owner != nil {
+	if owner := metav1.GetControllerOf(rq); owner != nil {
 		c.warn("belongs to the %s %s, which may undo a change to it", owner.Kind, owner.Name)
 	}
 	return c, c.addHeadroom(before, headroom)
@@ -127,9 +128,9 @@ func convertQuota(native *corev1.ResourceQuota, existing *v1alpha1.SchedulingQuo
 // noteKeys says which keys the SchedulingQuota does not have, and why.
 func (c *conversion) noteKeys() {
 	leftOut := map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(c.kept.Spec.Hard)) {
-		reason := whyLeftOut(name, c.kept.Spec)
-		switch _, limited := lowestLimit(c.scheduling.Spec.Hard, name); {
+	for _, name := range slices.Sorted(maps.Keys(c.resourceQuota.Spec.Hard)) {
+		reason := whyLeftOut(name, c.resourceQuota.Spec)
+		switch _, limited := lowestLimit(c.schedulingQuota.Spec.Hard, name); {
 		case reason != "":
 		case !limited:
 			reason = "the existing SchedulingQuota has no such limit"
@@ -146,12 +147,12 @@ func (c *conversion) noteKeys() {
 }
 
 // checkHeadroom warns if one of the namespace's ResourceQuotas would still refuse a replacement pod.
-func (c *conversion) checkHeadroom(natives []*corev1.ResourceQuota) {
-	if c.scheduling == nil {
+func (c *conversion) checkHeadroom(resourceQuotas []*corev1.ResourceQuota) {
+	if c.schedulingQuota == nil {
 		return
 	}
-	for _, native := range natives {
-		for _, reason := range (quota.Totals{Quota: c.scheduling}).NoHeadroom(native) {
+	for _, rq := range resourceQuotas {
+		for _, reason := range (quota.Totals{Quota: c.schedulingQuota}).NoHeadroom(rq) {
 			c.warn("gives a SchedulingQuota without headroom: %s", reason)
 		}
 	}
@@ -163,7 +164,7 @@ func (c *conversion) note(format string, args ...any) {
 
 // warn adds a sentence whose subject is the ResourceQuota.
 func (c *conversion) warn(format string, args ...any) {
-	c.warnings = append(c.warnings, "ResourceQuota "+quotaName(c.kept)+" "+fmt.Sprintf(format, args...))
+	c.warnings = append(c.warnings, "ResourceQuota "+quotaName(c.resourceQuota)+" "+fmt.Sprintf(format, args...))
 }
 
 // quotaName is namespace/name, or only the name of a quota whose file gives no namespace.

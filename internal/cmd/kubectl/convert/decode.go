@@ -20,8 +20,8 @@ import (
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
-// writtenResourceQuota is a ResourceQuota whose limits are not parsed yet, so that an error can name its key.
-type writtenResourceQuota struct {
+// rawResourceQuota is a ResourceQuota whose limits are not parsed yet, so that an error can name its key.
+type rawResourceQuota struct {
 	metav1.TypeMeta `json:",inline"`
 	Metadata        metav1.ObjectMeta `json:"metadata"`
 	Spec            struct {
@@ -35,7 +35,7 @@ type writtenResourceQuota struct {
 
 // decodeResourceQuota refuses a spec that the API server would refuse.
 func decodeResourceQuota(data []byte) (*corev1.ResourceQuota, error) {
-	var written writtenResourceQuota
+	var written rawResourceQuota
 	if err := strict.Decode(data, &written, nil); err != nil {
 		return nil, err
 	}

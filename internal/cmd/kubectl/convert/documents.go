@@ -30,7 +30,7 @@ func splitDocuments(data []byte) ([]manifestDocument, error) {
 	return documents, err
 }
 
-// errRepeatedKey is refused because the last value would win unseen, and a whole quota could be lost.
+// errRepeatedKey is an error because the last value would silently win, and a whole quota could be lost.
 var errRepeatedKey = errors.New("a key is repeated, or a --- is missing")
 
 func splitYAML(data []byte) ([]manifestDocument, error) {

@@ -16,7 +16,7 @@ import (
 )
 
 // limitsAnnotation records, as JSON, the limits of a ResourceQuota that were given headroom.
-// A second conversion starts from them, and so does the way back.
+// A second conversion starts from them, and so does a user who undoes the conversion.
 const limitsAnnotation = "lifeboat.dev/limits-before-headroom"
 
 // headroomPercent is the value of --headroom.
@@ -59,13 +59,13 @@ func (h headroomPercent) addTo(name corev1.ResourceName, limit resource.Quantity
 	return *raised
 }
 
-// addHeadroom raises the kept quota's limits on what the SchedulingQuota limits. It measures from the
+// addHeadroom raises the ResourceQuota's limits on what the SchedulingQuota limits. It measures from the
 // SchedulingQuota and from the limits before any headroom, so a second run adds nothing. It lowers no limit.
 func (c *conversion) addHeadroom(before corev1.ResourceList, headroom headroomPercent) error {
-	hard, record := c.kept.Spec.Hard, corev1.ResourceList{}
+	hard, record := c.resourceQuota.Spec.Hard, corev1.ResourceList{}
 	for _, name := range slices.Sorted(maps.Keys(hard)) {
 		current := hard[name]
-		base, limited := lowestLimit(c.scheduling.Spec.Hard, name)
+		base, limited := lowestLimit(c.schedulingQuota.Spec.Hard, name)
 		original, known := before[name]
 		if known && original.Cmp(current) < 0 {
 			record[name] = original
@@ -88,13 +88,13 @@ func (c *conversion) addHeadroom(before corev1.ResourceList, headroom headroomPe
 		return nil
 	}
 	data, err := json.Marshal(record)
-	metav1.SetMetaDataAnnotation(&c.kept.ObjectMeta, limitsAnnotation, string(data))
+	metav1.SetMetaDataAnnotation(&c.resourceQuota.ObjectMeta, limitsAnnotation, string(data))
 	return err
 }
 
 // limitsBeforeHeadroom returns what an earlier conversion recorded, if there was one.
-func limitsBeforeHeadroom(native *corev1.ResourceQuota) (corev1.ResourceList, error) {
-	value, found := native.Annotations[limitsAnnotation]
+func limitsBeforeHeadroom(rq *corev1.ResourceQuota) (corev1.ResourceList, error) {
+	value, found := rq.Annotations[limitsAnnotation]
 	if !found {
 		return nil, nil
 	}

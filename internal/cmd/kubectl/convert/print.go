@@ -24,16 +24,16 @@ import (
 func printConversions(streams genericiooptions.IOStreams, conversions []conversion, otherKinds []string) error {
 	var out bytes.Buffer
 	var warnings []string
-	printed := sets.New[string]() // One SchedulingQuota can be the counterpart of several ResourceQuotas.
+	printed := sets.New[string]() // One SchedulingQuota can belong to several ResourceQuotas.
 	for _, c := range conversions {
 		// The SchedulingQuota comes first, so that it is there before the ResourceQuota is raised.
-		if q := c.scheduling; q != nil && !printed.Has(quotaName(q)) {
+		if q := c.schedulingQuota; q != nil && !printed.Has(quotaName(q)) {
 			printed.Insert(quotaName(q))
 			if err := writeQuota(&out, nil, schedulingQuotaType, &q.ObjectMeta, q.Spec); err != nil {
 				return err
 			}
 		}
-		if err := writeQuota(&out, c.notes, resourceQuotaType, &c.kept.ObjectMeta, c.kept.Spec); err != nil {
+		if err := writeQuota(&out, c.notes, resourceQuotaType, &c.resourceQuota.ObjectMeta, c.resourceQuota.Spec); err != nil {
 			return err
 		}
 		warnings = append(warnings, c.warnings...)
@@ -51,7 +51,7 @@ func printConversions(streams genericiooptions.IOStreams, conversions []conversi
 	return nil
 }
 
-// declaredMetadata returns the metadata that a person declares, without what the cluster and kubectl add.
+// declaredMetadata returns the metadata that a user declares, without what the cluster and kubectl add.
 func declaredMetadata(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 	annotations := maps.Clone(meta.Annotations)
 	delete(annotations, corev1.LastAppliedConfigAnnotation)

@@ -26,7 +26,7 @@ var (
 
 // quotaReader collects the quotas in manifests.
 type quotaReader struct {
-	input convertInput
+	input quotaSet
 	// namespace is that of -n, if it was given.
 	namespace string
 	// places says where each quota was read, by its kind and name.
@@ -34,7 +34,7 @@ type quotaReader struct {
 }
 
 // readQuotaFiles reads files, of which "-" is stdin.
-func readQuotaFiles(paths []string, stdin io.Reader, namespace string) (*convertInput, error) {
+func readQuotaFiles(paths []string, stdin io.Reader, namespace string) (*quotaSet, error) {
 	r := &quotaReader{namespace: namespace, places: map[string]string{}}
 	var names []string
 	for _, path := range paths {
@@ -116,7 +116,7 @@ func (r *quotaReader) readResourceQuota(place string, data []byte) error {
 	if err := r.register(place, resourceQuotaType.Kind, &q.ObjectMeta); err != nil {
 		return err
 	}
-	r.input.native = append(r.input.native, *q)
+	r.input.resourceQuotas = append(r.input.resourceQuotas, *q)
 	return nil
 }
 
@@ -128,13 +128,14 @@ func (r *quotaReader) readSchedulingQuota(place string, data []byte) error {
 	if err := r.register(place, schedulingQuotaType.Kind, &q.ObjectMeta); err != nil {
 		return err
 	}
-	r.input.scheduling = append(r.input.scheduling, *q)
+	r.input.schedulingQuotas = append(r.input.schedulingQuotas, *q)
 	return nil
 }
 
 // register puts a quota in the namespace of -n, and checks that its metadata is valid and its name unique.
 func (r *quotaReader) register(place, kind string, meta *metav1.ObjectMeta) error {
-	if meta.Namespace = cmp.Or(meta.Namespace, r.namespace); r.namespace != "" && meta.Namespace != r.namespace {
+	meta.Namespace = cmp.Or(meta.Namespace, r.namespace)
+	if r.namespace != "" && meta.Namespace != r.namespace {
 		return fmt.Errorf("its namespace is %s, and --namespace is %s", text.Quote(meta.Namespace), text.Quote(r.namespace))
 	}
 	declared := declaredMetadata(meta)

@@ -35,15 +35,15 @@ var (
 )
 
 // schedulingSpec returns the spec that puts those limits on a ResourceQuota's pods, or the reason that there is none.
-func schedulingSpec(native corev1.ResourceQuotaSpec, limits corev1.ResourceList) (v1alpha1.SchedulingQuotaSpec, error) {
+func schedulingSpec(rq corev1.ResourceQuotaSpec, limits corev1.ResourceList) (v1alpha1.SchedulingQuotaSpec, error) {
 	spec := v1alpha1.SchedulingQuotaSpec{Hard: corev1.ResourceList{}}
-	for _, scope := range native.Scopes { // In their order, as NativeQuotaHeadroom compares the two lists.
+	for _, scope := range rq.Scopes { // In their order, as NativeQuotaHeadroom compares the two lists.
 		if !slices.Contains(spec.Scopes, scope) {
 			spec.Scopes = append(spec.Scopes, scope)
 		}
 	}
 	for name := range limits {
-		if whyLeftOut(name, native) != "" {
+		if whyLeftOut(name, rq) != "" {
 			continue
 		}
 		if name == usage.ObjectCount { // It will be raised, and then only this would limit the number of pods.
@@ -51,15 +51,15 @@ func schedulingSpec(native corev1.ResourceQuotaSpec, limits corev1.ResourceList)
 		}
 		spec.Hard[name], _ = lowestLimit(limits, name)
 	}
-	if native.ScopeSelector != nil && len(native.ScopeSelector.MatchExpressions) > 0 {
+	if rq.ScopeSelector != nil && len(rq.ScopeSelector.MatchExpressions) > 0 {
 		spec.ScopeSelector = &v1alpha1.ScopeSelector{}
-		for _, e := range native.ScopeSelector.MatchExpressions {
+		for _, e := range rq.ScopeSelector.MatchExpressions {
 			spec.ScopeSelector.MatchExpressions = append(spec.ScopeSelector.MatchExpressions,
 				v1alpha1.ScopeRequirement{ScopeName: e.ScopeName, Operator: e.Operator, Values: slices.Clone(e.Values)})
 		}
 	}
 
-	switch err := checkScopes(native); {
+	switch err := checkScopes(rq); {
 	case err != nil:
 		return spec, err
 	case len(spec.Hard) == 0:
@@ -71,11 +71,11 @@ func schedulingSpec(native corev1.ResourceQuotaSpec, limits corev1.ResourceList)
 }
 
 // checkScopes returns an error unless a SchedulingQuota can select the same pods.
-func checkScopes(native corev1.ResourceQuotaSpec) error {
-	if native.ScopeSelector != nil && len(native.ScopeSelector.MatchExpressions) > maxScopeExpressions {
+func checkScopes(rq corev1.ResourceQuotaSpec) error {
+	if rq.ScopeSelector != nil && len(rq.ScopeSelector.MatchExpressions) > maxScopeExpressions {
 		return fmt.Errorf("a SchedulingQuota's scopeSelector takes at most %d expressions", maxScopeExpressions)
 	}
-	for _, scope := range usage.Scopes(native.Scopes, native.ScopeSelector) {
+	for _, scope := range usage.Scopes(rq.Scopes, rq.ScopeSelector) {
 		if !podScopes.Has(scope.ScopeName) {
 			return fmt.Errorf("a SchedulingQuota does not have the scope %s", scope.ScopeName)
 		}
@@ -89,9 +89,9 @@ func checkScopes(native corev1.ResourceQuotaSpec) error {
 }
 
 // whyLeftOut returns the reason that a SchedulingQuota cannot take over a key of a ResourceQuota, or "" if it can.
-func whyLeftOut(name corev1.ResourceName, native corev1.ResourceQuotaSpec) string {
+func whyLeftOut(name corev1.ResourceName, rq corev1.ResourceQuotaSpec) string {
 	key := string(name)
-	bestEffort := slices.ContainsFunc(usage.Scopes(native.Scopes, native.ScopeSelector), func(scope corev1.ScopedResourceSelectorRequirement) bool {
+	bestEffort := slices.ContainsFunc(usage.Scopes(rq.Scopes, rq.ScopeSelector), func(scope corev1.ScopedResourceSelectorRequirement) bool {
 		return scope.ScopeName == corev1.ResourceQuotaScopeBestEffort
 	})
 	// After requests., a name with a slash is an extended resource, however it begins.
@@ -132,7 +132,7 @@ func lowestLimit(limits corev1.ResourceList, name corev1.ResourceName) (lowest r
 	return lowest, found
 }
 
-func shareALimit(a, b corev1.ResourceList) bool {
+func haveCommonLimit(a, b corev1.ResourceList) bool {
 	for name := range a {
 		if _, found := lowestLimit(b, name); found {
 			return true

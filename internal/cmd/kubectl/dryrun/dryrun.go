@@ -19,23 +19,24 @@ const OutOfScope verdict.Reason = "OutOfScope"
 // Result is the descheduler's own dry run, for all down nodes.
 type Result struct {
 	*plan.Forecast
-	// NoVerdicts is set if the policy could not be applied. The nodes and pods are there all the same.
+	// NoVerdicts is set if the policy could not be applied. The nodes and pods are still listed.
 	NoVerdicts bool
 }
 
 // Run makes the dry run on the nodes and pods of source. It gives no verdicts if the policy is nil.
-func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *policy.Policy, source plan.Source) (f Result, err error) {
+func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *policy.Policy, source plan.Source) (result Result, err error) {
 	options := plan.Options{Live: c.Live, Source: source, Clock: clock, AllNodes: true, TrustSilentTaint: true}
 	var limits plan.Limits
 	if p != nil {
 		options.Profiles, limits, err = LoadProfiles(ctx, c, p)
 	}
-	if f.NoVerdicts = p == nil || err != nil; err != nil {
+	result.NoVerdicts = p == nil || err != nil
+	if err != nil {
 		c.Warn("no verdicts could be given: %v", err)
 		options.Profiles = nil
 	}
-	f.Forecast, err = plan.ForecastOnce(ctx, options, limits)
-	return f, err
+	result.Forecast, err = plan.ForecastOnce(ctx, options, limits)
+	return result, err
 }
 
 // LoadProfiles returns a policy's profiles and its limits on evictions.

@@ -68,7 +68,8 @@ func (o *options) run(ctx context.Context, args []string) error {
 	requests, errs := make([]verdict.FenceRequest, len(names)), make([]error, len(names))
 	var wait time.Duration
 	for i, name := range names {
-		if requests[i].Node, requests[i].Lease, errs[i] = o.fenceable(ctx, c, name, nil); errs[i] == nil {
+		requests[i].Node, requests[i].Lease, errs[i] = o.readIfFenceable(ctx, c, name, nil)
+		if errs[i] == nil {
 			wait = max(wait, requests[i].Wait())
 		}
 	}
@@ -84,19 +85,22 @@ func (o *options) run(ctx context.Context, args []string) error {
 		o.out.Line("Nothing was fenced, as this is a dry run.")
 		return nil
 	}
-	if err := o.awaitConsent(ctx, names, wait); err != nil {
+	if err := o.waitAndConfirm(ctx, names, wait); err != nil {
 		return err
 	}
-	// A node that has come back meanwhile puts the person's word on the others in doubt too.
-	for i := 0; len(names) > 1 && i < len(names); i++ {
-		_, _, errs[i] = o.fenceable(ctx, c, names[i], &requests[i])
+	// If one node has come back meanwhile, the user may be wrong about the others too, so check all before fencing any.
+	if len(names) > 1 {
+		for i, name := range names {
+			_, _, errs[i] = o.readIfFenceable(ctx, c, name, &requests[i])
+		}
 	}
 	if err := output.JoinErrors(errs...); err != nil {
 		return err
 	}
 	var fenced []string
 	for i, request := range requests {
-		if errs[i] = o.addFence(ctx, c, request); errs[i] == nil {
+		errs[i] = o.addFence(ctx, c, request)
+		if errs[i] == nil {
 			o.out.Line("node/%s fenced", names[i])
 			recordFence(ctx, c, o.clock, o.out.ErrOut, request.Node, true)
 			fenced = append(fenced, names[i])
@@ -108,7 +112,7 @@ func (o *options) run(ctx context.Context, args []string) error {
 	return output.JoinErrors(errs...)
 }
 
-func (o *options) awaitConsent(ctx context.Context, names []string, wait time.Duration) error {
+func (o *options) waitAndConfirm(ctx context.Context, names []string, wait time.Duration) error {
 	if wait > 0 {
 		o.out.Line("Kubernetes has not lost contact with the node yet. Waiting %s for a sign of its kubelet.", wait)
 		select {
@@ -121,26 +125,30 @@ func (o *options) awaitConsent(ctx context.Context, names []string, wait time.Du
 	if len(names) > 1 {
 		question = fmt.Sprintf("Are all of the nodes %s powered off? If one is running, its pods will run twice. [y/N] ", strings.Join(names, ", "))
 	}
-	if !o.yes && !o.confirm(ctx, question) {
+	if o.yes {
+		return nil
+	}
+	confirmed := o.confirm(ctx, question)
+	if !confirmed {
 		return errors.New("not fenced; answer y, or pass --yes")
 	}
 	return nil
 }
 
-// addFence dates the fence by the API server's clock if this computer's is ahead, as
-// the fence would otherwise still count after the node's next boot.
+// addFence taints a node. If this computer's clock is ahead, it corrects the taint's time to the
+// API server's, as the fence would otherwise still count after the node's next boot.
 func (o *options) addFence(ctx context.Context, c *connection.Connection, request verdict.FenceRequest) error {
 	const tolerance = 2 * time.Second
-	var dated time.Time
+	var timeAdded time.Time
 	fenced, err := o.patchFence(ctx, c, request, func() time.Time {
-		dated = o.clock.Now()
-		return dated
+		timeAdded = o.clock.Now()
+		return timeAdded
 	})
 	if err != nil {
 		return err
 	}
 	write := managedfields.LastWrite(fenced.ManagedFields, managedfields.Taints)
-	if write == nil || dated.Sub(write.Time.Time) <= tolerance {
+	if write == nil || timeAdded.Sub(write.Time.Time) <= tolerance {
 		return nil
 	}
 	if _, err := o.patchFence(ctx, c, request, func() time.Time { return write.Time.Time }); err != nil {
@@ -149,11 +157,11 @@ func (o *options) addFence(ctx context.Context, c *connection.Connection, reques
 	return nil
 }
 
-// patchFence reads the node and its Lease again before each attempt, as the person's answer may have taken long.
+// patchFence reads the node and its Lease again before each attempt, as the user may have taken long to answer.
 func (o *options) patchFence(ctx context.Context, c *connection.Connection, request verdict.FenceRequest, now func() time.Time) (fenced *corev1.Node, err error) {
 	var node *corev1.Node
 	err = c.Caller.GuardedWrite(ctx, func() (validFor time.Duration, err error) {
-		node, _, err = o.fenceable(ctx, c, request.Node.Name, &request)
+		node, _, err = o.readIfFenceable(ctx, c, request.Node.Name, &request)
 		return time.Second, err // The Lease is read last, and the patch is bound to the node's version.
 	}, func(ctx context.Context) (err error) {
 		fenced, err = recovery.PatchTaints(ctx, c.Client, node, verdict.Fence(node.Spec.Taints, now()))
@@ -162,9 +170,9 @@ func (o *options) patchFence(ctx context.Context, c *connection.Connection, requ
 	return fenced, err
 }
 
-// fenceable reads a node and its Lease, and fails unless the node may be fenced.
+// readIfFenceable reads a node and its Lease, and fails unless the node may be fenced.
 // The request is nil at the first reading.
-func (o *options) fenceable(ctx context.Context, c *connection.Connection, name string, request *verdict.FenceRequest) (*corev1.Node, *coordinationv1.Lease, error) {
+func (o *options) readIfFenceable(ctx context.Context, c *connection.Connection, name string, request *verdict.FenceRequest) (*corev1.Node, *coordinationv1.Lease, error) {
 	now := o.clock.Now()
 	node, err := existingNode(ctx, c, name)
 	if err != nil {
@@ -180,7 +188,7 @@ func (o *options) fenceable(ctx context.Context, c *connection.Connection, name 
 	return node, lease, nil
 }
 
-// confirm takes anything but yes, also the end of input and Ctrl-C, for no.
+// confirm asks a question. Anything but y or yes means no, including the end of input and Ctrl-C.
 func (o *options) confirm(ctx context.Context, question string) bool {
 	_, _ = fmt.Fprint(o.out.Out, question)
 	answers := make(chan string, 1)

@@ -14,26 +14,26 @@ import (
 
 // connectToNodes returns the names of the nodes that a command is to change.
 func connectToNodes(ctx context.Context, factory connection.Factory, args []string, selector string) (*connection.Connection, []string, error) {
-	choice, err := nodeargs.Parse(args, selector)
+	selection, err := nodeargs.Parse(args, selector)
 	if err != nil {
 		return nil, nil, err
 	}
-	if !choice.Given() {
+	if !selection.Given() {
 		return nil, nil, errors.New("name at least one node, or give --selector")
 	}
 	c, err := factory.Connect()
-	if err != nil || choice.Selector == nil {
-		return c, choice.Names, err
+	if err != nil || selection.Selector == nil {
+		return c, selection.Names, err
 	}
 	all, err := c.Nodes(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	nodes, err := choice.Among(all.Items)
+	nodes, err := selection.Among(all.Items)
 	for _, node := range nodes {
-		choice.Names = append(choice.Names, node.Name)
+		selection.Names = append(selection.Names, node.Name)
 	}
-	return c, slices.Sorted(slices.Values(choice.Names)), err
+	return c, slices.Sorted(slices.Values(selection.Names)), err
 }
 
 func existingNode(ctx context.Context, c *connection.Connection, name string) (*corev1.Node, error) {

@@ -113,8 +113,9 @@ func fenceRows(ctx context.Context, c *connection.Connection, node *plan.Node) [
 	for i := range node.Pods {
 		pod := node.Pods[i].Pod
 		if _, found := namespaces[pod.Namespace]; !found {
-			var err error
-			if namespaces[pod.Namespace], err = c.Namespace(ctx, pod.Namespace); err != nil {
+			namespace, err := c.Namespace(ctx, pod.Namespace)
+			namespaces[pod.Namespace] = namespace
+			if err != nil {
 				c.Warn("whether namespace %s has opted out is not known: %v", pod.Namespace, err)
 			}
 		}
@@ -124,7 +125,7 @@ func fenceRows(ctx context.Context, c *connection.Connection, node *plan.Node) [
 	return rows
 }
 
-// onceFenced says what a fence does to a pod, and what it overrides to do so.
+// onceFenced says what a fence does to a pod, and which protection it overrides.
 func onceFenced(planned *plan.Pod, namespace *corev1.Namespace, unfenced verdict.Node) string {
 	pod, words := planned.Pod, []string{"removed once Kubernetes evicts it"}
 	switch {
@@ -138,10 +139,11 @@ func onceFenced(planned *plan.Pod, namespace *corev1.Namespace, unfenced verdict
 	if finalizers := dryrun.RulesFor(planned).LastingFinalizers(pod); len(finalizers) > 0 {
 		words = append(words, "once the finalizer "+strings.Join(finalizers, ", ")+" is gone")
 	}
-	// Where no profile has looked into the pod, only its annotations can be judged.
+	// If no profile has gathered facts about the pod, only its annotations can be checked.
 	rules, facts := verdict.Rules{ForceRemove: verdict.All}, verdict.Facts{Pod: pod, Namespace: namespace}
 	if planned.View != nil && planned.Err == nil && !unfenced.Held {
-		if rules, facts = planned.Profile.Rules, planned.Facts; planned.Incomplete && rules.NeedsLookups(facts, unfenced) {
+		rules, facts = planned.Profile.Rules, planned.Facts
+		if planned.Incomplete && rules.NeedsLookups(facts, unfenced) {
 			return strings.Join(append(words, "although it may be exclusive"), ", ")
 		}
 	} else {

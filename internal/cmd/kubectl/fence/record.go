@@ -16,9 +16,9 @@ import (
 	"lifeboat.dev/lifeboat/internal/text"
 )
 
-// recordFence leaves an Event on a node that was fenced or unfenced. That has been done, so a failure here only warns.
+// recordFence leaves an Event on a node that was fenced or unfenced. The node has already changed, so a failure is only a warning.
 func recordFence(ctx context.Context, c *connection.Connection, clock clock.Clock, errOut io.Writer, node *corev1.Node, fenced bool) {
-	event := events.Fenced(node, fenced, user(ctx, c), clock.Now())
+	event := events.Fenced(node, fenced, describeUser(ctx, c), clock.Now())
 	event.Source = "kubectl-lifeboat"
 	writer := events.NewWriter(c.Client, c.Caller, clock)
 	writer.Add(ctx, event)
@@ -27,8 +27,8 @@ func recordFence(ctx context.Context, c *connection.Connection, clock clock.Cloc
 	}
 }
 
-// user names whom the API server takes the caller for.
-func user(ctx context.Context, c *connection.Connection) string {
+// describeUser names the user as the API server has authenticated them.
+func describeUser(ctx context.Context, c *connection.Connection) string {
 	review, err := apicall.Read(ctx, c.Caller, func(ctx context.Context) (*authenticationv1.SelfSubjectReview, error) {
 		return c.Client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})

@@ -54,7 +54,7 @@ func (o *unfenceOptions) unfence(ctx context.Context, c *connection.Connection, 
 	var node *corev1.Node
 	if err := c.Caller.GuardedWrite(ctx, func() (validFor time.Duration, err error) {
 		node, err = existingNode(ctx, c, name)
-		return time.Minute, err // The patch is bound to the node's version, so it may leave late.
+		return time.Minute, err // The patch is bound to the node's version, so it is safe even if it is sent late.
 	}, func(ctx context.Context) error {
 		if !verdict.HasOurTaints(node) {
 			return nil

@@ -99,7 +99,8 @@ func (p Program) Flag(name string) (value string) {
 	for _, container := range p.Pod.Containers {
 		for _, arg := range container.Args {
 			if key, given, hasValue := strings.Cut(arg, "="); key == "--"+name {
-				if value = "true"; hasValue {
+				value = "true"
+				if hasValue {
 					value = given
 				}
 			}
@@ -108,7 +109,7 @@ func (p Program) Flag(name string) (value string) {
 	return value
 }
 
-// cronJobHealth fails when a run that was due has not succeeded, whether or not it ever started.
+// cronJobHealth returns Failing if a run that was due has not succeeded, whether or not it ever started.
 func cronJobHealth(job *batchv1.CronJob, now time.Time) (Health, string) {
 	const maxLateness = 5 * time.Minute
 	succeeded := job.Status.LastSuccessfulTime

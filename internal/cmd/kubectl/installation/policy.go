@@ -26,19 +26,19 @@ func AddPolicyFlag(cmd *cobra.Command, file *string, usage string) {
 	_ = cmd.MarkFlagFilename("policy-config-file", "yaml", "yml", "json")
 }
 
-// PolicySource says which policy an answer rests on.
+// PolicySource says which policy an answer is based on.
 type PolicySource struct {
 	// Source is File, ConfigMap, Defaults or Unknown.
 	Source string `json:"source"`
 	Name   string `json:"name,omitempty"`
-	// Unseen is set if the defaults stand in for a policy that may well be installed.
-	Unseen bool `json:"unseen,omitempty"`
+	// LookupFailed is set if the defaults are used because the installed policy could not be looked for.
+	LookupFailed bool `json:"unseen,omitempty"`
 	// Kind is the kind of descheduler that a file of the chart's values sets, if it does.
 	Kind string `json:"-"`
 }
 
 func (s PolicySource) String() string {
-	if s.Unseen {
+	if s.LookupFailed {
 		return "the defaults (the installed policy could not be looked for)"
 	}
 	if s.Source == "Defaults" {
@@ -47,7 +47,7 @@ func (s PolicySource) String() string {
 	return strings.TrimSpace(s.Source + " " + s.Name)
 }
 
-// FindPolicy takes the file that was named, or else the installed policy, or else
+// FindPolicy returns the policy in the file, if one is named, or else the installed policy, or else
 // the defaults. If the installed one is broken or ambiguous, it warns and returns
 // nil, so that the rest of the answer can still be given.
 func FindPolicy(ctx context.Context, c *connection.Connection, file string) (*policy.Policy, PolicySource, error) {
@@ -61,7 +61,7 @@ func FindPolicy(ctx context.Context, c *connection.Connection, file string) (*po
 	}
 	switch len(installed) {
 	case 0:
-		source := PolicySource{Source: "Defaults", Unseen: err != nil}
+		source := PolicySource{Source: "Defaults", LookupFailed: err != nil}
 		p, err := policy.Read("the defaults", strings.NewReader(policy.Default))
 		return p, source, err
 	case 1:

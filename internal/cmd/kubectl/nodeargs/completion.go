@@ -16,7 +16,7 @@ func Complete(factory connection.Factory, offer func(*corev1.Node) bool) cobra.C
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		nodes, _ := c.Nodes(cmd.Context()) // A failure offers nothing.
+		nodes, _ := c.Nodes(cmd.Context()) // On an error there is nothing to complete.
 		var names []string
 		for _, node := range nodes.Items {
 			if offer(node) && !slices.Contains(args, node.Name) {

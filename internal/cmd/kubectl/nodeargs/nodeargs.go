@@ -26,32 +26,33 @@ func AddSelectorFlag(cmd *cobra.Command, selector *string) {
 }
 
 // Parse reads the arguments, each NAME or node/NAME as kubectl prints them, and the value of -l.
-func Parse(args []string, selector string) (choice Selection, err error) {
+func Parse(args []string, selector string) (selection Selection, err error) {
 	for _, arg := range args {
 		kind, name, hasKind := strings.Cut(arg, "/")
 		if !hasKind {
 			kind, name = "node", arg
 		}
 		if !slices.Contains([]string{"node", "nodes", "no"}, strings.ToLower(kind)) || name == "" {
-			return choice, fmt.Errorf("%q is not a node; write NAME or node/NAME", arg)
+			return selection, fmt.Errorf("%q is not a node; write NAME or node/NAME", arg)
 		}
-		if !slices.Contains(choice.Names, name) {
-			choice.Names = append(choice.Names, name)
+		if !slices.Contains(selection.Names, name) {
+			selection.Names = append(selection.Names, name)
 		}
 	}
 	if selector == "" {
-		return choice, nil
+		return selection, nil
 	}
 	if len(args) > 0 {
-		return choice, errors.New("name nodes or give --selector, not both")
+		return selection, errors.New("name nodes or give --selector, not both")
 	}
-	if choice.Selector, err = labels.Parse(selector); err != nil {
-		return choice, fmt.Errorf("--selector: %w", err)
+	selection.Selector, err = labels.Parse(selector)
+	if err != nil {
+		return selection, fmt.Errorf("--selector: %w", err)
 	}
-	if choice.Selector.Empty() {
-		return choice, errors.New("--selector is blank, and would choose every node")
+	if selection.Selector.Empty() {
+		return selection, errors.New("--selector is blank, and would choose every node")
 	}
-	return choice, nil
+	return selection, nil
 }
 
 // Given reports whether the command line has any names or a selector.
@@ -65,16 +66,16 @@ func (s Selection) Has(node *corev1.Node) bool {
 	return len(s.Names) == 0 || slices.Contains(s.Names, node.Name)
 }
 
-// Among returns the chosen nodes. A name that is not among them, or a selector that matches none, is an error.
+// Among returns the selected nodes. A name that is not among them, or a selector that matches none, is an error.
 func (s Selection) Among(all []*corev1.Node) ([]*corev1.Node, error) {
-	chosen := slices.DeleteFunc(slices.Clone(all), func(node *corev1.Node) bool { return !s.Has(node) })
+	selected := slices.DeleteFunc(slices.Clone(all), func(node *corev1.Node) bool { return !s.Has(node) })
 	for _, name := range s.Names {
-		if !slices.ContainsFunc(chosen, func(node *corev1.Node) bool { return node.Name == name }) {
+		if !slices.ContainsFunc(selected, func(node *corev1.Node) bool { return node.Name == name }) {
 			return nil, fmt.Errorf("node %q was not found", name)
 		}
 	}
-	if s.Selector != nil && len(chosen) == 0 {
+	if s.Selector != nil && len(selected) == 0 {
 		return nil, fmt.Errorf("no node matches %s", s.Selector)
 	}
-	return chosen, nil
+	return selected, nil
 }

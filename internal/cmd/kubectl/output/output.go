@@ -2,6 +2,7 @@
 package output
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -58,12 +59,17 @@ func (p *Printer) Print(result any, printText func(*Printer)) error {
 		return nil
 	}
 	data, err := json.MarshalIndent(result, "", "  ")
-	if data = append(data, '\n'); err == nil && p.format == "yaml" {
+	if err != nil {
+		return err
+	}
+	data = append(data, '\n')
+	if p.format == "yaml" {
 		data, err = yaml.JSONToYAML(data)
+		if err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		_, err = p.Out.Write(data)
-	}
+	_, err = p.Out.Write(data)
 	return err
 }
 
@@ -84,21 +90,19 @@ func (p *Printer) Section(heading string, lines []string) {
 	}
 }
 
-// Table prints rows under a header. The last wide columns are only for -o wide.
-func (p *Printer) Table(wide int, header []string, rows [][]string) {
+// Table prints rows under a header. The last wideColumns columns are printed only with -o wide.
+func (p *Printer) Table(wideColumns int, header []string, rows [][]string) {
 	w := printers.GetNewTabWriter(p.Out)
 	if !p.NoHeaders {
 		rows = append([][]string{header}, rows...)
 	}
 	for _, row := range rows {
 		if p.format != "wide" {
-			row = row[:len(row)-wide]
+			row = row[:len(row)-wideColumns]
 		}
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = text.Clean(cell); cell == "" {
-				cells[i] = "-"
-			}
+			cells[i] = text.Clean(cmp.Or(cell, "-"))
 		}
 		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}

@@ -72,7 +72,7 @@ func (o *options) fetch(ctx context.Context) (*quotas, error) {
 	for i := range list.Items {
 		byNamespace[list.Items[i].Namespace] = append(byNamespace[list.Items[i].Namespace], &list.Items[i])
 	}
-	nodes := map[string]nodeReading{}
+	nodes := map[string]nodeLookup{}
 	for _, name := range slices.Sorted(maps.Keys(byNamespace)) {
 		pods, err := c.ListPods(ctx, name, metav1.ListOptions{})
 		if err != nil {

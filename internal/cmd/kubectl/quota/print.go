@@ -13,7 +13,7 @@ import (
 
 func (r *quotas) print(out *output.Printer) {
 	var rows [][]string
-	var discounted, reserved, waiting, unenforced, unobserved, tight []string
+	var discounted, reserved, waiting, unenforced, unobserved, noHeadroom []string
 	for _, q := range r.Quotas {
 		for _, name := range slices.Sorted(maps.Keys(q.Limit)) {
 			limit, used, discount, kept := q.Limit[name], q.Used[name], q.Discounted[name], q.Reserved[name]
@@ -39,9 +39,9 @@ func (r *quotas) print(out *output.Printer) {
 			unobserved = append(unobserved, q.Namespace+"/"+q.Name)
 		}
 	}
-	for _, native := range r.NoHeadroom {
-		for _, reason := range native.Reasons {
-			tight = append(tight, native.Namespace+": "+reason)
+	for _, rq := range r.NoHeadroom {
+		for _, reason := range rq.Reasons {
+			noHeadroom = append(noHeadroom, rq.Namespace+": "+reason)
 		}
 	}
 
@@ -54,7 +54,7 @@ func (r *quotas) print(out *output.Printer) {
 	out.Section("Discounted pods:", discounted)
 	out.Section("Room kept for replacements:", reserved)
 	out.Section("Waiting pods:", waiting)
-	out.Section("No headroom, so replacements are refused before any scheduler sees them:", tight)
+	out.Section("No headroom, so replacements are refused before any scheduler sees them:", noHeadroom)
 	out.Section("Not yet taken up by "+verdict.SchedulerName+" (see kubectl lifeboat check):", unobserved)
 	out.Warnings(r.Warnings)
 }

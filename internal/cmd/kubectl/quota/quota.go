@@ -14,8 +14,8 @@ import (
 type quotas struct {
 	Time   time.Time     `json:"time"`
 	Quotas []quotaStatus `json:"quotas"`
-	// NoHeadroom are the native quotas that refuse replacements before any scheduler sees them.
-	NoHeadroom []nativeQuota `json:"nativeQuotasWithoutHeadroom"`
+	// NoHeadroom are the ResourceQuotas that refuse replacements before any scheduler sees them.
+	NoHeadroom []resourceQuota `json:"nativeQuotasWithoutHeadroom"`
 	connection.Completeness
 }
 
@@ -23,7 +23,7 @@ type quotaStatus struct {
 	Namespace string            `json:"namespace"`
 	Name      string            `json:"name"`
 	Discount  v1alpha1.Discount `json:"discount"`
-	// Observed is whether a scheduler has taken up this version of the quota.
+	// Observed is whether a scheduler has observed this generation of the quota.
 	Observed       bool                     `json:"observed"`
 	Limit          corev1.ResourceList      `json:"limit"`
 	Used           corev1.ResourceList      `json:"used"`
@@ -32,7 +32,7 @@ type quotaStatus struct {
 	// Reserved is kept for the controllers in Reservations, which have lost pods with a node.
 	Reserved     corev1.ResourceList    `json:"reserved,omitempty"`
 	Reservations []v1alpha1.Reservation `json:"reservations,omitempty"`
-	// NotEnforced is set if the scheduler has reported that pods can pass the limit, and says why.
+	// NotEnforced is set if the scheduler has reported that pods can exceed the limit, and says why.
 	NotEnforced string `json:"notEnforced,omitempty"`
 	// WaitingPodCount is known even where the pods cannot be listed.
 	WaitingPodCount int          `json:"waitingPodCount"`
@@ -47,28 +47,29 @@ type waitingPod struct {
 	Message string    `json:"message"`
 }
 
-type nativeQuota struct {
+type resourceQuota struct {
 	Namespace string   `json:"namespace"`
 	Name      string   `json:"name"`
 	Reasons   []string `json:"reasons"`
 }
 
-func withoutHeadroom(resourceQuotas []corev1.ResourceQuota, quotas []quotaStatus) []nativeQuota {
-	tight := []nativeQuota{}
+func withoutHeadroom(resourceQuotas []corev1.ResourceQuota, quotas []quotaStatus) []resourceQuota {
+	noHeadroom := []resourceQuota{}
 	for i := range resourceQuotas {
-		native := &resourceQuotas[i]
+		rq := &resourceQuotas[i]
 		var reasons []string
 		for _, q := range quotas {
-			if q.Namespace == native.Namespace {
-				reasons = append(reasons, q.totals.NoHeadroom(native)...)
+			if q.Namespace == rq.Namespace {
+				reasons = append(reasons, q.totals.NoHeadroom(rq)...)
 			}
 		}
 		if len(reasons) == 0 {
-			reasons = quota.Totals{}.NoHeadroom(native)
+			reasons = quota.Totals{}.NoHeadroom(rq)
 		}
-		if slices.Sort(reasons); len(reasons) > 0 {
-			tight = append(tight, nativeQuota{Namespace: native.Namespace, Name: native.Name, Reasons: slices.Compact(reasons)})
+		slices.Sort(reasons)
+		if len(reasons) > 0 {
+			noHeadroom = append(noHeadroom, resourceQuota{Namespace: rq.Namespace, Name: rq.Name, Reasons: slices.Compact(reasons)})
 		}
 	}
-	return tight
+	return noHeadroom
 }

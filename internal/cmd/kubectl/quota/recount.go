@@ -19,7 +19,7 @@ import (
 
 // recount fills a ledger like the scheduler's with one namespace, so that the
 // answer does not depend on a running scheduler. Only the reservations come from the quotas' status.
-func recount(quotas []*v1alpha1.SchedulingQuota, pods []*corev1.Pod, nodes map[string]nodeReading, now time.Time) []quotaStatus {
+func recount(quotas []*v1alpha1.SchedulingQuota, pods []*corev1.Pod, nodes map[string]nodeLookup, now time.Time) []quotaStatus {
 	ledger := quota.NewLedger(now)
 	reported := map[string]v1alpha1.DiscountReason{}
 	for _, q := range quotas {
@@ -56,13 +56,13 @@ func describeFromStatus(quotas []*v1alpha1.SchedulingQuota) []quotaStatus {
 	return described
 }
 
-type nodeReading struct {
+type nodeLookup struct {
 	node *corev1.Node
 	err  error
 }
 
 // readNodes adds to known the node of each terminating pod, unless it is there already.
-func readNodes(ctx context.Context, c *connection.Connection, pods []*corev1.Pod, known map[string]nodeReading) {
+func readNodes(ctx context.Context, c *connection.Connection, pods []*corev1.Pod, known map[string]nodeLookup) {
 	for _, pod := range pods {
 		name := pod.Spec.NodeName
 		if _, found := known[name]; found || pod.DeletionTimestamp == nil || name == "" {
@@ -72,17 +72,17 @@ func readNodes(ctx context.Context, c *connection.Connection, pods []*corev1.Pod
 		if err != nil {
 			c.Warn("the state of node %s is the one that the scheduler last wrote: %v", name, err)
 		}
-		known[name] = nodeReading{node: node, err: err}
+		known[name] = nodeLookup{node: node, err: err}
 	}
 }
 
 // setNode records a node in the ledger. It relies on the reason that the scheduler
 // reported for silence, which only the scheduler can tell, and for a node that cannot be read.
-func setNode(ledger *quota.Ledger, name string, reading nodeReading, reported v1alpha1.DiscountReason) {
+func setNode(ledger *quota.Ledger, name string, lookup nodeLookup, reported v1alpha1.DiscountReason) {
 	ledger.SetSilent(name, reported == v1alpha1.ReasonNodeSilent)
-	if reading.node != nil {
-		ledger.SetNode(name, verdict.IsDown(reading.node))
-	} else if reading.err != nil && reported != v1alpha1.ReasonNodeGone {
+	if lookup.node != nil {
+		ledger.SetNode(name, verdict.IsDown(lookup.node))
+	} else if lookup.err != nil && reported != v1alpha1.ReasonNodeGone {
 		ledger.SetNode(name, reported == v1alpha1.ReasonNodeDown)
 	}
 }

@@ -68,7 +68,7 @@ func (o *options) run(ctx context.Context, args []string) error {
 }
 
 func (o *options) simulate(ctx context.Context, args []string) (*simulation, error) {
-	choice, err := nodeargs.Parse(args, o.selector)
+	selection, err := nodeargs.Parse(args, o.selector)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (o *options) simulate(ctx context.Context, args []string) (*simulation, err
 	if err != nil {
 		return nil, err
 	}
-	result := &simulation{Together: choice.Given(), Nodes: []string{}, Workloads: []workloadForecast{}}
+	result := &simulation{Together: selection.Given(), Nodes: []string{}, Workloads: []workloadForecast{}}
 	assumed, err := o.simulationOptions(ctx, c, result)
 	if err != nil {
 		return nil, err
@@ -88,11 +88,11 @@ func (o *options) simulate(ctx context.Context, args []string) (*simulation, err
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := choice.Among(inventory.Nodes)
+	nodes, err := selection.Among(inventory.Nodes)
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(nodes, verdict.IsDown); i >= 0 && len(choice.Names) > 0 {
+	if i := slices.IndexFunc(nodes, verdict.IsDown); i >= 0 && len(selection.Names) > 0 {
 		return nil, fmt.Errorf("node %s is down already; see: kubectl lifeboat status %[1]s", nodes[i].Name)
 	}
 	nodes = slices.DeleteFunc(nodes, verdict.IsDown)
@@ -104,26 +104,28 @@ func (o *options) simulate(ctx context.Context, args []string) (*simulation, err
 	if namespace != "" && inventory.LacksNamespace(namespace) {
 		return nil, fmt.Errorf("there is no namespace %q", namespace)
 	}
-	f := replacements{
+	e := estimator{
 		volumes: blocker.ReadVolumes(ctx, c, namespace), quotas: blocker.ReadQuotas(ctx, c, namespace),
 		nodes: inventory.Nodes, now: assumed.Now, singlePasses: assumed.SinglePasses,
 	}
-	result.addFailures(plan.NewSimulation(inventory, assumed), nodes, f, namespace, c.WarnOf)
+	result.addFailures(plan.NewSimulation(inventory, assumed), nodes, e, namespace, c.WarnOf)
 	result.Completeness = c.Completeness()
 	return result, ctx.Err()
 }
 
-// simulationOptions also says what it assumes.
+// simulationOptions reads the policy and how the descheduler runs, and sets the result's Policy and Assumptions.
 func (o *options) simulationOptions(ctx context.Context, c *connection.Connection, result *simulation) (assumed plan.SimulationOptions, err error) {
 	assumed = plan.SimulationOptions{Now: o.clock.Now().Truncate(time.Second), NodeMonitorGrace: o.nodeMonitorGrace}
 	p, source, err := installation.FindPolicy(ctx, c, o.policyFile)
 	if err != nil {
 		return assumed, err
 	}
-	if result.Policy = source; p == nil {
+	result.Policy = source
+	if p == nil {
 		return assumed, errors.New(strings.Join(c.Completeness().Warnings, "; "))
 	}
-	if assumed.Profiles, assumed.Limits, err = dryrun.LoadProfiles(ctx, c, p); err != nil {
+	assumed.Profiles, assumed.Limits, err = dryrun.LoadProfiles(ctx, c, p)
+	if err != nil {
 		return assumed, err
 	}
 	mode := "The descheduler keeps running, as it does with the chart's kind: Deployment."
@@ -131,13 +133,14 @@ func (o *options) simulationOptions(ctx context.Context, c *connection.Connectio
 	if err != nil {
 		c.Warn("how the descheduler runs is not known: %v", err)
 	}
-	// A policy file stands for an installation that is yet to be made.
+	// A policy file describes a future installation, so the current one is then ignored.
 	if i := slices.IndexFunc(installed, func(p installation.Program) bool { return !p.IsScheduler() }); i >= 0 && o.policyFile == "" {
-		if program := installed[i]; !program.LongRunning() {
+		program := installed[i]
+		if !program.LongRunning() {
 			assumed.SinglePasses, assumed.Lag = true, program.Interval
 			mode = fmt.Sprintf("The descheduler is a CronJob, so it acts up to %s late, at its next run.", shortDuration(assumed.Lag))
 		}
-		if program := installed[i]; program.Health == installation.Failing || program.Flag("dry-run") == "true" {
+		if program.Health == installation.Failing || program.Flag("dry-run") == "true" {
 			c.Warn("the times hold only for a descheduler that works, and %s %s %s", program.Kind, klog.KObj(&program.Meta), program.State)
 		}
 	} else if err == nil && o.policyFile == "" {

@@ -3,7 +3,6 @@ package simulate
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"math"
 	"slices"
 	"time"
@@ -47,12 +46,13 @@ func (r replacement) compare(other replacement) int {
 	return cmp.Compare(ptr.Deref(other.AfterSeconds, math.MaxInt64), ptr.Deref(r.AfterSeconds, math.MaxInt64))
 }
 
-func never(reason, detail, setting string) replacement {
+func needsPerson(reason, detail, setting string) replacement {
 	return replacement{NeedsPerson: true, Reason: reason, Detail: text.Clean(detail), Setting: setting}
 }
 
-// replacements adds to the course of a lost pod what else its replacement waits for.
-type replacements struct {
+// estimator works out when the replacement of a lost pod starts, from when the pod is evicted
+// and removed and from the volumes, quotas and nodes that the replacement needs.
+type estimator struct {
 	volumes *blocker.Volumes
 	quotas  *blocker.Quotas
 	nodes   []*corev1.Node
@@ -61,65 +61,67 @@ type replacements struct {
 	singlePasses bool
 }
 
-// of yields the replacement of each of the pods that one failure loses.
-func (f replacements) of(losses []plan.Loss, failing []*corev1.Node) iter.Seq2[int, replacement] {
+// estimate returns the replacement of each pod that is lost when some nodes fail together, in the order of losses.
+func (e estimator) estimate(losses []plan.Loss, failing []*corev1.Node) []replacement {
 	lost := sets.New(failing...)
-	survivors := slices.DeleteFunc(slices.Clone(f.nodes), func(node *corev1.Node) bool { return lost.Has(node) || verdict.IsDown(node) })
+	survivors := slices.DeleteFunc(slices.Clone(e.nodes), func(node *corev1.Node) bool { return lost.Has(node) || verdict.IsDown(node) })
 	pods := make([]*corev1.Pod, len(losses))
-	lostOf := map[*batchv1.Job]int32{}
+	lostPerJob := map[*batchv1.Job]int32{}
 	for i := range losses {
 		pods[i] = losses[i].Pod
-		lostOf[losses[i].Job]++
+		lostPerJob[losses[i].Job]++
 	}
-	full := f.quotas.TooFullFor(pods)
-	return func(yield func(int, replacement) bool) {
-		for i := range losses {
-			r, nowhere := f.nowhereToRun(losses[i].Pod, survivors)
-			if job := losses[i].Job; job != nil && workload.FailsJob(job, lostOf[job]) {
-				r = never("JobFails", "its Job counts the lost pod as a failure, and does not try again", "have its podFailurePolicy ignore DisruptionTarget")
-			} else if !nowhere {
-				r = f.afterCourse(&losses[i], full[losses[i].Pod])
-			}
-			if !yield(i, r) {
-				return
-			}
+	fullQuotas := e.quotas.TooFullFor(pods)
+	estimates := make([]replacement, len(losses))
+	for i := range losses {
+		loss := &losses[i]
+		r, cannotRun := e.nowhereToRun(loss.Pod, survivors)
+		switch {
+		case loss.Job != nil && workload.FailsJob(loss.Job, lostPerJob[loss.Job]):
+			r = needsPerson("JobFails", "its Job counts the lost pod as a failure, and does not try again", "have its podFailurePolicy ignore DisruptionTarget")
+		case !cannotRun:
+			r = e.estimateStart(loss, fullQuotas[loss.Pod])
 		}
+		estimates[i] = r
 	}
+	return estimates
 }
 
-func (f replacements) nowhereToRun(pod *corev1.Pod, survivors []*corev1.Node) (replacement, bool) {
+// nowhereToRun reports whether a pod would not be replaced or has no node left to run on, and if so says why.
+func (e estimator) nowhereToRun(pod *corev1.Pod, survivors []*corev1.Node) (replacement, bool) {
 	if _, owned := workload.Of(pod); !owned {
-		return never("NoOwner", "the pod has no owner, so nothing replaces it", "run it under a Deployment or a Job"), true
+		return needsPerson("NoOwner", "the pod has no owner, so nothing replaces it", "run it under a Deployment or a Job"), true
 	}
-	volumes := f.volumes.ClaimedBy(pod)
+	volumes := e.volumes.ClaimedBy(pod)
 	for _, volume := range volumes {
 		if !blocker.UsableOnAny(volume, survivors) {
-			return never("LocalVolume", blocker.LocalVolume(volume).Message, "use storage that other nodes can reach"), true
+			return needsPerson("LocalVolume", blocker.LocalVolume(volume).Message, "use storage that other nodes can reach"), true
 		}
 	}
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
-	if !slices.ContainsFunc(survivors, func(node *corev1.Node) bool {
+	fits := func(node *corev1.Node) bool {
 		matches, _ := affinity.Match(node) // A term that cannot be parsed matches nothing.
-		return matches && admits(node, pod) && !slices.ContainsFunc(volumes, func(volume *corev1.PersistentVolume) bool {
+		return matches && schedulableOn(pod, node) && !slices.ContainsFunc(volumes, func(volume *corev1.PersistentVolume) bool {
 			return !blocker.UsableOnAny(volume, []*corev1.Node{node})
 		})
-	}) {
-		return never("NoNode", "every other node is cordoned, has a taint that it does not tolerate, or does not match its nodeSelector, node affinity or volumes", "add a node that it can run on"), true
+	}
+	if !slices.ContainsFunc(survivors, fits) {
+		return needsPerson("NoNode", "every other node is cordoned, has a taint that it does not tolerate, or does not match its nodeSelector, node affinity or volumes", "add a node that it can run on"), true
 	}
 	return replacement{}, false
 }
 
-// admits reports whether neither a cordon nor a taint keeps a pod off a node.
-func admits(node *corev1.Node, pod *corev1.Pod) bool {
+// schedulableOn reports whether neither a cordon nor a taint keeps a pod off a node.
+func schedulableOn(pod *corev1.Pod, node *corev1.Node) bool {
 	_, untolerated := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
 		return taint.Effect != corev1.TaintEffectPreferNoSchedule
 	}, true)
 	return !untolerated && !node.Spec.Unschedulable
 }
 
-// afterCourse takes a quota that has no room for the replacement, if there is one.
-func (f replacements) afterCourse(loss *plan.Loss, quota blocker.Blocker) replacement {
-	pod, attached := loss.Pod, f.volumes.AttachedSingleWriters(loss.Pod)
+// estimateStart is for a replacement that has a node to run on. The quota is one that has no room for it, or the zero value.
+func (e estimator) estimateStart(loss *plan.Loss, quota blocker.Blocker) replacement {
+	pod, attached := loss.Pod, e.volumes.AttachedSingleWriters(loss.Pod)
 	ownerWaits := !workload.ReplacesTerminating(pod, loss.Job) || len(attached) > 0
 	needsRemoval := ownerWaits || quota.Kind != ""
 
@@ -127,12 +129,12 @@ func (f replacements) afterCourse(loss *plan.Loss, quota blocker.Blocker) replac
 	if needsRemoval && !step.At.IsZero() && !loss.Removal.At.Equal(step.At) {
 		step = loss.Removal
 	}
-	r := waitFor(step, loss)
+	r := lastWait(step, loss)
 	// A CronJob's removal can come later than the eviction with no verdict to wait for.
 	if step.Profile == nil && loss.Eviction.Profile != nil {
-		r = waitFor(loss.Eviction, loss)
+		r = lastWait(loss.Eviction, loss)
 	}
-	if r.Reason == nodeFailure && f.singlePasses {
+	if r.Reason == nodeFailure && e.singlePasses {
 		r.Detail, r.Setting = "Kubernetes must first mark the node down, and the CronJob must run", "set the chart's kind: Deployment"
 	}
 	if quota.Kind != "" && step == loss.Removal && !ownerWaits {
@@ -142,12 +144,12 @@ func (f replacements) afterCourse(loss *plan.Loss, quota blocker.Blocker) replac
 		}
 	}
 	if step.At.IsZero() {
-		return never(r.Reason, r.Detail, r.Setting)
+		return needsPerson(r.Reason, r.Detail, r.Setting)
 	}
 	if finalizers := rulesOf(step.Profile).LastingFinalizers(pod); len(finalizers) > 0 && (ownerWaits && workload.KeepsData(pod) || quota.CountsObjects) {
-		return never("Finalizer", fmt.Sprintf("the pod's object stays until its finalizers %v are gone", finalizers), "add them to removeFinalizers")
+		return needsPerson("Finalizer", fmt.Sprintf("the pod's object stays until its finalizers %v are gone", finalizers), "add them to removeFinalizers")
 	}
-	after := step.At.Sub(f.now)
+	after := step.At.Sub(e.now)
 	if len(attached) > 0 {
 		after += forceDetachAfter
 		r = replacement{Reason: "Volume", Detail: blocker.AttachedVolumes(pod.Spec.NodeName, attached).Message, Setting: "fence the node"}
@@ -167,8 +169,8 @@ func chargeEnds(loss *plan.Loss, quota blocker.Blocker) time.Time {
 	return loss.Eviction.At.Add(grace).Add(grace).Add(recountInterval)
 }
 
-// waitFor says what a step waits for last.
-func waitFor(step plan.Step, loss *plan.Loss) replacement {
+// lastWait returns the last thing that an eviction or removal waits for, with no time set.
+func lastWait(step plan.Step, loss *plan.Loss) replacement {
 	if step.Profile == nil {
 		return replacement{Reason: string(dryrun.OutOfScope), Detail: "no profile of the policy covers it", Setting: "widen the policy's selectors"}
 	}
@@ -222,7 +224,7 @@ var settings = map[verdict.Reason]string{
 	verdict.EvictionLimit:        "raise the maxNoOfPodsToEvict limit",
 }
 
-// rulesOf takes nil for no profile.
+// rulesOf returns a profile's rules, or none if the profile is nil.
 func rulesOf(profile *plan.Profile) verdict.Rules {
 	if profile == nil {
 		return verdict.Rules{}

@@ -18,14 +18,14 @@ type simulation struct {
 	// Nodes fail together if Together is set, and otherwise each on its own.
 	Nodes    []string `json:"nodes"`
 	Together bool     `json:"together"`
-	// Assumptions are what the times rest on, in words.
+	// Assumptions are what the times depend on, as sentences.
 	Assumptions []string `json:"assumptions"`
-	// Workloads are the worst first.
+	// Workloads are sorted with the worst first.
 	Workloads []workloadForecast `json:"workloads"`
 	connection.Completeness
 }
 
-// workloadForecast is what becomes of the pod of a workload that fares worst.
+// workloadForecast describes the pod of a workload that would take longest to replace.
 type workloadForecast struct {
 	Namespace string `json:"namespace"`
 	Kind      string `json:"kind"`
@@ -37,7 +37,7 @@ type workloadForecast struct {
 }
 
 // addFailures fails the nodes, and adds the workloads of a namespace, or of all for "". It passes each failed lookup to warn.
-func (r *simulation) addFailures(simulation *plan.Simulation, nodes []*corev1.Node, f replacements, namespace string, warn func(...error)) {
+func (r *simulation) addFailures(simulation *plan.Simulation, nodes []*corev1.Node, e estimator, namespace string, warn func(...error)) {
 	size := 1
 	if r.Together {
 		size = max(1, len(nodes))
@@ -45,9 +45,9 @@ func (r *simulation) addFailures(simulation *plan.Simulation, nodes []*corev1.No
 	worst := map[workloadKey]*workloadForecast{}
 	for failing := range slices.Chunk(nodes, size) {
 		losses := slices.DeleteFunc(simulation.Fail(failing), func(loss plan.Loss) bool { return namespace != "" && loss.Pod.Namespace != namespace })
-		for i, replacement := range f.of(losses, failing) {
+		for i, replacement := range e.estimate(losses, failing) {
 			warn(losses[i].Err)
-			noteWorst(worst, losses[i].Pod, replacement)
+			keepWorst(worst, losses[i].Pod, replacement)
 		}
 	}
 	for _, node := range nodes {
@@ -63,7 +63,8 @@ type workloadKey struct {
 	workload.Name
 }
 
-func noteWorst(worst map[workloadKey]*workloadForecast, pod *corev1.Pod, r replacement) {
+// keepWorst counts a pod for its workload, and keeps its replacement if that is the workload's worst so far.
+func keepWorst(worst map[workloadKey]*workloadForecast, pod *corev1.Pod, r replacement) {
 	name, _ := workload.Of(pod)
 	key := workloadKey{pod.Namespace, name}
 	forecast := worst[key]
@@ -71,7 +72,8 @@ func noteWorst(worst map[workloadKey]*workloadForecast, pod *corev1.Pod, r repla
 		forecast = &workloadForecast{Namespace: pod.Namespace, Kind: name.Kind, Name: name.Name, Node: pod.Spec.NodeName, replacement: r}
 		worst[key] = forecast
 	}
-	if forecast.Pods++; r.compare(forecast.replacement) < 0 {
+	forecast.Pods++
+	if r.compare(forecast.replacement) < 0 {
 		forecast.Node, forecast.replacement = pod.Spec.NodeName, r
 	}
 }

@@ -31,7 +31,7 @@ func TestGolden(t *testing.T) {
 	})
 }
 
-// healthy has enough Ready nodes for the brake, and on the first a workload for each thing that can keep a replacement.
+// healthy has enough Ready nodes for the brake, and on the first a workload for each thing that can delay a replacement.
 func healthy() (objects []runtime.Object) {
 	for i := range 8 {
 		n := clitest.Node(fmt.Sprint("host-", i), corev1.ConditionTrue, time.Hour)

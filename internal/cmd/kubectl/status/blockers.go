@@ -18,16 +18,16 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// obstacles are the objects, outside any verdict, that can delay a replacement.
-type obstacles struct {
+// relatedObjects are the volumes, quotas and budgets that can delay a replacement. No verdict takes them into account.
+type relatedObjects struct {
 	volumes *blocker.Volumes
 	quotas  *blocker.Quotas
 	budgets map[string]plan.Budgets
 }
 
-// readObstacles reads those of a namespace, or of all for "". Each failure becomes a warning.
-func readObstacles(ctx context.Context, c *connection.Connection, namespace string) *obstacles {
-	return &obstacles{
+// readRelatedObjects reads the objects of a namespace, or of all for "". Each failure becomes a warning.
+func readRelatedObjects(ctx context.Context, c *connection.Connection, namespace string) *relatedObjects {
+	return &relatedObjects{
 		volumes: blocker.ReadVolumes(ctx, c, namespace),
 		quotas:  blocker.ReadQuotas(ctx, c, namespace),
 		budgets: readBudgets(ctx, c, namespace),
@@ -47,7 +47,8 @@ func readBudgets(ctx context.Context, c *connection.Connection, namespace string
 	return budgets
 }
 
-func (o *obstacles) ofPod(planned *plan.Pod, node *corev1.Node, up []*corev1.Node) []blocker.Blocker {
+// blockersOf returns all that blocks a pod on a down node, or its replacement. The nodes in up are those that are not down.
+func (r *relatedObjects) blockersOf(planned *plan.Pod, node *corev1.Node, up []*corev1.Node) []blocker.Blocker {
 	if planned.Verdict.Reason == verdict.NodeLost {
 		return nil // A DaemonSet's pod has no replacement.
 	}
@@ -60,13 +61,14 @@ func (o *obstacles) ofPod(planned *plan.Pod, node *corev1.Node, up []*corev1.Nod
 		blockers = append(blockers, blocker.Blocker{Kind: "Finalizer", Message: fmt.Sprintf(
 			"the pod object stays until the finalizer %s is gone. %s", strings.Join(finalizers, ", "), advice(verdict.FinalizerBlocked, pod))})
 	}
-	return slices.Concat(blockers, o.volumes.OfPod(pod, node, up), o.quotas.OfPod(pod))
+	return slices.Concat(blockers, r.volumes.OfPod(pod, node, up), r.quotas.OfPod(pod))
 }
 
-// verdictBlockers leaves out finalizers, which are named whatever the verdict is.
+// verdictBlockers returns the verdict as a Blocker if it blocks the pod. It leaves out finalizers, which blockersOf reports whatever the verdict is.
 func verdictBlockers(pod *corev1.Pod, v verdict.Verdict) []blocker.Blocker {
 	group := v.Reason.Group()
-	if blocks := group == verdict.GroupProtected || group == verdict.GroupBlocked || v.Reason == verdict.WaitingForTaint || v.Reason == verdict.BrakeEngaged; !blocks || v.Reason == verdict.FinalizerBlocked {
+	blocks := group == verdict.GroupProtected || group == verdict.GroupBlocked || v.Reason == verdict.WaitingForTaint || v.Reason == verdict.BrakeEngaged
+	if !blocks || v.Reason == verdict.FinalizerBlocked {
 		return nil
 	}
 	return []blocker.Blocker{{Kind: string(v.Reason), Message: v.Detail + ". " + advice(v.Reason, pod)}}

@@ -53,7 +53,7 @@ func NewCommand(factory connection.Factory, streams genericiooptions.IOStreams, 
 }
 
 func (o *options) run(ctx context.Context, args []string) error {
-	choice, err := nodeargs.Parse(args, o.selector)
+	selection, err := nodeargs.Parse(args, o.selector)
 	if err != nil {
 		return err
 	}
@@ -61,18 +61,18 @@ func (o *options) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	result, err := o.fetch(ctx, c, choice)
+	result, err := o.fetch(ctx, c, selection)
 	if err == nil {
 		err = o.out.Print(result, result.print)
 	}
 	if err != nil || !o.watch {
 		return err
 	}
-	return o.watchStatus(ctx, c, choice, result)
+	return o.watchStatus(ctx, c, selection, result)
 }
 
 // fetch reads the cluster and returns one answer.
-func (o *options) fetch(ctx context.Context, c *connection.Connection, choice nodeargs.Selection) (*status, error) {
+func (o *options) fetch(ctx context.Context, c *connection.Connection, selection nodeargs.Selection) (*status, error) {
 	ctx, cancel := context.WithCancel(ctx) // DefaultEvictor's caches end with it.
 	defer cancel()
 	c.ResetWarnings()
@@ -83,27 +83,27 @@ func (o *options) fetch(ctx context.Context, c *connection.Connection, choice no
 	result := &status{Time: o.clock.Now().UTC().Truncate(time.Second), Policy: source, Brakes: []brakeStatus{}, Nodes: []nodeStatus{}, Pods: []podStatus{}}
 	namespace := c.NamespaceOrAll(o.allNamespaces)
 	pods := &tenantSource{Live: c.Live, namespace: namespace}
-	switch f, err := dryrun.Run(ctx, c, o.clock, p, pods); {
-	case apierrors.IsForbidden(err) && choice.Selector == nil:
+	switch dryRun, err := dryrun.Run(ctx, c, o.clock, p, pods); {
+	case apierrors.IsForbidden(err) && selection.Selector == nil:
 		c.Warn("which nodes are down is not known, so pods are shown as stranded by what they and their Events say: %v", err)
-		result.addForTenant(readTenantObjects(ctx, c, namespace), choice)
+		result.addForTenant(readTenantObjects(ctx, c, namespace), selection)
 	case err != nil:
 		return nil, err
 	default:
-		if _, err := choice.Among(f.AllNodes); err != nil {
+		if _, err := selection.Among(dryRun.AllNodes); err != nil {
 			return nil, err
 		}
 		if denied := pods.denied.Load(); denied != nil {
 			c.Warn("only the pods of namespace %s are counted: %v", namespace, *denied)
 		}
-		f.Nodes = slices.DeleteFunc(f.Nodes, func(node *plan.Node) bool {
-			return !choice.Has(node.Object) || !verdict.IsDown(node.Object) && !node.Silent
+		dryRun.Nodes = slices.DeleteFunc(dryRun.Nodes, func(node *plan.Node) bool {
+			return !selection.Has(node.Object) || !verdict.IsDown(node.Object) && !node.Silent
 		})
-		result.addBrakes(f)
-		if len(f.Nodes) > 0 {
-			result.addNodes(f, readObstacles(ctx, c, namespace), namespace, c.WarnOf)
+		result.addBrakes(dryRun)
+		if len(dryRun.Nodes) > 0 {
+			result.addNodes(dryRun, readRelatedObjects(ctx, c, namespace), namespace, c.WarnOf)
 		}
 	}
-	result.nodesChosen, result.Completeness = choice.Given(), c.Completeness()
+	result.nodesSelected, result.Completeness = selection.Given(), c.Completeness()
 	return result, nil
 }

@@ -34,7 +34,7 @@ func (r *status) print(out *output.Printer) {
 		out.Line("")
 		out.Table(0, []string{"NODE", "READY", "FOR", "LEASE", "FENCED-BY", "HOLD", "PODS"}, r.nodeRows())
 	case r.nodesUnknown:
-	case r.nodesChosen:
+	case r.nodesSelected:
 		out.Line("None of these nodes is down.")
 	default:
 		out.Line("No node is down.")
@@ -79,7 +79,7 @@ func (r *status) podRows() [][]string {
 	return rows
 }
 
-// next is the time to go.
+// next returns the NEXT column: what will happen to a pod, and in how long.
 func (r *status) next(p podStatus) string {
 	action := "evict"
 	if p.State == "Terminating" {
@@ -108,22 +108,22 @@ func (r *status) next(p podStatus) string {
 	return ""
 }
 
-// blockerLines names a volume with its pod where that is shown, and else with its node.
+// blockerLines lists the blockers. A volume is listed under its pod if that pod is shown, and otherwise under its node.
 func (r *status) blockerLines() []string {
 	var lines []string
-	said := map[blocker.Blocker]bool{}
+	listed := map[blocker.Blocker]bool{}
 	for _, p := range r.Pods {
 		for _, b := range p.Blockers {
-			if said[b] && b.Kind == string(verdict.BrakeEngaged) {
+			if listed[b] && b.Kind == string(verdict.BrakeEngaged) {
 				continue // It is the same for every pod of a node.
 			}
-			said[b] = true
+			listed[b] = true
 			lines = append(lines, fmt.Sprintf("pod %s/%s: %s", p.Namespace, p.Name, b.Message))
 		}
 	}
 	for _, n := range r.Nodes {
 		for _, b := range n.Blockers {
-			if !said[b] {
+			if !listed[b] {
 				lines = append(lines, fmt.Sprintf("node %s: %s", n.Name, b.Message))
 			}
 		}

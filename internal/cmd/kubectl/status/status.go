@@ -26,7 +26,7 @@ type status struct {
 	PodsElsewhere int `json:"podsInOtherNamespaces"`
 	connection.Completeness
 
-	nodesUnknown, nodesChosen bool
+	nodesUnknown, nodesSelected bool
 }
 
 type brakeStatus struct {
@@ -63,26 +63,26 @@ type podStatus struct {
 	Detail  string         `json:"detail"`
 	// Due is when Lifeboat is to evict the pod or, if it is terminating, remove it.
 	Due *time.Time `json:"due,omitempty"`
-	// EvictedAt and RemovedAt are when that will happen if nobody steps in. EvictedBy is Lifeboat or Kubernetes.
+	// EvictedAt and RemovedAt are when that will happen if nobody intervenes. EvictedBy is Lifeboat or Kubernetes.
 	EvictedAt *time.Time        `json:"evictedAt,omitempty"`
 	EvictedBy string            `json:"evictedBy,omitempty"`
 	RemovedAt *time.Time        `json:"removedAt,omitempty"`
 	Blockers  []blocker.Blocker `json:"blockers,omitempty"`
 }
 
-func (r *status) addBrakes(f dryrun.Result) {
-	for _, profile := range f.Profiles {
+func (r *status) addBrakes(dryRun dryrun.Result) {
+	for _, profile := range dryRun.Profiles {
 		b := profile.Brake
 		r.Brakes = append(r.Brakes, brakeStatus{Profile: profile.Profile.Name, Engaged: b.Engaged(), Down: b.Down, Allowed: b.Allowed, Nodes: b.Nodes})
 	}
 }
 
 // addNodes adds the nodes of a dry run and their pods in a namespace, or in all for "". It passes each failed lookup to warn.
-func (r *status) addNodes(f dryrun.Result, o *obstacles, namespace string, warn func(...error)) {
-	up := slices.DeleteFunc(slices.Clone(f.AllNodes), verdict.IsDown)
-	for _, node := range f.Nodes {
+func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, namespace string, warn func(...error)) {
+	up := slices.DeleteFunc(slices.Clone(dryRun.AllNodes), verdict.IsDown)
+	for _, node := range dryRun.Nodes {
 		warn(node.LeaseErr, node.PodsErr)
-		r.Nodes = append(r.Nodes, describeNode(node, o.volumes.OfNode(node.Object, up), r.Time))
+		r.Nodes = append(r.Nodes, describeNode(node, related.volumes.OfNode(node.Object, up), r.Time))
 		for i := range node.Pods {
 			pod := &node.Pods[i]
 			if namespace != "" && pod.Pod.Namespace != namespace {
@@ -92,26 +92,27 @@ func (r *status) addNodes(f dryrun.Result, o *obstacles, namespace string, warn 
 			for j := range pod.Judgements {
 				warn(j.Err)
 			}
-			refusal := o.budgets[pod.Pod.Namespace].Foresee(pod)
-			blockers := o.ofPod(pod, node.Object, up)
+			refusal := related.budgets[pod.Pod.Namespace].Foresee(pod)
+			blockers := related.blockersOf(pod, node.Object, up)
 			if refusal.Reason != "" {
 				blockers = append(verdictBlockers(pod.Pod, refusal), blockers...)
 			}
-			described := describePod(pod, f.NoVerdicts, blockers, r.Time)
-			described.setCourse(node.Course(pod, refusal))
+			described := describePod(pod, dryRun.NoVerdicts, blockers, r.Time)
+			described.setTimes(node.Course(pod, refusal))
 			r.Pods = append(r.Pods, described)
 		}
 	}
 }
 
-func (p *podStatus) setCourse(course plan.Course) {
-	if at := course.Eviction.At; !at.IsZero() {
+// setTimes records when the pod is expected to be evicted and removed.
+func (p *podStatus) setTimes(expected plan.Course) {
+	if at := expected.Eviction.At; !at.IsZero() {
 		p.EvictedAt, p.EvictedBy = new(at.UTC().Truncate(time.Second)), "Lifeboat"
 	}
-	if course.ByKubernetes {
+	if expected.ByKubernetes {
 		p.EvictedBy = "Kubernetes"
 	}
-	if at := course.Removal.At; !at.IsZero() {
+	if at := expected.Removal.At; !at.IsZero() {
 		p.RemovedAt = new(at.UTC().Truncate(time.Second))
 	}
 }
@@ -152,7 +153,7 @@ func describePod(pod *plan.Pod, noVerdicts bool, blockers []blocker.Blocker, now
 	return described
 }
 
-// dueAt is when a verdict's action is due, or nil if none is in sight.
+// dueAt is when a verdict's action is due, or nil if no action is pending.
 func dueAt(v verdict.Verdict, now time.Time) *time.Time {
 	switch group := v.Reason.Group(); {
 	case group == verdict.GroupDue:

@@ -41,21 +41,21 @@ func readTenantObjects(ctx context.Context, c *connection.Connection, namespace 
 	}
 }
 
-// addForTenant gives what someone who may not read nodes can still be told: which of the
-// namespace's pods look stranded, and what the descheduler has said about each.
-func (r *status) addForTenant(objects tenantObjects, choice nodeargs.Selection) {
+// addForTenant is for a user who may not read nodes. It adds the pods that look
+// stranded, each with the descheduler's latest warning Event about it.
+func (r *status) addForTenant(objects tenantObjects, selection nodeargs.Selection) {
 	r.nodesUnknown = true
 	for _, pod := range objects.pods {
-		if !looksStranded(pod, r.Time) || !choice.Has(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}}) {
+		if !looksStranded(pod, r.Time) || !selection.Has(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}}) {
 			continue
 		}
 		blockers := objects.quotas.OfPod(pod)
 		if event := objects.lastWarnings[pod.UID]; event != nil {
 			blockers = append(blockers, blocker.Blocker{Kind: text.Clean(event.Reason), Message: text.Clean(withOurAdvice(event.Message, pod))})
 		}
-		unjudged := &plan.Pod{}
-		unjudged.Pod = pod
-		r.Pods = append(r.Pods, describePod(unjudged, true, blockers, r.Time))
+		withoutVerdict := &plan.Pod{}
+		withoutVerdict.Pod = pod
+		r.Pods = append(r.Pods, describePod(withoutVerdict, true, blockers, r.Time))
 	}
 }
 
@@ -65,17 +65,17 @@ func withOurAdvice(message string, pod *corev1.Pod) string {
 	return strings.Replace(message, usual, advice(verdict.Exclusive, pod), 1)
 }
 
-// looksStranded goes by what Kubernetes does to the pods of a down node. It marks them
-// unready, and leaves their containers as the kubelet last reported them.
+// looksStranded reports whether a pod seems to be on a down node. Kubernetes marks such
+// a pod not Ready, and leaves ContainersReady as the kubelet last reported it.
 func looksStranded(pod *corev1.Pod, now time.Time) bool {
-	is := func(kind corev1.PodConditionType, status corev1.ConditionStatus) bool {
+	hasCondition := func(kind corev1.PodConditionType, status corev1.ConditionStatus) bool {
 		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			// A kubelet gives a reason when a pod is unready, such as its readiness gates.
 			return c.Type == kind && c.Status == status && c.Reason == ""
 		})
 	}
 	overdue := pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(now)
-	return pod.Spec.NodeName != "" && (overdue || is(corev1.PodReady, corev1.ConditionFalse) && is(corev1.ContainersReady, corev1.ConditionTrue))
+	return pod.Spec.NodeName != "" && (overdue || hasCondition(corev1.PodReady, corev1.ConditionFalse) && hasCondition(corev1.ContainersReady, corev1.ConditionTrue))
 }
 
 // lastWarnings returns the descheduler's latest warning about each pod of a namespace.
@@ -96,12 +96,12 @@ func lastWarnings(ctx context.Context, c *connection.Connection, namespace strin
 	return last
 }
 
-// tenantSource lists the pods of one namespace where it may not list all.
+// tenantSource falls back to the pods of one namespace if the user may not list those of all.
 type tenantSource struct {
 	plan.Live
 	// namespace is empty if there is none to fall back on.
 	namespace string
-	// denied is why only that namespace's pods were listed.
+	// denied is the error that caused the fallback, if there was one.
 	denied atomic.Pointer[error]
 }
 

@@ -17,7 +17,7 @@ const watchInterval = 2 * time.Second
 
 // watchStatus prints each answer that differs from the last, until ctx ends. A
 // failure does not end it, as an outage is when it is most wanted.
-func (o *options) watchStatus(ctx context.Context, c *connection.Connection, choice nodeargs.Selection, last *status) error {
+func (o *options) watchStatus(ctx context.Context, c *connection.Connection, selection nodeargs.Selection, last *status) error {
 	var lastFailure string
 	for {
 		select {
@@ -25,13 +25,13 @@ func (o *options) watchStatus(ctx context.Context, c *connection.Connection, cho
 			return nil
 		case <-o.clock.After(watchInterval):
 		}
-		result, err := o.fetch(ctx, c, choice)
+		result, err := o.fetch(ctx, c, selection)
 		switch {
 		case ctx.Err() != nil:
 		case err != nil && err.Error() != lastFailure:
 			lastFailure = err.Error()
 			_, _ = fmt.Fprintln(o.out.ErrOut, "error, trying again:", text.Clean(lastFailure))
-		case err == nil && (lastFailure != "" || !reflect.DeepEqual(result.timeless(), last.timeless())):
+		case err == nil && (lastFailure != "" || !reflect.DeepEqual(result.withoutTimes(), last.withoutTimes())):
 			last, lastFailure = result, ""
 			if !o.out.IsJSON() && !o.out.NoHeaders {
 				o.out.Line("--- # %s", result.Time.Format(time.TimeOnly))
@@ -43,13 +43,13 @@ func (o *options) watchStatus(ctx context.Context, c *connection.Connection, cho
 	}
 }
 
-// timeless returns a status without the parts that change as time passes.
-func (r *status) timeless() status {
-	timeless := *r
-	timeless.Time, timeless.Pods = time.Time{}, slices.Clone(r.Pods)
-	for i := range timeless.Pods {
-		pod := &timeless.Pods[i]
+// withoutTimes returns a status without the parts that change as time passes.
+func (r *status) withoutTimes() status {
+	withoutTimes := *r
+	withoutTimes.Time, withoutTimes.Pods = time.Time{}, slices.Clone(r.Pods)
+	for i := range withoutTimes.Pods {
+		pod := &withoutTimes.Pods[i]
 		pod.Detail, pod.Due, pod.EvictedAt, pod.RemovedAt = "", nil, nil, nil
 	}
-	return timeless
+	return withoutTimes
 }
