@@ -15,14 +15,14 @@ import (
 type Priority int64
 
 const (
-	// Urgent is for a read that a request which has left the Limiter is waiting for.
-	Urgent Priority = iota - 1
-	// Shared is for a request that others may come to depend on. It is the default.
-	Shared
-	// Background requests give way to all others, for up to backgroundDelay.
-	Background Priority = math.MaxInt64 - 1
-	// Idle requests are sent only while no other is waiting.
-	Idle Priority = math.MaxInt64
+	// PriorityLiveCheck is for the reads that confirm a write. That write has already had its turn, and waits for them.
+	PriorityLiveCheck Priority = iota - 1
+	// PriorityShared is for a request that others may come to depend on. It is the default.
+	PriorityShared
+	// PriorityBackground requests give way to all others, for up to backgroundDelay.
+	PriorityBackground Priority = math.MaxInt64 - 1
+	// PriorityIdle requests are sent only while no other is waiting.
+	PriorityIdle Priority = math.MaxInt64
 )
 
 const (
@@ -56,7 +56,7 @@ type Limiter struct {
 	waiting     []*waiter
 	inFlight    int
 	dispatching bool
-	// serving is the priority, above Shared, that was admitted last.
+	// serving is the priority, above PriorityShared, that was admitted last.
 	serving Priority
 }
 
@@ -81,7 +81,7 @@ func (l *Limiter) wait(ctx context.Context) (done func(), err error) {
 	l.update(func() { l.insert(w, priority) })
 
 	var overdue <-chan time.Time
-	if priority == Background {
+	if priority == PriorityBackground {
 		overdue = time.After(backgroundDelay)
 	}
 	for {
@@ -91,7 +91,7 @@ func (l *Limiter) wait(ctx context.Context) (done func(), err error) {
 		case <-overdue:
 			l.update(func() {
 				if l.remove(w) {
-					l.insert(w, Shared)
+					l.insert(w, PriorityShared)
 				}
 			})
 		case <-ctx.Done():
@@ -127,7 +127,7 @@ func (l *Limiter) update(change func()) {
 }
 
 func (l *Limiter) canAdmit() bool {
-	return len(l.waiting) > 0 && (l.inFlight < l.maxInFlight || l.waiting[0].priority == Urgent)
+	return len(l.waiting) > 0 && (l.inFlight < l.maxInFlight || l.waiting[0].priority == PriorityLiveCheck)
 }
 
 // dispatch chooses a request only once it has a token, so the choice is never out of date.
@@ -151,7 +151,7 @@ func (l *Limiter) dispatch() {
 // lower one. Those requests share a live check, which would run out if they were delayed.
 func (l *Limiter) takeNext() *waiter {
 	next := l.waiting[0]
-	if next.priority > Shared && next.priority < Background {
+	if next.priority > PriorityShared && next.priority < PriorityBackground {
 		if i := slices.IndexFunc(l.waiting, func(w *waiter) bool { return w.priority == l.serving }); i >= 0 {
 			next = l.waiting[i]
 		}

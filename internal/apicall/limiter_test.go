@@ -18,7 +18,7 @@ func TestRequestsLeaveByPriorityAndThenInOrder(t *testing.T) {
 		caller := Caller{Limiter: NewLimiter(tokens)}
 		var calls sync.WaitGroup
 		order := make(chan int, 5)
-		for i, priority := range []Priority{Background, 7, Shared, 7, Urgent} {
+		for i, priority := range []Priority{PriorityBackground, 7, PriorityShared, 7, PriorityLiveCheck} {
 			calls.Go(func() {
 				_ = caller.Write(WithPriority(t.Context(), priority), func(context.Context) error {
 					order <- i
@@ -47,7 +47,7 @@ func TestABackgroundRequestIsNotStarved(t *testing.T) {
 		synctest.Wait()
 		start := time.Now()
 
-		_ = caller.Write(WithPriority(t.Context(), Background), succeed)
+		_ = caller.Write(WithPriority(t.Context(), PriorityBackground), succeed)
 
 		if waited := time.Since(start); waited < backgroundDelay || waited > backgroundDelay+time.Second {
 			t.Errorf("it waited %s", waited)

@@ -125,7 +125,7 @@ func (l *Ledger) hasVictims(node string) bool {
 }
 
 func (l *Ledger) noteDeadline(deadline time.Time) {
-	l.nextDeadline = times.Next(l.now, l.nextDeadline, deadline)
+	l.nextDeadline = times.MinAfter(l.now, l.nextDeadline, deadline)
 }
 
 func (l *Ledger) health(node string) verdict.NodeHealth {

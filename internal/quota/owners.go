@@ -59,7 +59,7 @@ func (s *quotaSums) addLoss(ref v1alpha1.Owner, added loss) {
 	if i := slices.IndexFunc(o.losses, func(l loss) bool { return l.at.Unix() == added.at.Unix() }); i < 0 {
 		o.losses = append(o.losses, added)
 	} else {
-		o.losses[i] = loss{at: times.Later(o.losses[i].at, added.at), usedBefore: quotav1.Max(o.losses[i].usedBefore, added.usedBefore)}
+		o.losses[i] = loss{at: times.Max(o.losses[i].at, added.at), usedBefore: quotav1.Max(o.losses[i].usedBefore, added.usedBefore)}
 	}
 	s.updateReserved(o)
 }
@@ -73,7 +73,7 @@ func (s *quotaSums) expireLosses(now time.Time) (expired bool, next time.Time) {
 		o.losses = slices.DeleteFunc(o.losses, func(l loss) bool { return !now.Before(s.end(l)) })
 		o.usedBefore = nil
 		for _, l := range o.losses {
-			o.usedBefore, next = quotav1.Max(o.usedBefore, l.usedBefore), times.Sooner(next, s.end(l))
+			o.usedBefore, next = quotav1.Max(o.usedBefore, l.usedBefore), times.MinNonZero(next, s.end(l))
 		}
 		if len(o.losses) < before {
 			expired = true

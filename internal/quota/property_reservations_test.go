@@ -116,8 +116,8 @@ func (m *model) takeOver(q modelQuota, written bool) {
 		h.discounted = m.histories[q.key()].discounted
 		byOwner := map[string]modelLoss{}
 		for _, l := range m.currentLosses(q) {
-			at := times.Earlier(l.at.Truncate(time.Second).Add(time.Second-1), m.clock.Now())
-			byOwner[l.owner] = modelLoss{l.owner, times.Later(at, byOwner[l.owner].at), l.usedBefore.atLeast(byOwner[l.owner].usedBefore)}
+			at := times.Min(l.at.Truncate(time.Second).Add(time.Second-1), m.clock.Now())
+			byOwner[l.owner] = modelLoss{l.owner, times.Max(at, byOwner[l.owner].at), l.usedBefore.atLeast(byOwner[l.owner].usedBefore)}
 		}
 		for _, l := range byOwner {
 			h.losses = append(h.losses, l)

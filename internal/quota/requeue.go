@@ -83,9 +83,9 @@ func (c *Cache) review() (namespaces []string, fitting []*corev1.Pod, next time.
 	clear(c.ledger.changed)
 	clear(c.waiting.changed)
 	clear(c.waiting.misses)
-	next = times.Sooner(c.ledger.nextDeadline, now.Add(requeueIdle))
+	next = times.MinNonZero(c.ledger.nextDeadline, now.Add(requeueIdle))
 	for _, at := range c.waiting.wokenAt {
-		next = times.Sooner(next, at.Add(wakeTimeout))
+		next = times.MinNonZero(next, at.Add(wakeTimeout))
 	}
 	return namespaces, fitting, next
 }

@@ -70,7 +70,7 @@ func (l *Ledger) restoreReservations(s *quotaSums) {
 	}
 	for _, r := range s.quota.Status.Reservations {
 		// The status has whole seconds, and the leader's clock may be ahead.
-		at := times.Earlier(r.Since.Add(time.Second-time.Nanosecond), l.now)
+		at := times.Min(r.Since.Add(time.Second-time.Nanosecond), l.now)
 		l.reserve(s, r.Owner, loss{at: at, usedBefore: r.UsedBefore})
 	}
 }

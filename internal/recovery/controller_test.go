@@ -382,7 +382,7 @@ func TestAPassCountsAsFinishedOnlyWithoutFailures(t *testing.T) {
 
 		c.runFor(10 * time.Minute)
 		c.expectGauge(lastPass, 0, c.Name())
-		if lines := strings.Count(c.log(), "Leaving work"); lines > 2 {
+		if lines := strings.Count(c.log(), "API request failed"); lines > 2 {
 			c.Errorf("one failure was logged %d times", lines)
 		}
 

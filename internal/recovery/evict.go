@@ -87,7 +87,7 @@ func (w *worker) sendEviction(ctx context.Context, pod *corev1.Pod, v verdict.Ve
 // reportIfGone reports an eviction with no grace period as the removal that it was.
 // A finalizer, or the policy's gracePeriodSeconds, may have kept the pod.
 func (w *worker) reportIfGone(ctx context.Context, v verdict.Verdict) {
-	ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, apicall.Shared), 5*time.Second)
+	ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, apicall.PriorityShared), 5*time.Second)
 	defer cancel()
 	if pod, err := w.Plan.Live.Pod(ctx, w.pod.Namespace, w.pod.Name); err != nil {
 		w.fail(about(w.node, w.pod), err)

@@ -69,7 +69,7 @@ func (l *failureLog) add(ctx context.Context, err error) {
 	if l.count++; l.count == 1 {
 		l.first = message
 	}
-	klog.FromContext(ctx).Error(nil, "Leaving work for a later pass", "err", message)
+	klog.FromContext(ctx).Error(nil, "API request failed, will retry", "err", message)
 }
 
 func (l *failureLog) summary() error {

@@ -8,36 +8,36 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Earlier returns the earlier of two times.
-func Earlier(a, b time.Time) time.Time {
+// Min returns the earlier of two times.
+func Min(a, b time.Time) time.Time {
 	if b.Before(a) {
 		return b
 	}
 	return a
 }
 
-// Later returns the later of two times.
-func Later(a, b time.Time) time.Time {
+// Max returns the later of two times.
+func Max(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b
 	}
 	return a
 }
 
-// Sooner returns the earlier of two deadlines, where zero means never.
-func Sooner(a, b time.Time) time.Time {
+// MinNonZero returns the earlier of two deadlines, where zero means never.
+func MinNonZero(a, b time.Time) time.Time {
 	if a.IsZero() || b.IsZero() {
-		return Later(a, b)
+		return Max(a, b)
 	}
-	return Earlier(a, b)
+	return Min(a, b)
 }
 
-// Next is Sooner for a second deadline that counts only if it lies ahead.
-func Next(now, next, deadline time.Time) time.Time {
+// MinAfter is like MinNonZero(next, deadline), but ignores a deadline that is not after now.
+func MinAfter(now, next, deadline time.Time) time.Time {
 	if !deadline.After(now) {
 		return next
 	}
-	return Sooner(next, deadline)
+	return MinNonZero(next, deadline)
 }
 
 // DeletedAt returns when a pod began to terminate, or zero. Its deletionTimestamp is the deadline.

@@ -55,7 +55,7 @@ func (r Rules) Brake(nodes []Node, now time.Time) Brake {
 			continue
 		}
 		b.Down++
-		b.Changes = times.Sooner(b.Changes, until)
+		b.Changes = times.MinNonZero(b.Changes, until)
 	}
 	b.Allowed = allowedDown(r.MaxNotReadyNodes, b.Nodes)
 	return b

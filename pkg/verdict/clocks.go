@@ -37,7 +37,7 @@ func lastRenewal(lease *coordinationv1.Lease, ready corev1.ConditionStatus, now 
 	stamped := lease.Spec.RenewTime.Time
 	if write := managedfields.LastWrite(lease.ManagedFields, managedfields.RenewTime); write != nil {
 		// The node's own time only adds the fraction of a second that the API server leaves out.
-		return times.Earlier(times.Later(stamped, write.Time.Time), write.Time.Add(time.Second))
+		return times.Min(times.Max(stamped, write.Time.Time), write.Time.Add(time.Second))
 	}
 	if !stamped.After(now.Add(clockSlack)) {
 		return stamped
@@ -87,7 +87,7 @@ func readySince(node *corev1.Node, ready corev1.ConditionStatus, stamped, now ti
 	believable := !since.After(reported.Add(clockSlack))
 	switch tainted := notReadyTaintedAt(node); {
 	case believable && ready == corev1.ConditionFalse:
-		return times.Later(since, tainted) // The clock may also have been set forward since.
+		return times.Max(since, tainted) // The clock may also have been set forward since.
 	case believable:
 		return since
 	case ready == corev1.ConditionTrue:

@@ -46,7 +46,7 @@ func (r Rules) eviction(facts Facts, node Node, now time.Time) Verdict {
 			return v
 		}
 	}
-	return Verdict{Action: Evict, Reason: EvictionDue, Detail: downFor(node, now), At: times.Later(due, node.fencedAt)}
+	return Verdict{Action: Evict, Reason: EvictionDue, Detail: downFor(node, now), At: times.Max(due, node.fencedAt)}
 }
 
 // awaitEviction returns the verdict on a pod of an unfenced node until it may be evicted, given that of the timer alone.
@@ -72,7 +72,7 @@ func neverEvicted(facts Facts, node Node) (Reason, string) {
 	case BelongsToNode(pod):
 		return NodeLost, "a DaemonSet's or static pod has nowhere else to run"
 	// A pod that is put back after the fence stays, or it would be deleted over and over.
-	case node.FencedByHand() && !pod.CreationTimestamp.After(times.Later(node.Since, node.byHandAt)):
+	case node.FencedByHand() && !pod.CreationTimestamp.After(times.Max(node.Since, node.byHandAt)):
 	case tolerated(pod, node) >= endlessToleration:
 		return ToleratesTaint, "it tolerates a down node for ever"
 	case node.Silent && cameDespiteSilentTaint(pod, node):

@@ -51,11 +51,11 @@ func (n Node) FailedAt() time.Time {
 	if n.Silent {
 		return n.SilentSince
 	}
-	return times.Sooner(n.Since, n.SilentSince)
+	return times.MinNonZero(n.Since, n.SilentSince)
 }
 
 // LastSeen returns when a node that has failed was last known to work: its last renewal, or when it went down if that came first.
-func (n Node) LastSeen() time.Time { return times.Sooner(n.FailedAt(), n.renewedAt) }
+func (n Node) LastSeen() time.Time { return times.MinNonZero(n.FailedAt(), n.renewedAt) }
 
 // Fenced reports whether the node is known to be powered off.
 func (n Node) Fenced() bool { return n.FencedBy != "" }

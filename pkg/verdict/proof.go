@@ -23,10 +23,10 @@ func (r Rules) readFence(n *Node, node *corev1.Node, lease *coordinationv1.Lease
 			n.outlivedTaint = taint.Key
 			continue
 		}
-		n.FencedBy, n.fencedAt = taint.Key, times.Later(n.Since, leaseExpiry(lease, n.renewedAt))
+		n.FencedBy, n.fencedAt = taint.Key, times.Max(n.Since, leaseExpiry(lease, n.renewedAt))
 		added := timeAdded(node, taint)
 		if added.Before(now) {
-			n.fencedAt = times.Later(n.fencedAt, added)
+			n.fencedAt = times.Max(n.fencedAt, added)
 		}
 		if taint.Key == FencedTaint {
 			n.byHand, n.byHandAt = true, added

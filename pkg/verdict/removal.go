@@ -29,7 +29,7 @@ func (r Rules) removal(facts Facts, node Node, now time.Time) Verdict {
 	if ours, others := r.Finalizers(pod); isRemoved(pod) && len(ours) == 0 && len(others) > 0 {
 		return leave(FinalizerBlocked, "it waits for the finalizer "+strings.Join(others, ", "), r.finalizersOverdue(pod))
 	}
-	return Verdict{Action: Remove, Reason: RemovalDue, Detail: downFor(node, now), At: times.Later(times.Later(due, node.fencedAt), times.DeletedAt(pod))}
+	return Verdict{Action: Remove, Reason: RemovalDue, Detail: downFor(node, now), At: times.Max(times.Max(due, node.fencedAt), times.DeletedAt(pod))}
 }
 
 // Finalizers splits a pod's finalizers into those that may be removed and the others.

@@ -46,9 +46,9 @@ func (r Rules) SilentAt(n Node, s Silence) time.Time {
 	}
 	heard := s.UnchangedSince
 	if !n.Down() {
-		heard = times.Later(heard, times.Later(n.Since, n.created)) // A returning kubelet may report Ready before it renews.
+		heard = times.Max(heard, times.Max(n.Since, n.created)) // A returning kubelet may report Ready before it renews.
 	}
-	return times.Later(heard.Add(SilenceTimeout(r.SilentAfter, s.Lease)), s.AnsweredAt)
+	return times.Max(heard.Add(SilenceTimeout(r.SilentAfter, s.Lease)), s.AnsweredAt)
 }
 
 // WithSilence returns the state of a node that is silent, or was before Kubernetes called it down.

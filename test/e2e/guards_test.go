@@ -240,7 +240,7 @@ func TestNothingIsRemovedWhenNodesReportBackAfterAnOutage(t *testing.T) {
 	}
 	// This one knows of the outage only from its election.
 	candidate := w.descheduler(w.policy(timers), viaProxy, longRunning, "--leader-elect")
-	w.must(process.WaitOutput(w.ctx, "Leaving work for a later pass"))
+	w.must(process.WaitOutput(w.ctx, "API request failed, will retry"))
 	w.must(candidate.WaitOutput(w.ctx, "retrieving lease lock"))
 	w.must(w.StartAPIServer(w.ctx))
 	for _, node := range w.nodes {

@@ -55,10 +55,10 @@ func readRuns(dir string) (all runs, err error) {
 func (all runs) overlap() (total time.Duration) {
 	var covered, counted time.Time // Until these times one container ran, and two did.
 	for _, r := range all {
-		if from, to := times.Later(r.start, counted), times.Earlier(r.end, covered); to.After(from) {
+		if from, to := times.Max(r.start, counted), times.Min(r.end, covered); to.After(from) {
 			total, counted = total+to.Sub(from), to
 		}
-		covered = times.Later(covered, r.end)
+		covered = times.Max(covered, r.end)
 	}
 	return total
 }
@@ -75,7 +75,7 @@ func (all runs) off(node string) runs {
 // end returns when the last of the containers was last known to run.
 func (all runs) end() (end time.Time) {
 	for _, r := range all {
-		end = times.Later(end, r.end)
+		end = times.Max(end, r.end)
 	}
 	return end
 }

@@ -126,9 +126,9 @@ func (w *Writer) retry(ctx context.Context, dueBy time.Time) (err error) {
 func (w *Writer) start(ctx context.Context, event Event) {
 	w.writing.Go(func() {
 		// A warning describes a state that the next run finds again, and there may be thousands at once.
-		priority := apicall.Background
+		priority := apicall.PriorityBackground
 		if event.Type == corev1.EventTypeWarning {
-			priority = apicall.Idle
+			priority = apicall.PriorityIdle
 		}
 		ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, priority), shutdownGrace)
 		defer cancel()

@@ -46,7 +46,7 @@ type Batch struct {
 
 // NewBatch returns a Batch for writes to those pods of a node. Its reads end with ctx.
 func (p *Planner) NewBatch(ctx context.Context, node *corev1.Node, pods []*corev1.Pod) *Batch {
-	return &Batch{planner: p, ctx: apicall.WithPriority(ctx, apicall.Urgent), planned: node, pods: pods}
+	return &Batch{planner: p, ctx: apicall.WithPriority(ctx, apicall.PriorityLiveCheck), planned: node, pods: pods}
 }
 
 // currentPods returns the node's pods, or only the batch's if that is a single one.

@@ -46,7 +46,7 @@ func (p *Planner) brakeLifetime(countTook time.Duration) time.Duration {
 
 // readBrakes reads the Leases of fenced nodes only if a brake would be engaged without them.
 func (p *Planner) readBrakes() ([]ProfileStatus, error) {
-	ctx, now := apicall.WithPriority(p.ctx, apicall.Urgent), p.Clock.Now()
+	ctx, now := apicall.WithPriority(p.ctx, apicall.PriorityLiveCheck), p.Clock.Now()
 	nodes, err := p.Live.Nodes(ctx)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ type Budgets []*policyv1.PodDisruptionBudget
 
 // Budgets returns those of a pod, or ErrPending. A change to them changes the plan of the pod's node.
 func (p *Planner) Budgets(pod *corev1.Pod) (Budgets, error) {
-	all, _, err := p.caches.budgets.get(key{Namespace: pod.Namespace}, request{queueKey: pod.Spec.NodeName, now: p.Clock.Now()}, apicall.Shared)
+	all, _, err := p.caches.budgets.get(key{Namespace: pod.Namespace}, request{queueKey: pod.Spec.NodeName, now: p.Clock.Now()}, apicall.PriorityShared)
 	return Budgets(all).covering(pod), err
 }
 

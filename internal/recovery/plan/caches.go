@@ -149,26 +149,26 @@ type cachedLookups struct {
 }
 
 func (l cachedLookups) namespace(name string) (*corev1.Namespace, error) {
-	return l.caches.namespaces.getOne(key{Name: name}, l.request, apicall.Shared)
+	return l.caches.namespaces.getOne(key{Name: name}, l.request, apicall.PriorityShared)
 }
 
 func (l cachedLookups) job(k key) (*batchv1.Job, error) {
-	return l.caches.jobs.getOne(k, l.request, apicall.Shared)
+	return l.caches.jobs.getOne(k, l.request, apicall.PriorityShared)
 }
 
 func (l cachedLookups) claim(k key) (*corev1.PersistentVolumeClaim, error) {
-	return l.caches.claims.getOne(k, l.request, apicall.Shared)
+	return l.caches.claims.getOne(k, l.request, apicall.PriorityShared)
 }
 
 func (l cachedLookups) cronJob(k key) (*batchv1.CronJob, error) {
-	return l.caches.cronJobs.getOne(k, l.request, apicall.Shared)
+	return l.caches.cronJobs.getOne(k, l.request, apicall.PriorityShared)
 }
 
 func (l cachedLookups) resourceClaim(k key) (*resourcev1.ResourceClaim, error) {
-	return l.caches.resourceClaims.getOne(k, l.request, apicall.Shared)
+	return l.caches.resourceClaims.getOne(k, l.request, apicall.PriorityShared)
 }
 
 func (l cachedLookups) resourceSlices() ([]*resourcev1.ResourceSlice, error) {
-	all, _, err := l.caches.resourceSlices.get(key{}, l.request, apicall.Shared)
+	all, _, err := l.caches.resourceSlices.get(key{}, l.request, apicall.PriorityShared)
 	return all, err
 }

@@ -93,7 +93,7 @@ func (p *Pod) course(phases []phase, refused refusal, lag time.Duration) (c Cour
 			pass = now.Add(lag)
 		}
 		if now.Before(pass) {
-			v.Action, next = verdict.Leave, times.Sooner(next, pass)
+			v.Action, next = verdict.Leave, times.MinNonZero(next, pass)
 		}
 		switch {
 		case v.Action == verdict.Remove:
@@ -106,9 +106,9 @@ func (p *Pod) course(phases []phase, refused refusal, lag time.Duration) (c Cour
 			}
 			pod = evictedAt(pod, now)
 		case len(phases) > 1:
-			now = times.Sooner(times.Sooner(next, kubernetes), phases[1].from)
+			now = times.MinNonZero(times.MinNonZero(next, kubernetes), phases[1].from)
 		default:
-			now = times.Sooner(next, kubernetes)
+			now = times.MinNonZero(next, kubernetes)
 		}
 	}
 	return c
@@ -121,13 +121,13 @@ func (p *Pod) judgeAt(pod *corev1.Pod, ph phase, now time.Time) (first verdict.V
 		rules, facts, v := &j.Profile.Rules, j.Facts, j.Verdict
 		state := rules.Node(ph.node, ph.lease, now)
 		if ph.silence != nil {
-			state, next = rules.WithSilence(state, *ph.silence, now), times.Next(now, next, rules.SilentAt(state, *ph.silence))
+			state, next = rules.WithSilence(state, *ph.silence, now), times.MinAfter(now, next, rules.SilentAt(state, *ph.silence))
 		}
 		// Where the plan has left the whole node, it has not looked up what a verdict needs.
 		if facts.Pod = pod; j.Err == nil && !j.skipped {
 			v = rules.Pod(facts, state, j.Brake, now)
 		}
-		if next = times.Next(now, times.Next(now, next, v.At), state.FreshUntil); profile == nil || v.Before(first) {
+		if next = times.MinAfter(now, times.MinAfter(now, next, v.At), state.FreshUntil); profile == nil || v.Before(first) {
 			first, profile = v, j.Profile
 		}
 	}

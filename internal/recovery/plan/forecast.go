@@ -59,7 +59,7 @@ func (p *Planner) Forecast(limits Limits) (*Forecast, error) {
 			pending = pending || errors.Is(pod.Err, ErrPending)
 		}
 		f.Nodes, pending = append(f.Nodes, node), pending || node.Pending
-		f.NextChange = times.Next(node.Time, f.NextChange, node.NextChange)
+		f.NextChange = times.MinAfter(node.Time, f.NextChange, node.NextChange)
 	}
 	if pending {
 		return nil, ErrPending

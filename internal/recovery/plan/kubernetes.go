@@ -33,8 +33,8 @@ func KubernetesEviction(pod *corev1.Pod, node *corev1.Node) (at time.Time) {
 			seconds = ptr.Deref(pod.Spec.Tolerations[i].TolerationSeconds, century)
 		}
 		if seconds < century {
-			added := times.Later(ptr.Deref(taint.TimeAdded, metav1.NewTime(since)).Time, pod.CreationTimestamp.Time)
-			at = times.Sooner(at, added.Add(time.Duration(max(0, seconds))*time.Second))
+			added := times.Max(ptr.Deref(taint.TimeAdded, metav1.NewTime(since)).Time, pod.CreationTimestamp.Time)
+			at = times.MinNonZero(at, added.Add(time.Duration(max(0, seconds))*time.Second))
 		}
 	}
 	return at

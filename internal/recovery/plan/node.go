@@ -134,7 +134,7 @@ func (p *Planner) node(s *Snapshot, object *corev1.Node, thorough bool) *Node {
 				j.exclusive = j.Verdict.Reason == verdict.Exclusive || p.Watch && j.willBeExclusive(l)
 				j.Verdict = verdict.AfterOutage(j.Verdict, j.State, s.outageEnded, n.Time)
 				n.Pending = n.Pending || errors.Is(j.Err, ErrPending)
-				n.NextChange = times.Next(n.Time, n.NextChange, j.Verdict.At)
+				n.NextChange = times.MinAfter(n.Time, n.NextChange, j.Verdict.At)
 				pod.add(j)
 			}
 		}

@@ -181,7 +181,7 @@ func (s *Simulation) foundSilent(node *corev1.Node, lease *coordinationv1.Lease,
 			continue
 		}
 		heard := s.Now.Add(period + period*time.Duration(max(0, b.Nodes-b.Allowed))/time.Duration(max(1, b.Nodes-b.Down)))
-		at = times.Sooner(at, times.Later(silent.Add(probe), heard))
+		at = times.MinNonZero(at, times.Max(silent.Add(probe), heard))
 	}
 	return at
 }

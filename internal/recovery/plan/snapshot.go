@@ -57,7 +57,7 @@ func findNode(sorted []*corev1.Node, name string) *corev1.Node {
 // an error there is none, and no Check passes.
 func (p *Planner) Snapshot() (*Snapshot, error) {
 	req := request{queueKey: ClusterKey, now: p.Clock.Now()}
-	nodes, listedAt, err := p.caches.nodes.get(key{}, req, apicall.Shared)
+	nodes, listedAt, err := p.caches.nodes.get(key{}, req, apicall.PriorityShared)
 	if err == nil && p.silences.starting() {
 		err = ErrPending
 	}
@@ -73,7 +73,7 @@ func (p *Planner) Snapshot() (*Snapshot, error) {
 
 	s := &Snapshot{AllNodes: nodes, listedAt: listedAt, outageEnded: p.outageEnded}
 	s.Profiles, s.NextChange = p.countBrakes(nodes, req.now, func(node string) (*coordinationv1.Lease, error) {
-		lease, err := p.caches.leases.getOne(key{Name: node}, req, apicall.Shared)
+		lease, err := p.caches.leases.getOne(key{Name: node}, req, apicall.PriorityShared)
 		s.BrakePending = s.BrakePending || errors.Is(err, ErrPending)
 		return lease, err
 	})
@@ -107,7 +107,7 @@ func (p *Planner) countBrakes(nodes []*corev1.Node, now time.Time, leaseOf func(
 				lease, err = leaseOf(node.Name)
 			}
 			state := profile.nodeState(node, lease, err, now)
-			nextChange = times.Next(now, nextChange, state.FreshUntil)
+			nextChange = times.MinAfter(now, nextChange, state.FreshUntil)
 			if states = append(states, state); state.Down() {
 				status.DownNodes++
 			} else if p.unheard != nil && profile.Rules.CountsAsUp(state, now) {
@@ -115,7 +115,7 @@ func (p *Planner) countBrakes(nodes []*corev1.Node, now time.Time, leaseOf func(
 			}
 		}
 		status.Brake = profile.Rules.Brake(states, now)
-		all, nextChange = append(all, status), times.Next(now, nextChange, status.Brake.Changes)
+		all, nextChange = append(all, status), times.MinAfter(now, nextChange, status.Brake.Changes)
 	}
 	return all, nextChange
 }

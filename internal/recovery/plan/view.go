@@ -52,12 +52,12 @@ func (p *Planner) addViews(n *Node, s *Snapshot) {
 		v := View{Profile: profile, State: profile.nodeState(n.Object, n.Lease, n.LeaseErr, n.Time)}
 		if silence != nil {
 			v.State = profile.Rules.WithSilence(v.State, *silence, n.Time)
-			n.NextChange = times.Next(n.Time, n.NextChange, profile.Rules.SilentAt(v.State, *silence))
+			n.NextChange = times.MinAfter(n.Time, n.NextChange, profile.Rules.SilentAt(v.State, *silence))
 		}
 		if v.Brake = p.unheard.brake(status, v.State, n.Time); v.Brake.Engaged() && !status.Brake.Engaged() {
-			n.NextChange = times.Next(n.Time, n.NextChange, n.Time.Add(recountInterval))
+			n.NextChange = times.MinAfter(n.Time, n.NextChange, n.Time.Add(recountInterval))
 		}
-		n.NextChange = times.Next(n.Time, n.NextChange, v.State.FreshUntil)
+		n.NextChange = times.MinAfter(n.Time, n.NextChange, v.State.FreshUntil)
 		n.Views, n.Silent = append(n.Views, v), n.Silent || v.FindsSilent()
 	}
 	n.Silent = n.Silent || silence != nil && !verdict.IsDown(n.Object) && verdict.HasSilentTaint(n.Object)

@@ -201,7 +201,7 @@ func (c *watchCache[T]) tryWatch(ctx context.Context, k key, list List[T]) watch
 	if denied := c.deniedAt.Load(); denied != nil && c.Clock.Since(*denied) < deniedFor {
 		return nil
 	}
-	watcher, err := c.openWatch(apicall.WithPriority(ctx, apicall.Background), k, list)
+	watcher, err := c.openWatch(apicall.WithPriority(ctx, apicall.PriorityBackground), k, list)
 	if apierrors.IsForbidden(err) && c.deniedAt.Swap(new(c.Clock.Now())) == nil {
 		klog.FromContext(ctx).Info("Polling, as the watch is denied. Grant it to have changes noticed at once", "kind", c.kind)
 	}
