@@ -29,7 +29,7 @@ var layers = [][]string{
 	{"internal/recovery"},
 	{"internal/recovery/plan"},
 	{"internal/quota"},
-	{"internal/nodelease"},
+	{"internal/nodehealth"},
 	{"pkg/verdict"},
 	{"pkg/apis/v1alpha1"},
 	{"internal/apicall", "internal/managedfields", "internal/strict", "internal/text", "internal/times", "internal/version", "internal/workload"},

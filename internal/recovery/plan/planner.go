@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
-	"lifeboat.dev/lifeboat/internal/nodelease"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 )
 
 // ClusterKey stands for the Snapshot wherever a node's name stands for its plan.
@@ -44,7 +44,7 @@ type Options struct {
 	AllNodes bool
 	// TrustSilentTaint takes a node for silent by its taint. It is for showing what a running descheduler does.
 	TrustSilentTaint bool
-	// Probe reports whether a node's machine answers. It is nodelease.Probe unless it is set.
+	// Probe reports whether a node's machine answers. It is nodehealth.Probe unless it is set.
 	Probe func(context.Context, *corev1.Node) bool
 }
 
@@ -77,7 +77,7 @@ func NewPlanner(ctx context.Context, options Options) *Planner {
 		options.Changed = func(string) {}
 	}
 	if options.Probe == nil {
-		options.Probe = nodelease.Probe
+		options.Probe = nodehealth.Probe
 	}
 	r := &reader{Options: options, ctx: ctx}
 	p := &Planner{reader: r, caches: newCaches(r), listFailed: options.AfterOutage}

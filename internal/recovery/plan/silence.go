@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/nodelease"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -31,7 +31,7 @@ const (
 // A nil silenceWatch finds none.
 type silenceWatch struct {
 	planner *Planner
-	monitor *nodelease.Monitor
+	monitor *nodehealth.Monitor
 	started atomic.Bool
 
 	mu sync.Mutex
@@ -52,7 +52,7 @@ func watchSilence(p *Planner) *silenceWatch {
 		return nil
 	}
 	w := &silenceWatch{planner: p, probes: map[string]*probe{}}
-	w.monitor = nodelease.NewMonitor(p.Live.Client, shortest, w)
+	w.monitor = nodehealth.NewMonitor(p.Live.Client, shortest, w)
 	go w.monitor.Run(p.ctx)
 	go func() {
 		select {

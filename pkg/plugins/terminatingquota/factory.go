@@ -19,7 +19,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/clock"
 
-	"lifeboat.dev/lifeboat/internal/nodelease"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/internal/quota/profile"
 )
@@ -91,7 +91,7 @@ func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, le
 		return nil, err
 	}
 	if silentAfter > 0 {
-		go nodelease.NewMonitor(client, silentAfter, p.cache).Run(ctx)
+		go nodehealth.NewMonitor(client, silentAfter, p.cache).Run(ctx)
 	}
 	return p, nil
 }

@@ -1,6 +1,6 @@
-// Package nodelease finds silent nodes: those that are still Ready, but have
+// Package nodehealth finds silent nodes: those that are still Ready, but have
 // stopped renewing their Lease.
-package nodelease
+package nodehealth
 
 import (
 	"context"

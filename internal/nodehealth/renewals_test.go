@@ -1,4 +1,4 @@
-package nodelease
+package nodehealth
 
 import (
 	"slices"
