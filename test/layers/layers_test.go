@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"internal/nodehealth"},
 	{"pkg/verdict"},
 	{"pkg/apis/v1alpha1"},
-	{"internal/apicall", "internal/managedfields", "internal/strict", "internal/text", "internal/times", "internal/version", "internal/workload"},
+	{"internal/apicall", "internal/leader", "internal/managedfields", "internal/strict", "internal/text", "internal/times", "internal/version", "internal/workload"},
 }
 
 var repository = os.DirFS("../..")

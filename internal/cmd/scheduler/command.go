@@ -24,7 +24,9 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/clock"
 
+	"lifeboat.dev/lifeboat/internal/leader"
 	"lifeboat.dev/lifeboat/pkg/plugins/terminatingquota"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -67,7 +69,7 @@ func run(ctx context.Context, opts *options.Options) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 
-	leading := make(chan struct{})
+	leading, guard := make(chan struct{}), leader.NewGuard(clock.RealClock{})
 	factory, hasPlugin := terminatingquota.NewFactory(leading), false
 	config, scheduler, err := app.Setup(ctx, opts, app.WithPlugin(terminatingquota.Name,
 		func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
@@ -77,7 +79,7 @@ func run(ctx context.Context, opts *options.Options) error {
 	if err != nil {
 		return err
 	}
-	if err := sendOnlyWhileLeading(config); err != nil {
+	if err := sendOnlyWhileLeading(config, guard); err != nil {
 		return err
 	}
 	endHopelessNominations(scheduler)

@@ -1,4 +1,4 @@
-package scheduler
+package leader
 
 import (
 	"context"
@@ -26,18 +26,13 @@ func (l *fakeLock) Update(context.Context, resourcelock.LeaderElectionRecord) er
 	return l.err
 }
 
-func newTrackedLock() (*trackedLock, *fakeLock) {
-	fake := &fakeLock{clock: clocktesting.NewFakeClock(time.Unix(2e9, 0))}
-	return &trackedLock{Interface: fake, clock: fake.clock, validFor: 10 * time.Second}, fake
-}
-
 var (
 	held     = resourcelock.LeaderElectionRecord{HolderIdentity: "us", LeaderTransitions: 3}
 	regained = resourcelock.LeaderElectionRecord{HolderIdentity: "us", LeaderTransitions: 5}
 	released = resourcelock.LeaderElectionRecord{LeaderTransitions: 3}
 )
 
-func TestTrackedLock(t *testing.T) {
+func TestAReplicaSendsOnlyWhileItsLeaseIsSurelyHeld(t *testing.T) {
 	type step struct {
 		after, takes time.Duration
 		record       resourcelock.LeaderElectionRecord
@@ -60,7 +55,9 @@ func TestTrackedLock(t *testing.T) {
 		"a Lease that may be lost is not released":     {[]step{{record: held}, {after: time.Minute, record: released}}, 0, 1, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			lock, fake := newTrackedLock()
+			fake := &fakeLock{clock: clocktesting.NewFakeClock(time.Unix(2e9, 0))}
+			guard := NewGuard(fake.clock)
+			lock := guard.Track(fake, 10*time.Second)
 			for _, s := range tc.steps {
 				fake.clock.Step(s.after)
 				fake.takes, fake.err = s.takes, s.err
@@ -71,7 +68,7 @@ func TestTrackedLock(t *testing.T) {
 			ours, theirs := net.Pipe()
 			go func() { _, _ = theirs.Read(make([]byte, 1)) }()
 			defer func() { _ = theirs.Close() }()
-			_, err := (&guardedConn{Conn: ours, check: lock.check}).Write([]byte{0})
+			_, err := (&guardedConn{Conn: ours, guard: guard}).Write([]byte{0})
 
 			if sent := err == nil; sent != tc.maySend || fake.writes != tc.writes {
 				t.Errorf("sent: %t, after %d writes to the Lease; want %t, after %d", sent, fake.writes, tc.maySend, tc.writes)
