@@ -42,6 +42,9 @@ func NewGuard(clock clock.Clock) *Guard { return &Guard{clock: clock} }
 // The check is made on the connection, as the last thing before bytes leave: a pause
 // can catch a hundred requests anywhere between the rate limiter and there.
 func (g *Guard) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if err := g.check(); err != nil {
+		return nil, err
+	}
 	dialer := &net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}
 	conn, err := dialer.DialContext(ctx, network, address)
 	if err != nil {

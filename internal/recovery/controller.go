@@ -41,9 +41,6 @@ type Options struct {
 	// then wait before their live check, and not after it.
 	SerialEvictions bool
 	Events          *events.Writer
-	// Leading, if set, is asked before every write. A process that has been frozen
-	// does not yet know that it has lost its lease.
-	Leading func() bool
 }
 
 type controller struct {

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"lifeboat.dev/lifeboat/internal/leader"
 	"lifeboat.dev/lifeboat/internal/recovery/plan"
 )
 
@@ -512,16 +513,16 @@ func TestAnOutageThatLeavesTheWatchesOpenIsWaitedOutToo(t *testing.T) {
 	})
 }
 
-func TestNothingIsWrittenWhileTheLeadersLeaseIsOverdue(t *testing.T) {
+// The guard is on the client's connections, and is tested with the command's clients.
+func TestWorkGoesOnOnceTheLeadersLeaseIsRenewedAgain(t *testing.T) {
 	inCluster(t, func(c *fakeCluster) {
-		var leading atomic.Bool
-		c.options.Leading = leading.Load
+		c.onRequest(func(request) error { return leader.ErrLeaseLost })
 		pod := c.addPod("web")
 
 		c.runFor(10 * time.Second)
 		c.expect(untouched, pod)
 
-		leading.Store(true)
+		c.onRequest(nil)
 		time.Sleep(time.Minute)
 		c.expect(gone, pod)
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,8 +14,6 @@ import (
 	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
-
-var errNotLeading = errors.New("the leader's lease has not been renewed in time")
 
 // taskKey is one profile's action on one pod or node.
 type taskKey struct {
@@ -126,13 +123,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 
 // write makes a write whose every attempt follows the guard's live check.
 func (w *worker) write(ctx context.Context, guard apicall.Guard, call func(context.Context) error) error {
-	return w.Plan.Live.Caller.GuardedWrite(ctx, func() (time.Duration, error) {
-		validFor, err := guard()
-		if err == nil && w.Leading != nil && !w.Leading() {
-			return 0, errNotLeading
-		}
-		return validFor, err
-	}, func(ctx context.Context) error {
+	return w.Plan.Live.Caller.GuardedWrite(ctx, guard, func(ctx context.Context) error {
 		err := call(ctx)
 		w.check.Attempted(err)
 		return err

@@ -11,14 +11,18 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/descheduler/cmd/descheduler/app/options"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/leader"
 	"lifeboat.dev/lifeboat/internal/version"
 )
 
 // clients are the descheduler's ways to the API server.
 type clients struct {
+	// guard stops all clients but election once the leader's Lease may be lost.
+	guard *leader.Guard
 	// stock is the configuration for the stock plugins.
 	stock *rest.Config
 	// limiter bounds the requests of the controller and the stock plugins together.
@@ -40,13 +44,17 @@ func newClients(server *options.DeschedulerServer) (*clients, error) {
 		config.Wrap(readOnly)
 	}
 	c := &clients{
-		stock:   rest.CopyConfig(config),
+		guard:   leader.NewGuard(clock.RealClock{}),
 		limiter: flowcontrol.NewTokenBucketRateLimiter(server.ClientConnection.QPS, int(server.ClientConnection.Burst)),
 	}
-	c.stock.RateLimiter = c.limiter
-	recovery, election := rest.CopyConfig(config), rest.CopyConfig(config)
-	recovery.Wrap(apicall.WithoutWriteRetries)
+	election := rest.CopyConfig(config)
 	election.Timeout = 4 * time.Second
+
+	config.Dial = c.guard.Dial
+	c.stock = rest.CopyConfig(config)
+	c.stock.RateLimiter = c.limiter
+	recovery := rest.CopyConfig(config)
+	recovery.Wrap(apicall.WithoutWriteRetries)
 	if c.recovery, err = kubernetes.NewForConfig(recovery); err != nil {
 		return nil, err
 	}

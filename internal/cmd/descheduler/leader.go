@@ -20,9 +20,9 @@ import (
 
 var errLostLease = errors.New("lost the leader's lease")
 
-// lead runs the controller and the stock plugins while this process is the leader.
-// The work's context ends the moment that the lease cannot be renewed, and the lease is given up only after
-// the work has stopped.
+// lead runs the controller and the stock plugins while this process is the leader. The
+// work ends the moment that the lease cannot be renewed. At a shutdown the lease is
+// renewed until the work has stopped, as the last Events could not be written without it.
 func (r *runner) lead(ctx context.Context) error {
 	client, config := r.clients.election, r.server.LeaderElection
 	hostname, _ := os.Hostname() // The UUID makes the identity unique without it.
@@ -31,15 +31,15 @@ func (r *runner) lead(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--leader-elect-resource-lock: %w", err)
 	}
-	var failedAt, renewedAt atomic.Pointer[time.Time]
+	var failedAt atomic.Pointer[time.Time]
 	var reportOnce sync.Once
-	r.leading = func() bool { return time.Since(*renewedAt.Load()) < config.RenewDeadline.Duration }
-	lock = observedLock{Interface: lock, renewedAt: &renewedAt, failed: func(err error) {
+	lock = observedLock{Interface: lock, failed: func(err error) {
 		failedAt.Store(new(time.Now()))
 		if apicall.Persistent(err) {
 			reportOnce.Do(func() { _ = r.reportStartFailure(ctx, fmt.Errorf("electing a leader: %w", err)) }) // The elector logs it.
 		}
 	}}
+	lock = r.clients.guard.Track(lock, config.RenewDeadline.Duration)
 	leading := make(chan context.Context, 1)
 	// ReleaseOnCancel is left off: it would keep the leader's context alive while it tries to release.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
@@ -57,7 +57,7 @@ func (r *runner) lead(ctx context.Context) error {
 		return fmt.Errorf("leader election: %w", err)
 	}
 
-	electing, stop := context.WithCancel(ctx)
+	electing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -69,7 +69,10 @@ func (r *runner) lead(ctx context.Context) error {
 	case term := <-leading:
 		last := failedAt.Load()
 		r.afterOutage = last != nil && time.Since(*last) < 2*config.LeaseDuration.Duration
-		err = r.forever(term)
+		working, stopWorking := context.WithCancel(ctx)
+		defer stopWorking()
+		context.AfterFunc(term, stopWorking)
+		err = r.forever(working)
 		lost = term.Err() != nil && ctx.Err() == nil
 	}
 	stop()
@@ -81,11 +84,10 @@ func (r *runner) lead(ctx context.Context) error {
 	return err
 }
 
-// observedLock shows the failures that the elector only logs, and when the lease was last written.
+// observedLock shows the failures that the elector only logs.
 type observedLock struct {
 	resourcelock.Interface
-	failed    func(error)
-	renewedAt *atomic.Pointer[time.Time]
+	failed func(error)
 }
 
 func (l observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -97,21 +99,9 @@ func (l observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionReco
 }
 
 func (l observedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	began := time.Now()
 	err := l.Interface.Create(ctx, record)
-	if err == nil {
-		l.renewedAt.Store(&began)
-	} else if !apierrors.IsAlreadyExists(err) {
+	if err != nil && !apierrors.IsAlreadyExists(err) {
 		l.failed(err)
-	}
-	return err
-}
-
-func (l observedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	began := time.Now()
-	err := l.Interface.Update(ctx, record)
-	if err == nil {
-		l.renewedAt.Store(&began)
 	}
 	return err
 }

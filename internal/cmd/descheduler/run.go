@@ -28,8 +28,6 @@ type runner struct {
 	policy  *policy.Loaded
 	// afterOutage is set if this process became leader just after it could not reach the API server.
 	afterOutage bool
-	// leading is nil without leader election.
-	leading func() bool
 }
 
 func run(ctx context.Context, server *options.DeschedulerServer) error {
@@ -123,9 +121,8 @@ func (r *runner) recoveryOptions(ctx context.Context, succeeded func(took time.D
 	live := plan.Live{Client: r.clients.recovery, Caller: apicall.Caller{Limiter: apicall.NewLimiter(r.clients.limiter), Succeeded: succeeded}}
 	profiles, err := r.policy.Profiles(ctx, live)
 	options := recovery.Options{
-		Plan:    plan.Options{Profiles: profiles, Live: live, Clock: clock.RealClock{}, AfterOutage: r.afterOutage},
-		Limits:  r.policy.Limits(),
-		Leading: r.leading,
+		Plan:   plan.Options{Profiles: profiles, Live: live, Clock: clock.RealClock{}, AfterOutage: r.afterOutage},
+		Limits: r.policy.Limits(),
 	}
 	if !r.server.DryRun {
 		options.Evictor = r.policy.Evictor(live.Client, !r.server.DisableMetrics)

@@ -74,6 +74,7 @@ func run(ctx context.Context, opts *options.Options) error {
 	config, scheduler, err := app.Setup(ctx, opts, app.WithPlugin(terminatingquota.Name,
 		func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 			hasPlugin = true
+			handle.KubeConfig().Dial = guard.Dial // The plugin makes its own clients from this.
 			return factory(ctx, args, handle)
 		}))
 	if err != nil {
@@ -86,6 +87,7 @@ func run(ctx context.Context, opts *options.Options) error {
 	requeueWaitingPodsQuietly(scheduler)
 	logUnenforcedProfiles(klog.FromContext(ctx), scheduler)
 	if !hasPlugin {
+		config.KubeConfig.Dial = guard.Dial
 		reportPluginDisabled(ctx, config, leading)
 	}
 	// Only the leader asks for a pod, and it asks at once.
