@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/descheduler/pkg/descheduler"
 	"sigs.k8s.io/descheduler/pkg/framework/plugins/defaultevictor"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
 
@@ -54,15 +54,15 @@ func (l *Loaded) stock() *api.DeschedulerPolicy {
 }
 
 // Limits returns the policy's limits on evictions.
-func (l *Loaded) Limits() plan.Limits {
-	return plan.Limits{Total: l.policy.MaxNoOfPodsToEvictTotal, PerNode: l.policy.MaxNoOfPodsToEvictPerNode, PerNamespace: l.policy.MaxNoOfPodsToEvictPerNamespace}
+func (l *Loaded) Limits() judge.Limits {
+	return judge.Limits{Total: l.policy.MaxNoOfPodsToEvictTotal, PerNode: l.policy.MaxNoOfPodsToEvictPerNode, PerNamespace: l.policy.MaxNoOfPodsToEvictPerNamespace}
 }
 
 // Profiles returns the profiles that enable RemovePodsFromNotReadyNodes. It waits
 // for whatever caches their DefaultEvictor needs, which run until ctx ends.
-func (l *Loaded) Profiles(ctx context.Context, live plan.Live) ([]*plan.Profile, error) {
+func (l *Loaded) Profiles(ctx context.Context, live judge.Live) ([]*judge.Profile, error) {
 	handle := newEvictorHandle(live.Client, live.Caller)
-	var profiles []*plan.Profile
+	var profiles []*judge.Profile
 	for _, config := range l.policy.Profiles {
 		if !slices.Contains(config.Plugins.Deschedule.Enabled, notreadynodes.PluginName) {
 			continue
@@ -77,7 +77,7 @@ func (l *Loaded) Profiles(ctx context.Context, live plan.Live) ([]*plan.Profile,
 }
 
 // profile relies on upstream's loader, which enables and configures DefaultEvictor in every profile.
-func (l *Loaded) profile(ctx context.Context, config api.DeschedulerProfile, handle *evictorHandle) (*plan.Profile, error) {
+func (l *Loaded) profile(ctx context.Context, config api.DeschedulerProfile, handle *evictorHandle) (*judge.Profile, error) {
 	ours, _ := descheduler.GetPluginConfig(notreadynodes.PluginName, config.PluginConfigs)
 	theirs, _ := descheduler.GetPluginConfig(defaultevictor.PluginName, config.PluginConfigs)
 	args, evictorArgs := ours.Args.(*notreadynodes.Args), theirs.Args.(*defaultevictor.DefaultEvictorArgs).DeepCopy()
@@ -96,5 +96,5 @@ func (l *Loaded) profile(ctx context.Context, config api.DeschedulerProfile, han
 	if err != nil {
 		return nil, err
 	}
-	return &plan.Profile{Name: config.Name, Rules: args.Rules(), Scope: scope, Filter: evictor.(plan.Filter)}, nil
+	return &judge.Profile{Name: config.Name, Rules: args.Rules(), Scope: scope, Filter: evictor.(judge.Filter)}, nil
 }

@@ -7,7 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/descheduler/pkg/framework/plugins/defaultevictor"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -16,7 +16,7 @@ import (
 type Outline struct {
 	Name  string
 	Rules verdict.Rules
-	Scope plan.Scope
+	Scope judge.Scope
 	// ProtectsLocalStorage is set if its DefaultEvictor lets no pod with an emptyDir be evicted.
 	ProtectsLocalStorage bool
 }
@@ -46,8 +46,8 @@ func (p *Policy) Outlines() (outlines []Outline) {
 	return outlines
 }
 
-func scopeOf(nodeSelector *string, args *notreadynodes.Args, evictor *defaultevictor.DefaultEvictorArgs) (plan.Scope, error) {
-	scope, err := plan.Scope{}.WithNamespaces(args.Namespaces).Narrow(args.NodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
+func scopeOf(nodeSelector *string, args *notreadynodes.Args, evictor *defaultevictor.DefaultEvictorArgs) (judge.Scope, error) {
+	scope, err := judge.Scope{}.WithNamespaces(args.Namespaces).Narrow(args.NodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
 	if err != nil {
 		return scope, err
 	}

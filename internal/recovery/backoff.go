@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 )
 
 const (
@@ -28,7 +28,7 @@ func (o *outcome) retryAt() time.Time {
 	switch {
 	case o.err == nil:
 		delay = 5 * time.Second // The watch needs a moment to show the write.
-	case errors.Is(o.err, plan.ErrStale):
+	case errors.Is(o.err, judge.ErrStale):
 		delay = 500 * time.Millisecond
 	case isRefusal(o.err):
 		delay, limit = 5*time.Second, maxRefusalBackoff
@@ -37,7 +37,7 @@ func (o *outcome) retryAt() time.Time {
 }
 
 func isRefusal(err error) bool {
-	_, limited := plan.LimitReached(err)
+	_, limited := judge.LimitReached(err)
 	return limited || apicall.Refused(err)
 }
 
@@ -60,7 +60,7 @@ func (c *controller) collectOutcomes(state *nodeState) {
 		// A single pass has no watch to show it what has become of a pod, and a watch may miss that.
 		podRemains := t.pod != nil && (t.action == actionEvict || len(t.pod.Finalizers) > 0)
 		unseen := t.err == nil && (podRemains && !c.longRunning() || o.repeats > 0)
-		state.relistPods = state.relistPods || unseen || errors.Is(t.err, plan.ErrStale)
+		state.relistPods = state.relistPods || unseen || errors.Is(t.err, judge.ErrStale)
 	}
 }
 
@@ -77,7 +77,7 @@ func (s *nodeSync) consider(t *task) {
 		retryAt := o.retryAt()
 		if isRefusal(o.err) && t.pod != nil {
 			retryAt = s.refused(t, o)
-		} else if o.err != nil && !errors.Is(o.err, plan.ErrStale) {
+		} else if o.err != nil && !errors.Is(o.err, judge.ErrStale) {
 			s.failing.Insert(t.profile)
 		}
 		if due = s.longRunning() && !s.node.Time.Before(retryAt); !due {

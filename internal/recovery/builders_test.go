@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -34,8 +34,8 @@ func (acceptAll) Filter(*corev1.Pod) bool            { return true }
 func (acceptAll) PreEvictionFilter(*corev1.Pod) bool { return true }
 
 // newProfile returns a profile whose timers are up as soon as a node is down.
-func newProfile(name string) *plan.Profile {
-	return &plan.Profile{Name: name, Filter: acceptAll{}, Rules: verdict.Rules{
+func newProfile(name string) *judge.Profile {
+	return &judge.Profile{Name: name, Filter: acceptAll{}, Rules: verdict.Rules{
 		ForceRemove:       verdict.Replaceable,
 		ReplaceableOwners: []schema.GroupKind{{Group: "apps", Kind: "ReplicaSet"}, {Group: "apps", Kind: "DaemonSet"}, {Group: "batch", Kind: "Job"}},
 		MaxNotReadyNodes:  intstr.FromString("50%"),

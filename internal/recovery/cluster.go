@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -24,15 +24,15 @@ func (c *controller) syncCluster() {
 	previous := c.snapshot
 	var err error
 	switch c.snapshot, err = c.planner.Snapshot(); {
-	case errors.Is(err, plan.ErrPending):
-		c.unfinished.Insert(plan.ClusterKey)
+	case errors.Is(err, judge.ErrPending):
+		c.unfinished.Insert(judge.ClusterKey)
 		return
 	case err != nil:
 		c.fail(events.Event{Subject: events.Self()}, err)
-		c.requeueAt(plan.ClusterKey, c.now().Add(apicall.RetryDelay(err)))
+		c.requeueAt(judge.ClusterKey, c.now().Add(apicall.RetryDelay(err)))
 		return
 	case c.snapshot.BrakePending:
-		c.unfinished.Insert(plan.ClusterKey)
+		c.unfinished.Insert(judge.ClusterKey)
 	}
 	c.requeueChangedNodes(previous)
 	if !c.longRunning() {
@@ -43,13 +43,13 @@ func (c *controller) syncCluster() {
 		c.failures.add(c.ctx, err)
 	}
 	c.publishMetrics(err == nil)
-	c.requeueAt(plan.ClusterKey, c.snapshot.NextChange)
-	c.requeueAt(plan.ClusterKey, c.now().Add(plan.ResyncPeriod))
+	c.requeueAt(judge.ClusterKey, c.snapshot.NextChange)
+	c.requeueAt(judge.ClusterKey, c.now().Add(judge.ResyncPeriod))
 }
 
-func (c *controller) requeueChangedNodes(previous *plan.Snapshot) {
+func (c *controller) requeueChangedNodes(previous *judge.Snapshot) {
 	all := previous == nil || previous.BrakePending != c.snapshot.BrakePending ||
-		!slices.EqualFunc(previous.Profiles, c.snapshot.Profiles, func(a, b plan.ProfileStatus) bool { return a.Brake.Engaged() == b.Brake.Engaged() })
+		!slices.EqualFunc(previous.Profiles, c.snapshot.Profiles, func(a, b judge.ProfileStatus) bool { return a.Brake.Engaged() == b.Brake.Engaged() })
 	othersChanged := all || !slices.Equal(previous.AllNodes, c.snapshot.AllNodes)
 	for _, node := range c.snapshot.Nodes {
 		state := c.nodes[node.Name]
@@ -59,7 +59,7 @@ func (c *controller) requeueChangedNodes(previous *plan.Snapshot) {
 		}
 		// A node that has failed again may still have tasks that are ending.
 		if state.ctx == nil || state.ctx.Err() != nil {
-			state.ctx, state.cancel = context.WithCancel(apicall.WithPriority(c.ctx, plan.Priority(node)))
+			state.ctx, state.cancel = context.WithCancel(apicall.WithPriority(c.ctx, judge.Priority(node)))
 			state.outcomes = map[taskKey]*outcome{}
 		}
 		if all || previous.Node(node.Name) != node {
@@ -78,7 +78,7 @@ func (c *controller) requeueChangedNodes(previous *plan.Snapshot) {
 
 // publishMetrics sets the gauges. A profile has finished a pass if ok is set and nothing of its own is failing.
 func (c *controller) publishMetrics(ok bool) {
-	stranded, nodes, failing := strandedCounts{}, nodeGauges{}, sets.New[*plan.Profile]()
+	stranded, nodes, failing := strandedCounts{}, nodeGauges{}, sets.New[*judge.Profile]()
 	for _, state := range c.nodes {
 		for series, pods := range state.stranded {
 			stranded[series] += pods
@@ -89,7 +89,7 @@ func (c *controller) publishMetrics(ok bool) {
 	setGauges(c.snapshot.Profiles, stranded, nodes)
 
 	// The first pass is not over before its reads have had the chance to fail.
-	if !ok || len(c.unfinished) > 0 && c.now().Sub(c.started) < plan.ResyncPeriod {
+	if !ok || len(c.unfinished) > 0 && c.now().Sub(c.started) < judge.ResyncPeriod {
 		return
 	}
 	for _, profile := range c.Plan.Profiles {

@@ -16,8 +16,8 @@ import (
 	clientevents "k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 )
 
 // changeDelay lets a burst of changes end in one sync.
@@ -34,8 +34,8 @@ type Evictor interface {
 // Options say what the controller works on.
 type Options struct {
 	// Plan's Watch and Changed are set by the controller.
-	Plan    plan.Options
-	Limits  plan.Limits
+	Plan    judge.Options
+	Limits  judge.Limits
 	Evictor Evictor
 	// SerialEvictions is for an Evictor that takes one eviction at a time. The others
 	// then wait before their live check, and not after it.
@@ -47,7 +47,7 @@ type controller struct {
 	Options
 	// ctx ends the controller. Tasks also end when their node is forgotten.
 	ctx      context.Context
-	planner  *plan.Planner
+	planner  *judge.Planner
 	queue    workqueue.TypedRateLimitingInterface[string]
 	quotas   *quotaWatcher
 	failures *failureLog
@@ -60,7 +60,7 @@ type controller struct {
 	// Only syncs use the rest.
 
 	// snapshot is nil while the nodes cannot be listed.
-	snapshot *plan.Snapshot
+	snapshot *judge.Snapshot
 	nodes    map[string]*nodeState
 	// unfinished are the queue keys that are sure to be synced again.
 	unfinished sets.Set[string]
@@ -99,7 +99,7 @@ func newController(options Options, interval time.Duration) *controller {
 		evicting:   make(chan struct{}, 1),
 		interval:   interval,
 		nodes:      map[string]*nodeState{},
-		unfinished: sets.New(plan.ClusterKey),
+		unfinished: sets.New(judge.ClusterKey),
 		limits:     limitState{allowance: options.Limits.NewAllowance(), resetAt: now.Add(interval), waiting: sets.New[string](), counted: sets.New[types.UID]()},
 		woken:      map[string]sets.Set[types.UID]{},
 		started:    now,
@@ -113,9 +113,9 @@ func (c *controller) run(ctx context.Context) {
 	defer stopReading()
 	context.AfterFunc(reading, c.queue.ShutDown)
 	c.Plan.Watch, c.Plan.Changed = c.longRunning(), c.enqueue
-	c.ctx, c.planner, c.quotas = ctx, plan.NewPlanner(reading, c.Plan), newQuotaWatcher(reading, c.Plan.Live)
+	c.ctx, c.planner, c.quotas = ctx, judge.NewPlanner(reading, c.Plan), newQuotaWatcher(reading, c.Plan.Live)
 
-	c.queue.Add(plan.ClusterKey)
+	c.queue.Add(judge.ClusterKey)
 	for ctx.Err() == nil && (c.longRunning() || len(c.unfinished) > 0) {
 		c.processNext()
 	}
@@ -135,7 +135,7 @@ func (c *controller) processNext() {
 	}
 	defer c.queue.Done(key)
 	c.unfinished.Delete(key)
-	if key == plan.ClusterKey {
+	if key == judge.ClusterKey {
 		c.syncCluster()
 	} else {
 		c.syncNode(key)

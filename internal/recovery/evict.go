@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -40,13 +40,13 @@ func (w *worker) evict(ctx context.Context) error {
 		}
 		latest, validFor, err := w.check.Verdict(pod)
 		if err != nil || latest.Action != verdict.Evict {
-			return 0, cmp.Or(err, plan.ErrStale)
+			return 0, cmp.Or(err, judge.ErrStale)
 		}
 		v = latest
 		return validFor, nil
 	}, func(ctx context.Context) error {
 		err := w.sendEviction(ctx, pod, v)
-		if _, reached := plan.LimitReached(err); reached {
+		if _, reached := judge.LimitReached(err); reached {
 			limit = err // Another project's evictor has applied its own limit, which no retry gets past.
 			return nil
 		}
@@ -65,7 +65,7 @@ func (w *worker) evict(ctx context.Context) error {
 		return err
 	// A namespace that is being deleted takes no evictions, and deletes its pods itself.
 	case apicall.Gone(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		return plan.ErrStale
+		return judge.ErrStale
 	}
 	return w.podError("evicting", err)
 }

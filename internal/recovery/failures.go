@@ -13,8 +13,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 )
 
@@ -32,8 +32,8 @@ func (c *controller) fail(subject events.Event, err error) {
 }
 
 // noteLookup reports a lookup that has failed for a pod, or for the node if pod is nil.
-func (s *nodeSync) noteLookup(view *plan.View, pod *corev1.Pod, err error) {
-	if !errors.Is(err, plan.ErrPending) {
+func (s *nodeSync) noteLookup(view *judge.View, pod *corev1.Pod, err error) {
+	if !errors.Is(err, judge.ErrPending) {
 		s.lookupFailed = true
 		s.failing.Insert(view.Profile)
 		s.fail(about(s.node.Object, pod), err)

@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/leader"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 )
 
 var podWrites = []string{evictPod, patchStatus, deletePod, patchFinalizer}
@@ -186,7 +186,7 @@ func TestAStaleCacheAllowsNothing(t *testing.T) {
 				c.rules().EvictAfter, c.rules().ForceRemoveAfter = time.Hour+dueIn, time.Hour+dueIn
 				unspared := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "spare", Operator: metav1.LabelSelectorOpDoesNotExist}}}
 				var err error
-				c.options.Plan.Profiles[0].Scope, err = plan.Scope{}.Narrow("", unspared, unspared)
+				c.options.Plan.Profiles[0].Scope, err = judge.Scope{}.Narrow("", unspared, unspared)
 				c.must(err)
 				c.put(newJob(batchv1.TerminatingOrFailed), newClaim("ns", corev1.ReadWriteMany), newNamespace("other"))
 				pod := c.addPod("web", tc.pod...)
@@ -318,7 +318,7 @@ func TestAChangeBetweenThePlanAndItsCheckIsHonoured(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(c *fakeCluster) {
 				var err error
-				c.options.Plan.Profiles[0].Scope, err = plan.Scope{}.Narrow("!spare", nil, nil)
+				c.options.Plan.Profiles[0].Scope, err = judge.Scope{}.Narrow("!spare", nil, nil)
 				c.must(err)
 				c.put(tc.planned)
 				pod := c.addPod("web")

@@ -6,13 +6,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 )
 
 // limitState applies the policy's limits to evictions that run side by side. An
 // eviction is counted when it starts, and given back if it is known to have failed.
 type limitState struct {
-	allowance *plan.Allowance
+	allowance *judge.Allowance
 	resetAt   time.Time
 	// inFlight is the number of evictions that may yet be given back.
 	inFlight int
@@ -28,7 +28,7 @@ func (s *nodeSync) exceedsLimit(t *task) bool {
 		return false
 	}
 	err := s.limits.allowance.Take(t.pod)
-	v, reached := plan.LimitReached(err)
+	v, reached := judge.LimitReached(err)
 	if !reached {
 		t.allowance = s.limits.allowance
 		s.limits.inFlight++
@@ -64,7 +64,7 @@ func (c *controller) resetLimitsIfDue() {
 		clear(c.woken)
 		c.requeueLimitedNodes()
 	}
-	c.requeueAt(plan.ClusterKey, c.limits.resetAt)
+	c.requeueAt(judge.ClusterKey, c.limits.resetAt)
 }
 
 func (c *controller) requeueLimitedNodes() {

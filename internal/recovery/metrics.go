@@ -10,7 +10,7 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -73,14 +73,14 @@ type strandedSeries struct {
 
 // add counts a node's pods under each profile that covers them. A reason in
 // blocked takes the place of a verdict to act.
-func (c strandedCounts) add(node *plan.Node, blocked map[types.UID]verdict.Reason) {
+func (c strandedCounts) add(node *judge.Node, blocked map[types.UID]verdict.Reason) {
 	for i := range node.Pods {
 		for j := range node.Pods[i].Judgements {
 			reason, isBlocked := blocked[j.Pod.UID]
 			if !isBlocked || j.Verdict.Action == verdict.Leave {
 				reason = j.Verdict.Reason
 			}
-			if !errors.Is(j.Err, plan.ErrPending) {
+			if !errors.Is(j.Err, judge.ErrPending) {
 				c[strandedSeries{j.Profile.Name, reason}]++
 			}
 		}
@@ -99,7 +99,7 @@ func (c strandedCounts) has(reason verdict.Reason) bool {
 // fenceCounts are one node's values of lifeboat_pods_needing_fence, by namespace.
 type fenceCounts map[string]int
 
-func countNeedingFence(node *plan.Node) fenceCounts {
+func countNeedingFence(node *judge.Node) fenceCounts {
 	counts := fenceCounts{}
 	for i := range node.Pods {
 		if node.Pods[i].NeedsFence() {
@@ -128,9 +128,9 @@ type nodeGauge struct {
 	braked bool
 }
 
-type nodeGauges map[*plan.Profile]nodeGauge
+type nodeGauges map[*judge.Profile]nodeGauge
 
-func gaugesOf(node *plan.Node) nodeGauges {
+func gaugesOf(node *judge.Node) nodeGauges {
 	gauges := nodeGauges{}
 	for i := range node.Views {
 		view := &node.Views[i]
@@ -156,7 +156,7 @@ var published = struct {
 }{reasons: map[string][]verdict.Reason{}}
 
 // ObserveForecast sets the gauges from a dry run.
-func ObserveForecast(f *plan.Forecast, now time.Time) {
+func ObserveForecast(f *judge.Forecast, now time.Time) {
 	registerMetrics()
 	stranded, nodes := strandedCounts{}, nodeGauges{}
 	podsNeedingFence.Reset()
@@ -173,7 +173,7 @@ func ObserveForecast(f *plan.Forecast, now time.Time) {
 	}
 }
 
-func setGauges(profiles []plan.ProfileStatus, stranded strandedCounts, nodes nodeGauges) {
+func setGauges(profiles []judge.ProfileStatus, stranded strandedCounts, nodes nodeGauges) {
 	published.Lock()
 	defer published.Unlock()
 	for series := range stranded {
@@ -207,16 +207,16 @@ func startCounters(profile string) {
 	failureToRemoval.WithLabelValues(profile)
 }
 
-func countAction(profile *plan.Profile, action, result string) {
+func countAction(profile *judge.Profile, action, result string) {
 	actions.WithLabelValues(profile.Name, action, result).Inc()
 }
 
-func countRemoval(profile *plan.Profile, delay, sinceFailure time.Duration) {
+func countRemoval(profile *judge.Profile, delay, sinceFailure time.Duration) {
 	countAction(profile, actionRemove, resultDone)
 	failureToRemoval.WithLabelValues(profile.Name).Observe(max(0, sinceFailure).Seconds())
 	removalDelay.WithLabelValues(profile.Name).Observe(max(0, delay).Seconds())
 }
 
-func setLastPass(profile *plan.Profile, now time.Time) {
+func setLastPass(profile *judge.Profile, now time.Time) {
 	lastPass.WithLabelValues(profile.Name).Set(float64(now.Unix()))
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -42,14 +42,14 @@ type nodeState struct {
 	stranded  strandedCounts
 	gauges    nodeGauges
 	needFence fenceCounts
-	failing   sets.Set[*plan.Profile]
+	failing   sets.Set[*judge.Profile]
 }
 
 // nodeSync is one sync of one node.
 type nodeSync struct {
 	*controller
 	state *nodeState
-	node  *plan.Node
+	node  *judge.Node
 
 	// due are the tasks to start, and planned the keys of all that the plan calls for.
 	due     []*task
@@ -61,7 +61,7 @@ type nodeSync struct {
 	lookupFailed bool
 	// blocked has the reasons of the due pods that are refused or over a limit.
 	blocked map[types.UID]verdict.Reason
-	failing sets.Set[*plan.Profile]
+	failing sets.Set[*judge.Profile]
 }
 
 func (c *controller) syncNode(name string) {
@@ -80,7 +80,7 @@ func (c *controller) syncNode(name string) {
 	default:
 		s := &nodeSync{
 			controller: c, state: state, node: c.planner.Node(c.snapshot, c.snapshot.Node(name)),
-			planned: sets.New[taskKey](), blocked: map[types.UID]verdict.Reason{}, failing: sets.New[*plan.Profile](),
+			planned: sets.New[taskKey](), blocked: map[types.UID]verdict.Reason{}, failing: sets.New[*judge.Profile](),
 		}
 		s.syncTaints()
 		for i := range s.node.Pods {
@@ -97,7 +97,7 @@ func (c *controller) forgetNode(name string, state *nodeState) {
 	fenceCounts{}.replace(name, state.needFence)
 	if len(state.inFlight) == 0 {
 		delete(c.nodes, name)
-		c.requeueAt(plan.ClusterKey, c.now().Add(metricsDelay))
+		c.requeueAt(judge.ClusterKey, c.now().Add(metricsDelay))
 	}
 }
 
@@ -112,15 +112,15 @@ func (s *nodeSync) syncTaints() {
 			s.emit(view.Profile, brakeEngaged(s.node.Object, v))
 		}
 		switch view.Taints {
-		case plan.AddTaint:
+		case judge.AddTaint:
 			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: actionTaint, profile: view.Profile}, view: view})
-		case plan.RemoveTaints:
+		case judge.RemoveTaints:
 			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: actionUntaint, profile: view.Profile}, view: view})
-		case plan.TaintUnsafe:
+		case judge.TaintUnsafe:
 			unsafe = true
-		case plan.TaintsUnchanged:
+		case judge.TaintsUnchanged:
 		}
-		if view.SilentTaint != plan.TaintsUnchanged {
+		if view.SilentTaint != judge.TaintsUnchanged {
 			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: silentActions[view.SilentTaint], profile: view.Profile}, view: view})
 		}
 		if view.RecordOutdated {
@@ -133,7 +133,7 @@ func (s *nodeSync) syncTaints() {
 	s.state.taintUnsafe = unsafe
 }
 
-func (s *nodeSync) syncPod(pod *plan.Pod) {
+func (s *nodeSync) syncPod(pod *judge.Pod) {
 	// The taint comes first, or the pod's replacement could be put on the same node.
 	if pod.View == nil || s.node.Silent && !verdict.HasSilentTaint(s.node.Object) {
 		return
@@ -180,12 +180,12 @@ func (s *nodeSync) finish() {
 	if complete && s.longRunning() {
 		maps.DeleteFunc(state.outcomes, func(key taskKey, _ *outcome) bool { return !s.planned.Has(key) })
 	}
-	if !errors.Is(s.node.Err(), plan.ErrPending) {
+	if !errors.Is(s.node.Err(), judge.ErrPending) {
 		stranded := strandedCounts{}
 		stranded.add(s.node, s.blocked)
 		gauges := gaugesOf(s.node)
 		if !maps.Equal(state.stranded, stranded) || !maps.Equal(state.gauges, gauges) || !state.failing.Equal(s.failing) || state.stranded == nil {
-			s.requeueAt(plan.ClusterKey, s.now().Add(metricsDelay))
+			s.requeueAt(judge.ClusterKey, s.now().Add(metricsDelay))
 		}
 		needFence := countNeedingFence(s.node)
 		needFence.replace(name, state.needFence)
@@ -205,5 +205,5 @@ func (s *nodeSync) finish() {
 		s.queue.AddRateLimited(name)
 	}
 	s.requeueAt(name, s.node.NextChange)
-	s.requeueAt(name, s.node.Time.Add(plan.ResyncPeriod))
+	s.requeueAt(name, s.node.Time.Add(judge.ResyncPeriod))
 }

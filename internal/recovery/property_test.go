@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 )
 
 const failingNodes = 3
@@ -90,7 +90,7 @@ func TestNoPromiseIsBrokenAndEveryDuePodGoesInTheEnd(t *testing.T) {
 				// A quick profile with a tight brake covers half the pods, and a slow one all of them.
 				quick := newProfile("quick")
 				var err error
-				quick.Scope, err = plan.Scope{}.Narrow("", nil, &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "1"}})
+				quick.Scope, err = judge.Scope{}.Narrow("", nil, &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "1"}})
 				c.must(err)
 				quick.Rules.MaxNotReadyNodes, quick.Rules.TaintOutOfService = intstr.FromInt32(1), true
 				c.rules().EvictAfter, c.options.Plan.Profiles = time.Hour+10*time.Second, append(c.options.Plan.Profiles, quick)

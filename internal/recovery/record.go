@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -33,7 +33,7 @@ func (w *worker) recordFence(ctx context.Context) {
 		_, err := patch.send(ctx, w.Plan.Live.Client, node)
 		return err
 	})
-	if err != nil && !errors.Is(err, plan.ErrStale) && ctx.Err() == nil {
+	if err != nil && !errors.Is(err, judge.ErrStale) && ctx.Err() == nil {
 		klog.FromContext(ctx).Info("Could not record the age of the node's fence taints", "err", text.Clean(err.Error()))
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -18,19 +18,19 @@ const budgetBackoff = 30 * time.Minute
 
 // refused reports who has refused a task, and returns when to try again.
 func (s *nodeSync) refused(t *task, o *outcome) time.Time {
-	if v, limited := plan.LimitReached(o.err); limited {
+	if v, limited := judge.LimitReached(o.err); limited {
 		s.block(t, v, advice(t.pod, v))
 		return o.retryAt()
 	}
 	if !apicall.RefusedByBudget(o.err) {
-		s.block(t, plan.Refusal(o.err.Error()), verdict.AdmissionAdvice)
+		s.block(t, judge.Refusal(o.err.Error()), verdict.AdmissionAdvice)
 		return o.retryAt()
 	}
 
 	// The API server does not always name the budget.
-	v := plan.Refusal(apicall.BudgetRefusal(o.err))
+	v := judge.Refusal(apicall.BudgetRefusal(o.err))
 	budgets, err := s.planner.Budgets(t.pod)
-	if errors.Is(err, plan.ErrPending) {
+	if errors.Is(err, judge.ErrPending) {
 		s.pending = true
 		return o.retryAt()
 	}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -41,7 +41,7 @@ func (w *worker) remove(ctx context.Context) error {
 	defer release.close()
 	r := &removal{worker: w, current: w.pod, verdict: w.planned}
 	if err := r.markFailed(ctx, release); err != nil || r.gone {
-		return w.podError("marking as Failed", cmp.Or(err, plan.ErrStale))
+		return w.podError("marking as Failed", cmp.Or(err, judge.ErrStale))
 	}
 	if err := release.wait(ctx); err != nil {
 		w.fail(about(w.node, nil), err) // The removal goes on whatever comes of the wait.
@@ -57,7 +57,7 @@ func (w *worker) remove(ctx context.Context) error {
 func (r *removal) confirm() (time.Duration, error) {
 	if r.conflicted {
 		current, err := r.check.Pod(r.pod)
-		if r.gone = errors.Is(err, plan.ErrStale); err != nil {
+		if r.gone = errors.Is(err, judge.ErrStale); err != nil {
 			return 0, err
 		}
 		r.current, r.conflicted = current, false
@@ -65,7 +65,7 @@ func (r *removal) confirm() (time.Duration, error) {
 	v, validFor, err := r.check.Verdict(r.current)
 	// Someone else may have deleted the pod with no grace, so that failing it was all that was left to do.
 	if err == nil && v.Action != verdict.Remove && v.Reason != verdict.FinalizerBlocked {
-		return 0, plan.ErrStale
+		return 0, judge.ErrStale
 	}
 	if v.Action == verdict.Remove {
 		r.verdict = v

@@ -13,7 +13,7 @@ import (
 	"k8s.io/component-base/metrics/testutil"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 )
 
 func TestOneLostProbeDoesNotCostAStoppedKubeletItsPods(t *testing.T) {
@@ -152,7 +152,7 @@ func TestTheGaugeShowsABrakeThatUnheardNodesEngage(t *testing.T) {
 		}
 		options := c.options.Plan
 		options.TrustSilentTaint = true
-		f, err := plan.ForecastOnce(c.ctx, options, plan.Limits{})
+		f, err := judge.ForecastOnce(c.ctx, options, judge.Limits{})
 		if c.must(err); f.Nodes[0].Pods[0].Verdict.Reason != "BrakeEngaged" {
 			c.Errorf("status would say %s", f.Nodes[0].Pods[0].Verdict.Reason)
 		}

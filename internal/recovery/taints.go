@@ -13,11 +13,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/managedfields"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 )
 
-var silentActions = map[plan.TaintChange]string{plan.AddTaint: actionTaintSilent, plan.RemoveTaints: actionUntaintSilent}
+var silentActions = map[judge.TaintChange]string{judge.AddTaint: actionTaintSilent, judge.RemoveTaints: actionUntaintSilent}
 
 // changeTaints gives the node the taints that a live check finds it should have.
 func (w *worker) changeTaints(ctx context.Context, check func() (*corev1.Node, []corev1.Taint, time.Duration, error)) error {
@@ -31,7 +31,7 @@ func (w *worker) changeTaints(ctx context.Context, check func() (*corev1.Node, [
 		return err
 	})
 	if apicall.Gone(err) {
-		return plan.ErrStale
+		return judge.ErrStale
 	}
 	if err == nil {
 		countAction(w.profile, w.action, resultDone)

@@ -10,7 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -19,7 +19,7 @@ import (
 type taskKey struct {
 	uid     types.UID
 	action  string
-	profile *plan.Profile
+	profile *judge.Profile
 	// byHand marks an eviction from a node that a person has fenced. It is a plain deletion,
 	// so no earlier refusal delays it and no limit counts it.
 	byHand bool
@@ -28,14 +28,14 @@ type taskKey struct {
 // task carries out one action, in a goroutine of its own.
 type task struct {
 	taskKey
-	view *plan.View
+	view *judge.View
 	// pod is as it was planned. It is nil in a task for a node's taints.
 	pod     *corev1.Pod
 	planned verdict.Verdict
 	// budgets is the version of the pod's budgets, if they have refused an earlier eviction.
 	budgets string
 	// allowance is set for an eviction that has been counted against the limits.
-	allowance *plan.Allowance
+	allowance *judge.Allowance
 
 	// uncertain is set if an eviction that failed may have taken effect all the same.
 	uncertain bool
@@ -44,7 +44,7 @@ type task struct {
 	ended atomic.Bool
 }
 
-func newPodTask(action string, pod *plan.Pod) *task {
+func newPodTask(action string, pod *judge.Pod) *task {
 	key := taskKey{uid: pod.Pod.UID, action: action, profile: pod.Profile, byHand: action == actionEvict && pod.State.FencedByHand()}
 	return &task{taskKey: key, view: pod.View, pod: pod.Pod, planned: pod.Verdict}
 }
@@ -54,7 +54,7 @@ type worker struct {
 	*controller
 	*task
 	node  *corev1.Node
-	check *plan.Check
+	check *judge.Check
 }
 
 // start starts tasks. Those for pods share one batch of live reads.
@@ -109,9 +109,9 @@ func (w *worker) run(ctx context.Context) (err error) {
 	}
 	switch {
 	case err == nil:
-	case errors.Is(err, plan.ErrStale) || ctx.Err() != nil:
+	case errors.Is(err, judge.ErrStale) || ctx.Err() != nil:
 		logger.V(1).Info("Not acting, as the pod or its node has changed", "action", w.action, "pod", klog.KObj(w.pod))
-		return plan.ErrStale
+		return judge.ErrStale
 	case isRefusal(err):
 		countAction(w.profile, w.action, resultBlocked)
 	default:

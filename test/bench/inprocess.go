@@ -30,7 +30,7 @@ func measureQuotaCheck(ctx context.Context, rounds int) ([]figure, error) {
 }
 
 func measureVerdicts(ctx context.Context, rounds int) ([]figure, error) {
-	b := goBenchmark{pkg: "internal/recovery/plan", name: "Verdicts", cases: [2]string{"nodes=500", "nodes=5000"}, timeUnit: 1e6}
+	b := goBenchmark{pkg: "internal/judge", name: "Verdicts", cases: [2]string{"nodes=500", "nodes=5000"}, timeUnit: 1e6}
 	times, memory, err := b.run(ctx, rounds)
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/policy"},
 	{"pkg/plugins/notreadynodes", "pkg/plugins/terminatingquota"},
 	{"internal/recovery"},
-	{"internal/recovery/plan"},
+	{"internal/judge"},
 	{"internal/quota"},
 	{"internal/nodehealth"},
 	{"pkg/verdict"},
@@ -58,10 +58,10 @@ func TestTheRule(t *testing.T) {
 		from, to string
 		want     bool
 	}{
-		{"internal/recovery", "internal/recovery/plan", true},
+		{"internal/recovery", "internal/judge", true},
 		{"internal/recovery/events", "internal/recovery", true},
 		{"internal/apicall", "internal/text", true},
-		{"internal/recovery/plan", "internal/recovery/events", false},
+		{"internal/judge", "internal/recovery/events", false},
 		{"pkg/verdict", "internal/quota/usage", false},
 		{"pkg/plugins/notreadynodes", "pkg/plugins/terminatingquota", false},
 		{"internal/cmd/kubectl/status", "internal/cmd/kubectl/simulate", false},

@@ -9,8 +9,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -20,8 +20,8 @@ import (
 const forecastGap = 250 * time.Millisecond
 
 // dryRunOnce logs every verdict, and returns the lookups that failed.
-func dryRunOnce(ctx context.Context, options plan.Options, limits plan.Limits) error {
-	forecast, err := plan.ForecastOnce(ctx, options, limits)
+func dryRunOnce(ctx context.Context, options judge.Options, limits judge.Limits) error {
+	forecast, err := judge.ForecastOnce(ctx, options, limits)
 	if err == nil {
 		(&forecastLog{logger: klog.FromContext(ctx)}).print(forecast)
 		err = errors.Join(forecast.Errors()...)
@@ -33,7 +33,7 @@ func dryRunOnce(ctx context.Context, options plan.Options, limits plan.Limits) e
 }
 
 // dryRunForever logs each verdict when it changes, until ctx ends.
-func dryRunForever(ctx context.Context, options plan.Options, limits plan.Limits) {
+func dryRunForever(ctx context.Context, options judge.Options, limits judge.Limits) {
 	changed := make(chan struct{}, 1)
 	options.Watch, options.Changed = true, func(string) {
 		select {
@@ -41,11 +41,11 @@ func dryRunForever(ctx context.Context, options plan.Options, limits plan.Limits
 		default:
 		}
 	}
-	planner, log := plan.NewPlanner(ctx, options), &forecastLog{logger: klog.FromContext(ctx)}
+	planner, log := judge.NewPlanner(ctx, options), &forecastLog{logger: klog.FromContext(ctx)}
 	for ok := true; ok; ok = apicall.Sleep(ctx, forecastGap) {
-		wait := plan.ResyncPeriod
+		wait := judge.ResyncPeriod
 		switch forecast, err := planner.Forecast(limits); {
-		case errors.Is(err, plan.ErrPending):
+		case errors.Is(err, judge.ErrPending):
 		case err != nil:
 			log.logger.Error(nil, "Dry run: no verdicts can be given", "err", text.Clean(err.Error()))
 			wait = apicall.RetryDelay(err)
@@ -71,7 +71,7 @@ type forecastLog struct {
 	printed map[types.UID]verdict.Reason
 }
 
-func (l *forecastLog) print(forecast *plan.Forecast) {
+func (l *forecastLog) print(forecast *judge.Forecast) {
 	before := l.printed
 	l.printed = map[types.UID]verdict.Reason{}
 	isNew := func(uid types.UID, reason verdict.Reason) bool {
@@ -91,10 +91,10 @@ func (l *forecastLog) print(forecast *plan.Forecast) {
 			l.logger.Info("Dry run: a node is silent", "node", node.Object.Name)
 		}
 		for _, view := range node.Views {
-			if view.SilentTaint != plan.TaintsUnchanged && isNew(node.Object.UID+"/silent", "Taints") {
-				l.logger.Info("Dry run: would change the taint "+verdict.SilentTaint, "profile", view.Profile.Name, "node", node.Object.Name, "adds", view.SilentTaint == plan.AddTaint)
+			if view.SilentTaint != judge.TaintsUnchanged && isNew(node.Object.UID+"/silent", "Taints") {
+				l.logger.Info("Dry run: would change the taint "+verdict.SilentTaint, "profile", view.Profile.Name, "node", node.Object.Name, "adds", view.SilentTaint == judge.AddTaint)
 			}
-			if adds := view.Taints == plan.AddTaint; (adds || view.Taints == plan.RemoveTaints) && isNew(node.Object.UID, "Taints") {
+			if adds := view.Taints == judge.AddTaint; (adds || view.Taints == judge.RemoveTaints) && isNew(node.Object.UID, "Taints") {
 				l.logger.Info("Dry run: would change Lifeboat's taints", "profile", view.Profile.Name, "node", node.Object.Name, "adds", adds)
 			}
 		}
@@ -106,7 +106,7 @@ func (l *forecastLog) print(forecast *plan.Forecast) {
 	}
 }
 
-func (l *forecastLog) printVerdict(pod *plan.Pod, now time.Time) {
+func (l *forecastLog) printVerdict(pod *judge.Pod, now time.Time) {
 	v := pod.Verdict
 	logger := l.logger.WithValues("profile", pod.Profile.Name, "pod", klog.KObj(pod.Pod), "owner", workload.Owner(pod.Pod), "node", pod.Pod.Spec.NodeName, "action", v.Action, "reason", v.Reason)
 	if v.At.After(now) {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/klog/v2/ktesting"
 	"k8s.io/utils/clock"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -30,7 +30,7 @@ func TestALongDryRunLogsEachVerdictOnceWhenItChanges(t *testing.T) {
 		ctx, stop := context.WithCancel(klog.NewContext(t.Context(), logger))
 		defer stop()
 
-		go dryRunForever(ctx, plan.Options{Profiles: []*plan.Profile{{Rules: rules}}, Live: plan.Live{Client: client}, Clock: clock.RealClock{}}, plan.Limits{})
+		go dryRunForever(ctx, judge.Options{Profiles: []*judge.Profile{{Rules: rules}}, Live: judge.Live{Client: client}, Clock: clock.RealClock{}}, judge.Limits{})
 		time.Sleep(71 * time.Second)
 
 		log := logger.GetSink().(ktesting.Underlier).GetBuffer().String()

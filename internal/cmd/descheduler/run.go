@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/descheduler/cmd/descheduler/app/options"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/policy"
 	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
@@ -80,7 +80,7 @@ func (r *runner) recoverOnce(ctx context.Context) error {
 	if err != nil || len(options.Plan.Profiles) == 0 {
 		return err
 	}
-	if slices.ContainsFunc(options.Plan.Profiles, func(p *plan.Profile) bool { return p.Rules.SilentAfter > 0 }) {
+	if slices.ContainsFunc(options.Plan.Profiles, func(p *judge.Profile) bool { return p.Rules.SilentAfter > 0 }) {
 		klog.FromContext(ctx).Info("silentAfter has no effect in a single pass. It needs --descheduling-interval")
 	}
 	ctx, stop := watchdog.watch(ctx)
@@ -118,10 +118,10 @@ func (r *runner) recoverForever(ctx context.Context) error {
 
 // recoveryOptions leaves out all that could write, if this is a dry run. succeeded may be nil.
 func (r *runner) recoveryOptions(ctx context.Context, succeeded func(took time.Duration)) (recovery.Options, error) {
-	live := plan.Live{Client: r.clients.recovery, Caller: apicall.Caller{Limiter: apicall.NewLimiter(r.clients.limiter), Succeeded: succeeded}}
+	live := judge.Live{Client: r.clients.recovery, Caller: apicall.Caller{Limiter: apicall.NewLimiter(r.clients.limiter), Succeeded: succeeded}}
 	profiles, err := r.policy.Profiles(ctx, live)
 	options := recovery.Options{
-		Plan:   plan.Options{Profiles: profiles, Live: live, Clock: clock.RealClock{}, AfterOutage: r.afterOutage},
+		Plan:   judge.Options{Profiles: profiles, Live: live, Clock: clock.RealClock{}, AfterOutage: r.afterOutage},
 		Limits: r.policy.Limits(),
 	}
 	if !r.server.DryRun {

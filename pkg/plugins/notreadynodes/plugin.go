@@ -25,9 +25,9 @@ import (
 	frameworktypes "sigs.k8s.io/descheduler/pkg/framework/types"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery"
 	recoveryevents "lifeboat.dev/lifeboat/internal/recovery/events"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 )
 
 // PluginName is the plugin's name in a policy.
@@ -50,14 +50,14 @@ func New(_ context.Context, object runtime.Object, handle frameworktypes.Handle)
 		return nil, err
 	}
 	args, evictor := object.(*Args).DeepCopy(), handle.Evictor()
-	scope, err := plan.Scope{}.WithNamespaces(args.Namespaces).Narrow(args.NodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
+	scope, err := judge.Scope{}.WithNamespaces(args.Namespaces).Narrow(args.NodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
 	if err != nil {
 		return nil, err
 	}
-	profile := &plan.Profile{Name: handle.PluginInstanceID(), Rules: args.Rules(), Scope: scope, Filter: evictor}
-	live := plan.Live{Client: handle.ClientSet(), Caller: apicall.Caller{Limiter: limiterFor(handle.ClientSet())}}
+	profile := &judge.Profile{Name: handle.PluginInstanceID(), Rules: args.Rules(), Scope: scope, Filter: evictor}
+	live := judge.Live{Client: handle.ClientSet(), Caller: apicall.Caller{Limiter: limiterFor(handle.ClientSet())}}
 	return &plugin{options: recovery.Options{
-		Plan:    plan.Options{Profiles: []*plan.Profile{profile}, Live: live, Clock: clock.RealClock{}},
+		Plan:    judge.Options{Profiles: []*judge.Profile{profile}, Live: live, Clock: clock.RealClock{}},
 		Evictor: handleEvictor{evictor},
 		// The descheduler's evictor sends one eviction at a time.
 		SerialEvictions: true,

@@ -8,8 +8,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/policy"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -18,15 +18,15 @@ const OutOfScope verdict.Reason = "OutOfScope"
 
 // Result is the descheduler's own dry run, for all down nodes.
 type Result struct {
-	*plan.Forecast
+	*judge.Forecast
 	// NoVerdicts is set if the policy could not be applied. The nodes and pods are still listed.
 	NoVerdicts bool
 }
 
 // Run makes the dry run on the nodes and pods of source. It gives no verdicts if the policy is nil.
-func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *policy.Policy, source plan.Source) (result Result, err error) {
-	options := plan.Options{Live: c.Live, Source: source, Clock: clock, AllNodes: true, TrustSilentTaint: true}
-	var limits plan.Limits
+func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *policy.Policy, source judge.Source) (result Result, err error) {
+	options := judge.Options{Live: c.Live, Source: source, Clock: clock, AllNodes: true, TrustSilentTaint: true}
+	var limits judge.Limits
 	if p != nil {
 		options.Profiles, limits, err = LoadProfiles(ctx, c, p)
 	}
@@ -35,22 +35,22 @@ func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *po
 		c.Warn("no verdicts could be given: %v", err)
 		options.Profiles = nil
 	}
-	result.Forecast, err = plan.ForecastOnce(ctx, options, limits)
+	result.Forecast, err = judge.ForecastOnce(ctx, options, limits)
 	return result, err
 }
 
 // LoadProfiles returns a policy's profiles and its limits on evictions.
-func LoadProfiles(ctx context.Context, c *connection.Connection, p *policy.Policy) ([]*plan.Profile, plan.Limits, error) {
+func LoadProfiles(ctx context.Context, c *connection.Connection, p *policy.Policy) ([]*judge.Profile, judge.Limits, error) {
 	loaded, err := p.Load(c.Client)
 	if err != nil {
-		return nil, plan.Limits{}, err
+		return nil, judge.Limits{}, err
 	}
 	profiles, err := loaded.Profiles(ctx, c.Live)
 	return profiles, loaded.Limits(), err
 }
 
 // RulesFor returns the rules of the profile that decides on a pod, or none.
-func RulesFor(pod *plan.Pod) verdict.Rules {
+func RulesFor(pod *judge.Pod) verdict.Rules {
 	if pod.View == nil {
 		return verdict.Rules{}
 	}

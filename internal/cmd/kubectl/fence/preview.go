@@ -13,19 +13,19 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // fencedSource shows some nodes as they would be with the fence.
 type fencedSource struct {
-	plan.Live
+	judge.Live
 	nodes []string
 	now   time.Time
 }
 
-func (s fencedSource) Nodes(ctx context.Context) (plan.List[*corev1.Node], error) {
+func (s fencedSource) Nodes(ctx context.Context) (judge.List[*corev1.Node], error) {
 	nodes, err := s.Live.Nodes(ctx)
 	for _, node := range nodes.Items {
 		if slices.Contains(s.nodes, node.Name) {
@@ -60,9 +60,9 @@ func (o *options) fetchPreview(ctx context.Context, c *connection.Connection, na
 	if err != nil {
 		return nil, err
 	}
-	var nodes []*plan.Node
+	var nodes []*judge.Node
 	for _, name := range names {
-		i := slices.IndexFunc(f.Nodes, func(node *plan.Node) bool { return node.Object.Name == name && verdict.IsDown(node.Object) })
+		i := slices.IndexFunc(f.Nodes, func(node *judge.Node) bool { return node.Object.Name == name && verdict.IsDown(node.Object) })
 		if i < 0 {
 			return nil, fmt.Errorf("not fenced: node %s is no longer down", name)
 		}
@@ -106,7 +106,7 @@ func (p *preview) print(out *output.Printer) {
 	out.Line("")
 }
 
-func fenceRows(ctx context.Context, c *connection.Connection, node *plan.Node) [][]string {
+func fenceRows(ctx context.Context, c *connection.Connection, node *judge.Node) [][]string {
 	unfenced := verdict.Rules{}.Node(node.Object, node.Lease, node.Time)
 	namespaces := map[string]*corev1.Namespace{}
 	var rows [][]string
@@ -126,7 +126,7 @@ func fenceRows(ctx context.Context, c *connection.Connection, node *plan.Node) [
 }
 
 // onceFenced says what a fence does to a pod, and which protection it overrides.
-func onceFenced(planned *plan.Pod, namespace *corev1.Namespace, unfenced verdict.Node) string {
+func onceFenced(planned *judge.Pod, namespace *corev1.Namespace, unfenced verdict.Node) string {
 	pod, words := planned.Pod, []string{"removed once Kubernetes evicts it"}
 	switch {
 	case pod.DeletionTimestamp != nil:

@@ -21,7 +21,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -84,7 +84,7 @@ func (o *options) simulate(ctx context.Context, args []string) (*simulation, err
 	if err != nil {
 		return nil, err
 	}
-	inventory, err := plan.ReadInventory(ctx, c.Live)
+	inventory, err := judge.ReadInventory(ctx, c.Live)
 	if err != nil {
 		return nil, err
 	}
@@ -108,14 +108,14 @@ func (o *options) simulate(ctx context.Context, args []string) (*simulation, err
 		volumes: blocker.ReadVolumes(ctx, c, namespace), quotas: blocker.ReadQuotas(ctx, c, namespace),
 		nodes: inventory.Nodes, now: assumed.Now, singlePasses: assumed.SinglePasses,
 	}
-	result.addFailures(plan.NewSimulation(inventory, assumed), nodes, e, namespace, c.WarnOf)
+	result.addFailures(judge.NewSimulation(inventory, assumed), nodes, e, namespace, c.WarnOf)
 	result.Completeness = c.Completeness()
 	return result, ctx.Err()
 }
 
 // simulationOptions reads the policy and how the descheduler runs, and sets the result's Policy and Assumptions.
-func (o *options) simulationOptions(ctx context.Context, c *connection.Connection, result *simulation) (assumed plan.SimulationOptions, err error) {
-	assumed = plan.SimulationOptions{Now: o.clock.Now().Truncate(time.Second), NodeMonitorGrace: o.nodeMonitorGrace}
+func (o *options) simulationOptions(ctx context.Context, c *connection.Connection, result *simulation) (assumed judge.SimulationOptions, err error) {
+	assumed = judge.SimulationOptions{Now: o.clock.Now().Truncate(time.Second), NodeMonitorGrace: o.nodeMonitorGrace}
 	p, source, err := installation.FindPolicy(ctx, c, o.policyFile)
 	if err != nil {
 		return assumed, err

@@ -9,7 +9,7 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/workload"
 )
 
@@ -37,14 +37,14 @@ type workloadForecast struct {
 }
 
 // addFailures fails the nodes, and adds the workloads of a namespace, or of all for "". It passes each failed lookup to warn.
-func (r *simulation) addFailures(simulation *plan.Simulation, nodes []*corev1.Node, e estimator, namespace string, warn func(...error)) {
+func (r *simulation) addFailures(simulation *judge.Simulation, nodes []*corev1.Node, e estimator, namespace string, warn func(...error)) {
 	size := 1
 	if r.Together {
 		size = max(1, len(nodes))
 	}
 	worst := map[workloadKey]*workloadForecast{}
 	for failing := range slices.Chunk(nodes, size) {
-		losses := slices.DeleteFunc(simulation.Fail(failing), func(loss plan.Loss) bool { return namespace != "" && loss.Pod.Namespace != namespace })
+		losses := slices.DeleteFunc(simulation.Fail(failing), func(loss judge.Loss) bool { return namespace != "" && loss.Pod.Namespace != namespace })
 		for i, replacement := range e.estimate(losses, failing) {
 			warn(losses[i].Err)
 			keepWorst(worst, losses[i].Pod, replacement)

@@ -13,7 +13,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -22,7 +22,7 @@ import (
 type relatedObjects struct {
 	volumes *blocker.Volumes
 	quotas  *blocker.Quotas
-	budgets map[string]plan.Budgets
+	budgets map[string]judge.Budgets
 }
 
 // readRelatedObjects reads the objects of a namespace, or of all for "". Each failure becomes a warning.
@@ -35,12 +35,12 @@ func readRelatedObjects(ctx context.Context, c *connection.Connection, namespace
 }
 
 // readBudgets returns the PodDisruptionBudgets by namespace. A failure becomes a warning.
-func readBudgets(ctx context.Context, c *connection.Connection, namespace string) map[string]plan.Budgets {
-	all, err := plan.ListAll[*policyv1.PodDisruptionBudget](ctx, c.Caller, "PodDisruptionBudgets", c.Client.PolicyV1().PodDisruptionBudgets(namespace).List)
+func readBudgets(ctx context.Context, c *connection.Connection, namespace string) map[string]judge.Budgets {
+	all, err := judge.ListAll[*policyv1.PodDisruptionBudget](ctx, c.Caller, "PodDisruptionBudgets", c.Client.PolicyV1().PodDisruptionBudgets(namespace).List)
 	if err != nil {
 		c.Warn("a budget may delay an eviction that is not yet due: %v", err)
 	}
-	budgets := map[string]plan.Budgets{}
+	budgets := map[string]judge.Budgets{}
 	for _, budget := range all {
 		budgets[budget.Namespace] = append(budgets[budget.Namespace], budget)
 	}
@@ -48,7 +48,7 @@ func readBudgets(ctx context.Context, c *connection.Connection, namespace string
 }
 
 // blockersOf returns all that blocks a pod on a down node, or its replacement. The nodes in up are those that are not down.
-func (r *relatedObjects) blockersOf(planned *plan.Pod, node *corev1.Node, up []*corev1.Node) []blocker.Blocker {
+func (r *relatedObjects) blockersOf(planned *judge.Pod, node *corev1.Node, up []*corev1.Node) []blocker.Blocker {
 	if planned.Verdict.Reason == verdict.NodeLost {
 		return nil // A DaemonSet's pod has no replacement.
 	}

@@ -17,7 +17,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -96,7 +96,7 @@ func (o *options) fetch(ctx context.Context, c *connection.Connection, selection
 		if denied := pods.denied.Load(); denied != nil {
 			c.Warn("only the pods of namespace %s are counted: %v", namespace, *denied)
 		}
-		dryRun.Nodes = slices.DeleteFunc(dryRun.Nodes, func(node *plan.Node) bool {
+		dryRun.Nodes = slices.DeleteFunc(dryRun.Nodes, func(node *judge.Node) bool {
 			return !selection.Has(node.Object) || !verdict.IsDown(node.Object) && !node.Silent
 		})
 		result.addBrakes(dryRun)

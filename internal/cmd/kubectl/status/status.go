@@ -11,7 +11,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -105,7 +105,7 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, namespa
 }
 
 // setTimes records when the pod is expected to be evicted and removed.
-func (p *podStatus) setTimes(expected plan.Course) {
+func (p *podStatus) setTimes(expected judge.Course) {
 	if at := expected.Eviction.At; !at.IsZero() {
 		p.EvictedAt, p.EvictedBy = new(at.UTC().Truncate(time.Second)), "Lifeboat"
 	}
@@ -117,7 +117,7 @@ func (p *podStatus) setTimes(expected plan.Course) {
 	}
 }
 
-func describeNode(node *plan.Node, blockers []blocker.Blocker, now time.Time) nodeStatus {
+func describeNode(node *judge.Node, blockers []blocker.Blocker, now time.Time) nodeStatus {
 	state := verdict.Rules{}.Node(node.Object, node.Lease, now)
 	described := nodeStatus{
 		Name: state.Name, Ready: state.Ready, Since: state.Since.UTC(), Lease: "Expired", Pods: len(node.Pods), Blockers: blockers,
@@ -140,7 +140,7 @@ func describeNode(node *plan.Node, blockers []blocker.Blocker, now time.Time) no
 	return described
 }
 
-func describePod(pod *plan.Pod, noVerdicts bool, blockers []blocker.Blocker, now time.Time) podStatus {
+func describePod(pod *judge.Pod, noVerdicts bool, blockers []blocker.Blocker, now time.Time) podStatus {
 	described := podStatus{
 		Namespace: pod.Pod.Namespace, Name: pod.Pod.Name, Node: pod.Pod.Spec.NodeName, State: dryrun.PodState(pod.Pod),
 		Action: verdict.Leave, Reason: dryrun.OutOfScope, Detail: "no profile of the policy covers it", Blockers: blockers,

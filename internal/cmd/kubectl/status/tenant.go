@@ -17,8 +17,8 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -53,7 +53,7 @@ func (r *status) addForTenant(objects tenantObjects, selection nodeargs.Selectio
 		if event := objects.lastWarnings[pod.UID]; event != nil {
 			blockers = append(blockers, blocker.Blocker{Kind: text.Clean(event.Reason), Message: text.Clean(withOurAdvice(event.Message, pod))})
 		}
-		withoutVerdict := &plan.Pod{}
+		withoutVerdict := &judge.Pod{}
 		withoutVerdict.Pod = pod
 		r.Pods = append(r.Pods, describePod(withoutVerdict, true, blockers, r.Time))
 	}
@@ -98,14 +98,14 @@ func lastWarnings(ctx context.Context, c *connection.Connection, namespace strin
 
 // tenantSource falls back to the pods of one namespace if the user may not list those of all.
 type tenantSource struct {
-	plan.Live
+	judge.Live
 	// namespace is empty if there is none to fall back on.
 	namespace string
 	// denied is the error that caused the fallback, if there was one.
 	denied atomic.Pointer[error]
 }
 
-func (s *tenantSource) Pods(ctx context.Context, node string) (plan.List[*corev1.Pod], error) {
+func (s *tenantSource) Pods(ctx context.Context, node string) (judge.List[*corev1.Pod], error) {
 	pods, err := s.Live.Pods(ctx, node)
 	if !apierrors.IsForbidden(err) || s.namespace == "" {
 		return pods, err

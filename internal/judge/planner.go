@@ -1,8 +1,8 @@
-// Package plan gathers what the verdicts need, and asks for them. It only reads.
+// Package judge gathers what the verdicts need, and asks for them. It only reads.
 //
 // A Planner makes plans from caches, and never blocks. A cache may be out of date,
 // so whoever acts on a plan confirms each write with a Check, which reads live.
-package plan
+package judge
 
 import (
 	"context"

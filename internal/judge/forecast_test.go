@@ -1,4 +1,4 @@
-package plan_test
+package judge_test
 
 import (
 	"errors"
@@ -15,7 +15,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/utils/ptr"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -34,15 +34,15 @@ func TestAForecastUsesUpBudgetsAndLimitsAsAPassWould(t *testing.T) {
 	}
 	for name, tc := range map[string]struct {
 		budgets []runtime.Object
-		limits  plan.Limits
+		limits  judge.Limits
 		denied  string
 		want    []verdict.Reason
 	}{
 		"nothing is in the way":      {want: []verdict.Reason{due, due, due}},
 		"a budget allows two":        {budgets: []runtime.Object{budget("a", 2)}, want: []verdict.Reason{due, due, blocked}},
 		"two budgets cover the pods": {budgets: []runtime.Object{budget("a", 9), budget("b", 9)}, want: []verdict.Reason{blocked, blocked, blocked}},
-		"a limit for each node":      {limits: plan.Limits{PerNode: ptr.To[uint](1)}, want: []verdict.Reason{due, limited, limited}},
-		"a limit for each namespace": {limits: plan.Limits{PerNamespace: ptr.To[uint](2)}, want: []verdict.Reason{due, due, limited}},
+		"a limit for each node":      {limits: judge.Limits{PerNode: ptr.To[uint](1)}, want: []verdict.Reason{due, limited, limited}},
+		"a limit for each namespace": {limits: judge.Limits{PerNamespace: ptr.To[uint](2)}, want: []verdict.Reason{due, due, limited}},
 		"budgets cannot be read":     {denied: "poddisruptionbudgets", want: slices.Repeat([]verdict.Reason{verdict.LookupFailed}, 3)},
 		"the Lease cannot be read":   {denied: "leases", want: slices.Repeat([]verdict.Reason{verdict.LookupFailed}, 3)},
 	} {
@@ -59,7 +59,7 @@ func TestAForecastUsesUpBudgetsAndLimitsAsAPassWould(t *testing.T) {
 			}
 			options.Source.(memorySource).pods["node-0"] = pods
 
-			forecast, err := plan.ForecastOnce(t.Context(), options, tc.limits)
+			forecast, err := judge.ForecastOnce(t.Context(), options, tc.limits)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,4 +1,4 @@
-package plan_test
+package judge_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/utils/clock"
 
-	"lifeboat.dev/lifeboat/internal/recovery/plan"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -26,7 +26,7 @@ const podsPerNode = 30
 func BenchmarkVerdicts(b *testing.B) {
 	for _, nodes := range []int{500, 5000} {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
-			planner := plan.NewPlanner(b.Context(), clusterOf(nodes))
+			planner := judge.NewPlanner(b.Context(), clusterOf(nodes))
 			// The brake or a failed lookup would make for much less work.
 			stranded := nodes / 10 * podsPerNode
 			want := map[verdict.Reason]int{verdict.EvictionDue: stranded / 3, verdict.RemovalDue: stranded / 3, verdict.Exclusive: stranded / 3}
@@ -43,7 +43,7 @@ func BenchmarkVerdicts(b *testing.B) {
 	}
 }
 
-func planAll(planner *plan.Planner) (nodes []*plan.Node) {
+func planAll(planner *judge.Planner) (nodes []*judge.Node) {
 	if snapshot, err := planner.Snapshot(); err == nil {
 		for _, node := range snapshot.Nodes {
 			nodes = append(nodes, planner.Node(snapshot, node))
@@ -52,7 +52,7 @@ func planAll(planner *plan.Planner) (nodes []*plan.Node) {
 	return nodes
 }
 
-func countReasons(nodes []*plan.Node) map[verdict.Reason]int {
+func countReasons(nodes []*judge.Node) map[verdict.Reason]int {
 	reasons := map[verdict.Reason]int{}
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
@@ -62,7 +62,7 @@ func countReasons(nodes []*plan.Node) map[verdict.Reason]int {
 	return reasons
 }
 
-func clusterOf(nodes int) plan.Options {
+func clusterOf(nodes int) judge.Options {
 	source := memorySource{pods: map[string][]*corev1.Pod{}}
 	for i := range nodes {
 		node := newNode(fmt.Sprint("node-", i), i%10 == 0)
@@ -76,9 +76,9 @@ func clusterOf(nodes int) plan.Options {
 		ReplaceableOwners: []schema.GroupKind{{Group: appsv1.GroupName, Kind: "ReplicaSet"}},
 		MaxNotReadyNodes:  intstr.FromString("50%"),
 	}
-	return plan.Options{
-		Profiles: []*plan.Profile{{Rules: rules, Filter: acceptAll{}}},
-		Source:   source, Live: plan.Live{Client: fake.NewClientset()}, Clock: clock.RealClock{},
+	return judge.Options{
+		Profiles: []*judge.Profile{{Rules: rules, Filter: acceptAll{}}},
+		Source:   source, Live: judge.Live{Client: fake.NewClientset()}, Clock: clock.RealClock{},
 	}
 }
 
@@ -114,10 +114,10 @@ type memorySource struct {
 	pods  map[string][]*corev1.Pod
 }
 
-func (s memorySource) Nodes(context.Context) (plan.List[*corev1.Node], error) {
-	return plan.List[*corev1.Node]{Items: s.nodes}, nil
+func (s memorySource) Nodes(context.Context) (judge.List[*corev1.Node], error) {
+	return judge.List[*corev1.Node]{Items: s.nodes}, nil
 }
 
-func (s memorySource) Pods(_ context.Context, node string) (plan.List[*corev1.Pod], error) {
-	return plan.List[*corev1.Pod]{Items: s.pods[node]}, nil
+func (s memorySource) Pods(_ context.Context, node string) (judge.List[*corev1.Pod], error) {
+	return judge.List[*corev1.Pod]{Items: s.pods[node]}, nil
 }
