@@ -13,7 +13,6 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
-	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -22,42 +21,18 @@ import (
 // them. They are read only to name a refuser, and to tell when it may allow an eviction.
 type Budgets []*policyv1.PodDisruptionBudget
 
-// Budgets returns those of a pod, or ErrPending. A change to them changes the plan of the pod's node.
-func (p *Planner) Budgets(pod *corev1.Pod) (Budgets, error) {
-	all, _, err := p.caches.budgets.get(key{Namespace: pod.Namespace}, request{queueKey: pod.Spec.NodeName, now: p.Clock.Now()}, apicall.PriorityShared)
-	return Budgets(all).covering(pod), err
-}
-
-func (b Budgets) covering(pod *corev1.Pod) Budgets {
+// Covering returns those of the budgets that cover a pod.
+func (b Budgets) Covering(pod *corev1.Pod) Budgets {
 	return slices.DeleteFunc(slices.Clone(b), func(budget *policyv1.PodDisruptionBudget) bool {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		return err != nil || !selector.Matches(labels.Set(pod.Labels))
+		return err != nil || budget.Namespace != pod.Namespace || !selector.Matches(labels.Set(pod.Labels))
 	})
-}
-
-// refuseLoss returns what the budgets will say once some of the healthy pods that they cover have been lost together.
-func (b Budgets) refuseLoss(pod *corev1.Pod, lost int32) refusal {
-	if len(b) == 0 {
-		return refusal{}
-	}
-	after := Budgets{b[0].DeepCopy()}
-	after[0].Status.CurrentHealthy = max(0, b[0].Status.CurrentHealthy-lost)
-	unready := *pod
-	unready.Status.Conditions = nil
-	after = append(after, b[1:]...)
-	switch {
-	case after.apply(&unready) && (len(b) > 1 || after[0].Status.CurrentHealthy <= after[0].Status.DesiredHealthy):
-		return refusal{Verdict: after.Refusal()}
-	case b.Room(pod) < int(lost):
-		return refusal{Verdict: after.Refusal(), whileReady: true}
-	}
-	return refusal{}
 }
 
 // Room returns how many evictions of such pods the budgets allow now.
 func (b Budgets) Room(pod *corev1.Pod) int {
 	switch {
-	case !b.apply(pod):
+	case !b.Apply(pod):
 		return math.MaxInt
 	case len(b) > 1:
 		return 0
@@ -65,8 +40,8 @@ func (b Budgets) Room(pod *corev1.Pod) int {
 	return int(b[0].Status.DisruptionsAllowed)
 }
 
-// apply reports whether evicting the pod takes one of the budgets' disruptions.
-func (b Budgets) apply(pod *corev1.Pod) bool {
+// Apply reports whether evicting the pod takes one of the budgets' disruptions.
+func (b Budgets) Apply(pod *corev1.Pod) bool {
 	if len(b) == 0 || pod.Status.Phase == corev1.PodPending || verdict.IsFinished(pod) {
 		return false
 	}

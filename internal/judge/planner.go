@@ -1,18 +1,20 @@
-// Package judge gathers what the verdicts need, and asks for them. It only reads.
-//
-// A Planner makes plans from caches, and never blocks. A cache may be out of date,
-// so whoever acts on a plan confirms each write with a Check, which reads live.
 package judge
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/clock"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/nodehealth"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // ClusterKey stands for the Snapshot wherever a node's name stands for its plan.
@@ -20,107 +22,169 @@ const ClusterKey = ""
 
 const (
 	// ResyncPeriod is the longest time between two plans of a node. DefaultEvictor's
-	// answer can change with no sign, and the caches keep only what plans go on using.
+	// answer can change with no sign, and the cache keeps only what plans go on using.
 	ResyncPeriod = 30 * time.Second
 	cacheIdle    = 2 * ResyncPeriod
 )
 
-// Options say what a Planner plans, and from what.
+// Options say what a Planner plans, and from what. The cache's users are the nodes' names and ClusterKey.
 type Options struct {
+	cluster.CacheOptions
 	Profiles []*Profile
-	Live     Live
-	// Source, if set, lists nodes and pods in place of Live.
-	Source Source
-	Clock  clock.PassiveClock
 
-	// Watch keeps the caches current. Without it, each object is read once.
-	Watch bool
-	// Changed, if set, is called with a node's name or ClusterKey when something
-	// that its last plan used has been read or has changed. It must not block.
-	Changed func(key string)
 	// AfterOutage says that the API server could not be reached just before the Planner started.
 	AfterOutage bool
-	// AllNodes also plans the nodes that no profile selects.
-	AllNodes bool
-	// TrustSilentTaint takes a node for silent by its taint. It is for showing what a running descheduler does.
-	TrustSilentTaint bool
 	// Probe reports whether a node's machine answers. It is nodehealth.Probe unless it is set.
 	Probe func(context.Context, *corev1.Node) bool
+
+	// Onlooker is for showing what a running descheduler does. The Planner then probes no node, but
+	// believes the silent taint, and it also plans the nodes that no profile selects.
+	Onlooker bool
+	// FailedToTaint, if set, tells an onlooker when the descheduler last could not taint a node as silent, or zero.
+	FailedToTaint func(*corev1.Node) time.Time
 }
 
-// Planner makes plans. One goroutine at a time may call its methods; the Checks
-// that it returns may be used from others.
+// Planner keeps what the judge needs to plan from a cache. Its methods never block. One
+// goroutine at a time may call them, unless they say otherwise.
 type Planner struct {
-	*reader
-	caches   caches
-	snapshot atomic.Pointer[Snapshot]
-	silences *silenceWatch
-	unheard  *unheardCounter
+	options Options
+	Cache   *cluster.Cache
+	// watcher is nil unless the Planner watches, and a profile has silentAfter.
+	watcher      *nodehealth.Watcher
+	brakeCounter *nodehealth.BrakeCounter
+	latest       atomic.Pointer[Snapshot]
 	// listFailed is set from a failure to list the nodes until they can be listed again.
 	listFailed  bool
 	outageEnded time.Time
 	sweptAt     time.Time
-
-	// readCount numbers the live reads, so that a Check can ask for one that began after its last write.
-	readCount  atomic.Uint64
-	liveBrakes recent[[]ProfileStatus]
-	// namespaceListDenied is set under the RBAC of older charts.
-	namespaceListDenied atomic.Bool
 }
 
 // NewPlanner returns a Planner that has read nothing yet. Its reads and watches end with ctx.
 func NewPlanner(ctx context.Context, options Options) *Planner {
-	if options.Source == nil {
-		options.Source = options.Live
-	}
-	if options.Changed == nil {
-		options.Changed = func(string) {}
-	}
 	if options.Probe == nil {
 		options.Probe = nodehealth.Probe
 	}
-	r := &reader{Options: options, ctx: ctx}
-	p := &Planner{reader: r, caches: newCaches(r), listFailed: options.AfterOutage}
-	switch p.silences = watchSilence(p); {
-	case p.silences != nil && options.AfterOutage:
-		p.unheard = &unheardCounter{renewals: afterOutage(p.silences.monitor.Renewals, p.Clock.Now())}
-	case p.silences != nil:
-		p.unheard = &unheardCounter{renewals: p.silences.monitor.Renewals}
+	p := &Planner{options: options, Cache: cluster.NewCache(ctx, options.CacheOptions), listFailed: options.AfterOutage}
+	silentAfter := shortestSilentAfter(options.Profiles)
+	if silentAfter == 0 || !options.Watch || options.Onlooker {
+		return p
 	}
+	p.watcher = nodehealth.NewWatcher(ctx, nodehealth.WatcherOptions{
+		Client: options.API.Client, SilentAfter: silentAfter, ReadyNode: p.readyNode, Probe: options.Probe, AfterOutage: options.AfterOutage,
+		Changed: func(node string) {
+			options.Changed(ClusterKey)
+			options.Changed(node)
+		},
+	})
+	p.brakeCounter = nodehealth.NewBrakeCounter(p.watcher.Renewals)
 	return p
 }
 
-// Forget ends the watches that only that node needed.
-func (p *Planner) Forget(node string) {
-	p.caches.release(func(queueKey string, _ time.Time) bool { return queueKey == node })
+// readyNode returns a node if it is Ready and a profile with silentAfter selects it.
+func (p *Planner) readyNode(name string) *corev1.Node {
+	s := p.Latest()
+	if s == nil {
+		return nil
+	}
+	node := findNode(s.AllNodes, name)
+	if node == nil || verdict.IsDown(node) {
+		return nil
+	}
+	for _, profile := range p.options.Profiles {
+		if profile.Rules.SilentAfter > 0 && profile.Selects(node) {
+			return node
+		}
+	}
+	return nil
 }
 
-// RelistPods has a node's pods listed again for its next plan.
-func (p *Planner) RelistPods(node string) { p.caches.pods.drop(key{Name: node}) }
+// Latest returns the last snapshot, or nil if the nodes cannot be read. Any goroutine may call it.
+func (p *Planner) Latest() *Snapshot { return p.latest.Load() }
 
-// SuspectOutage has the nodes listed again, unless that was done just now. An API
-// server that hangs leaves the watches open, and only a failed list counts as an
-// outage. Any goroutine may call it.
-func (p *Planner) SuspectOutage() {
-	p.caches.nodes.endWatch(key{}, p.Clock.Now().Add(-brakeMaxAge))
+// Snapshot takes a new snapshot, from which nodes are then judged. It may return cluster.ErrPending.
+func (p *Planner) Snapshot() (*Snapshot, error) {
+	reader, now := p.Cache.Reader(ClusterKey, apicall.PriorityShared), p.options.Clock.Now()
+	s := &Snapshot{}
+	var err error
+	s.AllNodes, s.ListedAt, err = reader.Nodes()
+	if err == nil {
+		err = p.addHealth(s, reader, now)
+	}
+	if err != nil {
+		p.listFailed = p.listFailed || !errors.Is(err, cluster.ErrPending)
+		p.latest.Store(nil)
+		return nil, err
+	}
+	if p.listFailed && !p.options.Onlooker {
+		p.listFailed, p.outageEnded = false, now
+	}
+	s.outageEnded = p.outageEnded
+	if p.options.Watch && now.Sub(p.sweptAt) >= ResyncPeriod {
+		p.sweptAt = now
+		p.Cache.ForgetUnusedSince(now.Add(-cacheIdle))
+	}
+
+	s.Profiles, s.NextChange = CountBrakes(p.options.Profiles, s.AllNodes, func(node string) (*coordinationv1.Lease, error) {
+		lease, err := reader.Lease(node)
+		s.BrakePending = s.BrakePending || errors.Is(err, cluster.ErrPending)
+		return lease, err
+	}, now)
+	for _, node := range s.AllNodes {
+		if p.needsPlan(s, node, now) {
+			s.Nodes = append(s.Nodes, node)
+		}
+	}
+	p.latest.Store(s)
+	return s, nil
+}
+
+// addHealth fails only with cluster.ErrPending. Without the Leases, a mass failure could look small.
+func (p *Planner) addHealth(s *Snapshot, reader cluster.CachedReader, now time.Time) error {
+	if p.watcher != nil {
+		if !p.watcher.Started() {
+			return cluster.ErrPending
+		}
+		s.health, s.brakeCounter = p.watcher, p.brakeCounter
+		return nil
+	}
+	if !p.options.Onlooker {
+		return nil
+	}
+	var leases []*coordinationv1.Lease
+	if shortestSilentAfter(p.options.Profiles) > 0 {
+		var err error
+		// An onlooker who may not list the Leases does without them.
+		if leases, err = reader.AllLeases(); errors.Is(err, cluster.ErrPending) {
+			return err
+		}
+	}
+	s.health = nodehealth.NewReported(leases, p.options.FailedToTaint, now)
+	s.brakeCounter = nodehealth.NewBrakeCounter(s.health.Renewals)
+	return nil
+}
+
+func (p *Planner) needsPlan(s *Snapshot, node *corev1.Node, now time.Time) bool {
+	down := verdict.IsDown(node)
+	if !down && verdict.HasSilentTaint(node) {
+		return true // Even if it has left the profiles' scope since it was tainted.
+	}
+	marked := verdict.HasOurTaints(node) || metav1.HasAnnotation(node.ObjectMeta, verdict.FenceRecordAnnotation)
+	if !down && !marked && (s.health == nil || !s.health.MayBeSilent(node, now)) {
+		return false
+	}
+	return p.options.Onlooker || slices.ContainsFunc(p.options.Profiles, func(profile *Profile) bool { return profile.Selects(node) })
 }
 
 // ExpectChange has the nodes listed again unless their watch soon shows that a node has been written to. Any goroutine may call it.
 func (p *Planner) ExpectChange(before *corev1.Node) {
 	const watchLag = 2 * time.Second
 	time.AfterFunc(watchLag, func() {
-		if s := p.snapshot.Load(); s != nil {
-			if node := findNode(s.AllNodes, before.Name); node != nil && sameConditions(node, before) {
-				p.caches.nodes.endWatch(key{}, p.Clock.Now().Add(-watchLag))
-			}
+		s := p.Latest()
+		if s == nil {
+			return
+		}
+		if node := findNode(s.AllNodes, before.Name); node != nil && cluster.SameConditions(node, before) {
+			p.Cache.RelistNodes(watchLag)
 		}
 	})
-}
-
-// sweep ends the watches that no plan has used for a while.
-func (p *Planner) sweep(now time.Time) {
-	if p.Watch && now.Sub(p.sweptAt) >= ResyncPeriod {
-		p.sweptAt = now
-		p.caches.release(func(_ string, lastUsed time.Time) bool { return now.Sub(lastUsed) > cacheIdle })
-	}
 }

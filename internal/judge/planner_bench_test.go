@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/utils/clock"
 
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -46,7 +48,8 @@ func BenchmarkVerdicts(b *testing.B) {
 func planAll(planner *judge.Planner) (nodes []*judge.Node) {
 	if snapshot, err := planner.Snapshot(); err == nil {
 		for _, node := range snapshot.Nodes {
-			nodes = append(nodes, planner.Node(snapshot, node))
+			reader := planner.Cache.Reader(node.Name, apicall.PriorityShared)
+			nodes = append(nodes, snapshot.Judge(reader, node, reader.Now(), judge.ForPlan))
 		}
 	}
 	return nodes
@@ -77,8 +80,8 @@ func clusterOf(nodes int) judge.Options {
 		MaxNotReadyNodes:  intstr.FromString("50%"),
 	}
 	return judge.Options{
-		Profiles: []*judge.Profile{{Rules: rules, Filter: acceptAll{}}},
-		Source:   source, Live: judge.Live{Client: fake.NewClientset()}, Clock: clock.RealClock{},
+		Profiles:     []*judge.Profile{{Rules: rules, Filter: acceptAll{}}},
+		CacheOptions: cluster.CacheOptions{Source: source, API: cluster.API{Client: fake.NewClientset()}, Clock: clock.RealClock{}},
 	}
 }
 
@@ -114,10 +117,10 @@ type memorySource struct {
 	pods  map[string][]*corev1.Pod
 }
 
-func (s memorySource) Nodes(context.Context) (judge.List[*corev1.Node], error) {
-	return judge.List[*corev1.Node]{Items: s.nodes}, nil
+func (s memorySource) Nodes(context.Context) (cluster.List[*corev1.Node], error) {
+	return cluster.List[*corev1.Node]{Items: s.nodes}, nil
 }
 
-func (s memorySource) Pods(_ context.Context, node string) (judge.List[*corev1.Pod], error) {
-	return judge.List[*corev1.Pod]{Items: s.pods[node]}, nil
+func (s memorySource) Pods(_ context.Context, node string) (cluster.List[*corev1.Pod], error) {
+	return cluster.List[*corev1.Pod]{Items: s.pods[node]}, nil
 }

@@ -1,7 +1,14 @@
 package judge
 
 import (
+	"fmt"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/descheduler/pkg/api"
 
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -20,28 +27,104 @@ type Filter interface {
 	PreEvictionFilter(*corev1.Pod) bool
 }
 
-// facts looks up a pod's namespace, if that is asked for or the scope depends on it.
-// A pod whose namespace cannot be read counts as in scope, and gets the error.
-func (p *Profile) facts(pod *corev1.Pod, l lookups, withNamespace bool) (facts verdict.Facts, inScope bool, err error) {
-	facts.Pod = pod
-	if !p.Scope.mayCover(pod) {
-		return facts, false, nil
-	}
-	if withNamespace || len(p.Scope.NamespaceLabels) > 0 {
-		facts.Namespace, err = l.namespace(pod.Namespace)
-	}
-	return facts, err != nil || p.Scope.coversNamespace(facts.Namespace), err
+// Selects reports whether a node is in the profile's scope.
+func (p *Profile) Selects(node *corev1.Node) bool { return p.Scope.Nodes.Match(node.Labels) }
+
+// Scope bounds all that a profile does. The zero value covers everything.
+type Scope struct {
+	Nodes           Selectors
+	Pods            Selectors
+	NamespaceLabels Selectors
+	names           api.Namespaces
 }
 
-func (p *Profile) evictable(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && p.Filter.Filter(pod) && p.Filter.PreEvictionFilter(pod)
+// Selectors must all match.
+type Selectors []labels.Selector
+
+// Match reports whether an object with those labels is selected.
+func (s Selectors) Match(set labels.Set) bool {
+	return !slices.ContainsFunc(s, func(selector labels.Selector) bool { return !selector.Matches(set) })
 }
 
-// allRemovable applies the rule of that name to the pods in the profile's scope.
-func (p *Profile) allRemovable(node verdict.Node, pods []*corev1.Pod, l lookups) (all bool, err error) {
-	all = p.Rules.AllRemovable(node, pods, func(pod *corev1.Pod) (facts verdict.Facts, inScope bool) {
-		facts, inScope, err = p.facts(pod, l, true)
-		return facts, inScope && err == nil
-	})
-	return all, err
+// mayCover checks all that can be told without looking up the pod's namespace.
+func (s Scope) mayCover(pod *corev1.Pod) bool {
+	return s.mayCoverNamespace(pod.Namespace) && s.Pods.Match(pod.Labels)
+}
+
+func (s Scope) mayCoverNamespace(name string) bool {
+	return (len(s.names.Include) == 0 || slices.Contains(s.names.Include, name)) && !slices.Contains(s.names.Exclude, name)
+}
+
+// coversNamespace takes nil for a namespace that is gone.
+func (s Scope) coversNamespace(namespace *corev1.Namespace) bool {
+	if namespace == nil {
+		return len(s.NamespaceLabels) == 0
+	}
+	return s.NamespaceLabels.Match(namespace.Labels)
+}
+
+// WithNamespaces returns a scope that is limited by namespace name. The names may be nil.
+func (s Scope) WithNamespaces(names *api.Namespaces) Scope {
+	s.names = ptr.Deref(names, api.Namespaces{})
+	return s
+}
+
+// Narrow returns the part of a scope that also matches these selectors, each of which may be empty.
+func (s Scope) Narrow(nodes string, namespaces, pods *metav1.LabelSelector) (Scope, error) {
+	nodeSelector, err := labels.Parse(nodes)
+	if err != nil {
+		return s, fmt.Errorf("nodeSelector: %w", err)
+	}
+	s.Nodes = s.Nodes.and(nodeSelector)
+	if s.NamespaceLabels, err = s.NamespaceLabels.andLabels(namespaces); err != nil {
+		return s, fmt.Errorf("namespaceLabelSelector: %w", err)
+	}
+	if s.Pods, err = s.Pods.andLabels(pods); err != nil {
+		return s, fmt.Errorf("labelSelector: %w", err)
+	}
+	return s, nil
+}
+
+func (s Selectors) andLabels(selector *metav1.LabelSelector) (Selectors, error) {
+	if selector == nil {
+		return s, nil
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return nil, err
+	}
+	return s.and(parsed), nil
+}
+
+func (s Selectors) and(selector labels.Selector) Selectors {
+	if selector.Empty() {
+		return s
+	}
+	return append(slices.Clip(s), selector)
+}
+
+// Contains reports whether a scope is sure to cover every pod that another does.
+func (s Scope) Contains(other Scope) bool {
+	covers := func(namespace string) bool {
+		return s.mayCoverNamespace(namespace) || !other.mayCoverNamespace(namespace)
+	}
+	byName := len(s.names.Include) == 0 || len(other.names.Include) > 0
+	for _, namespace := range slices.Concat(s.names.Exclude, other.names.Include) {
+		byName = byName && covers(namespace)
+	}
+	return byName && s.Nodes.impliedBy(other.Nodes) && s.Pods.impliedBy(other.Pods) && s.NamespaceLabels.impliedBy(other.NamespaceLabels)
+}
+
+// impliedBy reports whether the others have each of these selectors' requirements.
+func (s Selectors) impliedBy(others Selectors) bool {
+	given := others.requirements()
+	return !slices.ContainsFunc(s.requirements(), func(needed labels.Requirement) bool { return !slices.ContainsFunc(given, needed.Equal) })
+}
+
+func (s Selectors) requirements() (all labels.Requirements) {
+	for _, selector := range s {
+		requirements, _ := selector.Requirements()
+		all = append(all, requirements...)
+	}
+	return all
 }

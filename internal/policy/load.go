@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/descheduler/pkg/descheduler"
 	"sigs.k8s.io/descheduler/pkg/framework/plugins/defaultevictor"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
@@ -60,7 +61,7 @@ func (l *Loaded) Limits() judge.Limits {
 
 // Profiles returns the profiles that enable RemovePodsFromNotReadyNodes. It waits
 // for whatever caches their DefaultEvictor needs, which run until ctx ends.
-func (l *Loaded) Profiles(ctx context.Context, live judge.Live) ([]*judge.Profile, error) {
+func (l *Loaded) Profiles(ctx context.Context, live cluster.API) ([]*judge.Profile, error) {
 	handle := newEvictorHandle(live.Client, live.Caller)
 	var profiles []*judge.Profile
 	for _, config := range l.policy.Profiles {

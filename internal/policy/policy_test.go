@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/descheduler/pkg/descheduler"
 	"sigs.k8s.io/yaml"
 
-	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
 
@@ -146,7 +146,7 @@ func TestStockPluginsAreSplitOff(t *testing.T) {
   plugins: {deschedule: {enabled: [RemoveFailedPods, RemovePodsFromNotReadyNodes]}, balance: {enabled: [RemoveDuplicates]}}
 - name: only-ours
 `+enabled)
-	profiles, err := loaded.Profiles(t.Context(), judge.Live{Client: fake.NewClientset()})
+	profiles, err := loaded.Profiles(t.Context(), cluster.API{Client: fake.NewClientset()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,7 +28,7 @@ func (o *outcome) retryAt() time.Time {
 	switch {
 	case o.err == nil:
 		delay = 5 * time.Second // The watch needs a moment to show the write.
-	case errors.Is(o.err, judge.ErrStale):
+	case errors.Is(o.err, errStale):
 		delay = 500 * time.Millisecond
 	case isRefusal(o.err):
 		delay, limit = 5*time.Second, maxRefusalBackoff
@@ -60,7 +60,11 @@ func (c *controller) collectOutcomes(state *nodeState) {
 		// A single pass has no watch to show it what has become of a pod, and a watch may miss that.
 		podRemains := t.pod != nil && (t.action == actionEvict || len(t.pod.Finalizers) > 0)
 		unseen := t.err == nil && (podRemains && !c.longRunning() || o.repeats > 0)
-		state.relistPods = state.relistPods || unseen || errors.Is(t.err, judge.ErrStale)
+		state.relistPods = state.relistPods || unseen
+		if errors.Is(t.err, errStale) {
+			// Either the cache or the live reads are behind.
+			state.relistPods, state.batch = true, nil
+		}
 	}
 }
 
@@ -69,20 +73,22 @@ func (c *controller) collectOutcomes(state *nodeState) {
 func (s *nodeSync) consider(t *task) {
 	s.planned.Insert(t.taskKey)
 	o, inFlight := s.state.outcomes[t.taskKey], s.state.inFlight[t.uid] != nil
-	// A pod that is being evicted is about to be due for removal.
-	s.awaitsMore = s.awaitsMore || t.action == actionEvict && (o == nil && inFlight || o != nil && o.err == nil)
 
 	due := o == nil
 	if o != nil {
 		retryAt := o.retryAt()
 		if isRefusal(o.err) && t.pod != nil {
 			retryAt = s.refused(t, o)
-		} else if o.err != nil && !errors.Is(o.err, judge.ErrStale) {
+		} else if o.err != nil && !errors.Is(o.err, errStale) {
 			s.failing.Insert(t.profile)
 		}
-		if due = s.longRunning() && !s.node.Time.Before(retryAt); !due {
+		due = s.longRunning() && !s.node.Time.Before(retryAt)
+		if !due {
 			s.requeueAt(s.node.Object.Name, retryAt)
 		}
+	}
+	if t.pod != nil && (due || o.err == nil) {
+		s.duePods = append(s.duePods, t.pod)
 	}
 	if due && !inFlight {
 		s.due = append(s.due, t)

@@ -16,6 +16,7 @@ import (
 	clientevents "k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 )
@@ -46,12 +47,15 @@ type Options struct {
 type controller struct {
 	Options
 	// ctx ends the controller. Tasks also end when their node is forgotten.
-	ctx      context.Context
-	planner  *judge.Planner
-	queue    workqueue.TypedRateLimitingInterface[string]
-	quotas   *quotaWatcher
-	failures *failureLog
-	tasks    sync.WaitGroup
+	ctx       context.Context
+	planner   *judge.Planner
+	liveReads *cluster.Live
+	// liveBrakes is the count of the brakes that the live checks share.
+	liveBrakes cluster.Shared[[]judge.ProfileStatus]
+	queue      workqueue.TypedRateLimitingInterface[string]
+	quotas     *quotaWatcher
+	failures   *failureLog
+	tasks      sync.WaitGroup
 	// evicting is filled by the eviction in flight, under SerialEvictions.
 	evicting chan struct{}
 	// interval is how often the limits are reset. It is zero in a single pass.
@@ -94,6 +98,7 @@ func newController(options Options, interval time.Duration) *controller {
 	now := options.Plan.Clock.Now()
 	return &controller{
 		Options:    options,
+		liveReads:  cluster.NewLive(options.Plan.API, options.Plan.Clock),
 		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](500*time.Millisecond, 15*time.Second)),
 		failures:   newFailureLog(options.Plan.Clock),
 		evicting:   make(chan struct{}, 1),
@@ -113,7 +118,7 @@ func (c *controller) run(ctx context.Context) {
 	defer stopReading()
 	context.AfterFunc(reading, c.queue.ShutDown)
 	c.Plan.Watch, c.Plan.Changed = c.longRunning(), c.enqueue
-	c.ctx, c.planner, c.quotas = ctx, judge.NewPlanner(reading, c.Plan), newQuotaWatcher(reading, c.Plan.Live)
+	c.ctx, c.planner, c.quotas = ctx, judge.NewPlanner(reading, c.Plan), newQuotaWatcher(reading, c.Plan.API)
 
 	c.queue.Add(judge.ClusterKey)
 	for ctx.Err() == nil && (c.longRunning() || len(c.unfinished) > 0) {

@@ -18,6 +18,8 @@ import (
 	"k8s.io/component-base/metrics/testutil"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/descheduler/pkg/descheduler/evictions"
+
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 func TestNoPodIsReadWhileNoNodeIsDown(t *testing.T) {
@@ -507,6 +509,26 @@ func TestAnotherProjectsEvictorIsAskedOnceForAPodOverItsLimit(t *testing.T) {
 		c.expectSent(evictPod, len(pods))
 		if events := c.events("EvictionBlocked"); len(events) != len(pods) || !strings.Contains(events[0], "maxNoOfPodsToEvictTotal") {
 			c.Errorf("it reported %q", events)
+		}
+	})
+}
+
+func TestAllChangesToANodeAreOnePatch(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.rules().TaintOutOfService = true
+		lease := freshLease("node-0")
+		lease.Spec.RenewTime.Time = time.Now().Add(-time.Hour)
+		node := downNode("node-0", corev1.Taint{Key: verdict.SilentTaint}, corev1.Taint{Key: cloudTaint})
+		node.Annotations[verdict.FenceRecordAnnotation] = `{"example.com/gone":""}`
+		c.put(node, lease)
+
+		c.runFor(time.Minute)
+
+		c.expectSent(patchNode, 1)
+		c.expectSilentTaint("node-0", false)
+		c.expectEvent("NodeFenced", cloudTaint)
+		if node = c.node("node-0"); len(node.Annotations) > 0 || !slices.ContainsFunc(node.Spec.Taints, verdict.IsOurs) {
+			c.Errorf("the node has the annotations %v and the taints %v", node.Annotations, node.Spec.Taints)
 		}
 	})
 }

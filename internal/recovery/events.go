@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/text"
@@ -40,8 +41,8 @@ func (s *nodeSync) explain(j *judge.Judgement) {
 	case v.Reason == verdict.FinalizerBlocked:
 		s.emit(j.Profile, about(node, pod).Warn("FinalizerBlocked", "", fmt.Sprintf("The pod's compute quota is free, but %s. %s.", v.Detail, advice(pod, v))))
 	case s.node.Silent: // What follows is said once Kubernetes has called the node down.
-	case v.Reason == verdict.WaitingForTaint && s.node.Time.Before(j.State.Since.Add(judge.TaintInterval)):
-		s.requeueAt(node.Name, j.State.Since.Add(judge.TaintInterval))
+	case v.Reason == verdict.WaitingForTaint && s.node.Time.Before(j.State.Since.Add(forecast.TaintInterval)):
+		s.requeueAt(node.Name, j.State.Since.Add(forecast.TaintInterval))
 	case v.Reason == verdict.WaitingForTaint:
 		s.emit(j.Profile, about(node, pod).Warn("WaitingForTaint", "", fmt.Sprintf("Not evicted from down node %s: %s. %s", node.Name, v.Detail, advice(pod, v))))
 	case group == verdict.GroupNeverEvicted && pod.Status.Phase == corev1.PodRunning:
@@ -88,15 +89,15 @@ func deleted(node *corev1.Node, pod *corev1.Pod, v verdict.Verdict) events.Event
 
 func nodeLost(node *corev1.Node, pod *corev1.Pod, v verdict.Verdict) events.Event {
 	fate := "It is left there: " + v.Detail
-	if at := judge.KubernetesEviction(pod, node); !at.IsZero() {
+	if at := forecast.KubernetesEviction(pod, node); !at.IsZero() {
 		fate = fmt.Sprintf("Kubernetes evicts it at %s, and Lifeboat does not before then: %s", at.UTC().Format(time.RFC3339), v.Detail)
 	}
 	return about(node, pod).Warn("NodeLost", "", fmt.Sprintf("The pod shows Running, but node %s is down. %s. %s.", node.Name, fate, advice(pod, v)))
 }
 
-func fenceChanged(node *corev1.Node, view *judge.View, now time.Time) events.Event {
-	if view.Taints == judge.AddTaint {
-		return events.Fenced(node, true, events.Component+", which has added the out-of-service taint because of the taint "+view.State.FencedBy, now)
+func fenceChanged(node *corev1.Node, change judge.Change, now time.Time) events.Event {
+	if change.Kind == judge.AddOutOfService {
+		return events.Fenced(node, true, events.Component+", which has added the out-of-service taint because of the taint "+change.State.FencedBy, now)
 	}
 	return events.Fenced(node, false, events.Component+", as the node has renewed its Lease", now)
 }

@@ -28,22 +28,22 @@ func (w *worker) evict(ctx context.Context) error {
 	var pod *corev1.Pod
 	var limit error
 	v := w.planned
-	err := w.write(ctx, func() (time.Duration, error) {
-		var err error
-		if pod, err = w.check.Pod(w.pod); err != nil {
-			return 0, err
+	err := w.write(ctx, func() (err error) {
+		pod, err = w.live.Pod(w.pod)
+		if pod == nil || err != nil {
+			return cmp.Or(err, errStale)
 		}
 		if w.uncertain && pod.DeletionTimestamp != nil {
 			// The answer to the last attempt was lost. Repeating it is harmless, and has the eviction reported.
 			pod = pod.DeepCopy()
 			pod.DeletionTimestamp = nil
 		}
-		latest, validFor, err := w.check.Verdict(pod)
+		latest, err := w.checkPod(pod)
 		if err != nil || latest.Action != verdict.Evict {
-			return 0, cmp.Or(err, judge.ErrStale)
+			return cmp.Or(err, errStale)
 		}
 		v = latest
-		return validFor, nil
+		return nil
 	}, func(ctx context.Context) error {
 		err := w.sendEviction(ctx, pod, v)
 		if _, reached := judge.LimitReached(err); reached {
@@ -53,7 +53,8 @@ func (w *worker) evict(ctx context.Context) error {
 		w.uncertain = w.uncertain || apicall.Uncertain(err)
 		return err
 	})
-	if err = cmp.Or(limit, err); err == nil {
+	err = cmp.Or(limit, err)
+	if err == nil {
 		countAction(w.profile, actionEvict, resultDone)
 		klog.FromContext(ctx).Info("Evicted a pod", "pod", klog.KObj(pod), "why", v.Detail)
 	}
@@ -65,7 +66,7 @@ func (w *worker) evict(ctx context.Context) error {
 		return err
 	// A namespace that is being deleted takes no evictions, and deletes its pods itself.
 	case apicall.Gone(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		return judge.ErrStale
+		return errStale
 	}
 	return w.podError("evicting", err)
 }
@@ -77,7 +78,7 @@ func (w *worker) sendEviction(ctx context.Context, pod *corev1.Pod, v verdict.Ve
 		return w.Evictor.Evict(ctx, pod, w.profile.Name, recorder{w.controller, w.node})
 	}
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-	err := w.Plan.Live.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
+	err := w.Plan.API.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
 	if err == nil {
 		w.Events.Add(w.ctx, deleted(w.node, pod, v))
 	}
@@ -89,7 +90,7 @@ func (w *worker) sendEviction(ctx context.Context, pod *corev1.Pod, v verdict.Ve
 func (w *worker) reportIfGone(ctx context.Context, v verdict.Verdict) {
 	ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, apicall.PriorityShared), 5*time.Second)
 	defer cancel()
-	if pod, err := w.Plan.Live.Pod(ctx, w.pod.Namespace, w.pod.Name); err != nil {
+	if pod, err := w.Plan.API.Pod(ctx, w.pod.Namespace, w.pod.Name); err != nil {
 		w.fail(about(w.node, w.pod), err)
 	} else if pod == nil || pod.UID != w.pod.UID {
 		w.reportRemoval(v)

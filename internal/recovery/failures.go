@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/text"
@@ -27,13 +28,14 @@ func (c *controller) fail(subject events.Event, err error) {
 	if apicall.Persistent(err) {
 		c.Events.Add(c.ctx, subject.CheckFailed(err))
 	} else if apicall.Unanswered(err) {
-		c.planner.SuspectOutage()
+		// An API server that hangs leaves the watches open, and only a failed list counts as an outage.
+		c.planner.Cache.RelistNodes(brakeMaxAge)
 	}
 }
 
 // noteLookup reports a lookup that has failed for a pod, or for the node if pod is nil.
 func (s *nodeSync) noteLookup(view *judge.View, pod *corev1.Pod, err error) {
-	if !errors.Is(err, judge.ErrPending) {
+	if !errors.Is(err, cluster.ErrPending) {
 		s.lookupFailed = true
 		s.failing.Insert(view.Profile)
 		s.fail(about(s.node.Object, pod), err)

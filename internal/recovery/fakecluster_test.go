@@ -36,6 +36,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 )
@@ -87,7 +88,8 @@ func inCluster(t *testing.T, test func(c *fakeCluster)) {
 		c.ctx, c.stop = context.WithCancel(klog.NewContext(t.Context(), logger))
 		c.client.PrependReactor("*", "*", c.react)
 		c.client.PrependWatchReactor("*", c.watch)
-		c.options = Options{Evictor: fakeEvictor{c}, Plan: judge.Options{Profiles: []*judge.Profile{newProfile(t.Name())}, Clock: clock.RealClock{}}}
+		c.options = Options{Evictor: fakeEvictor{c}, Plan: judge.Options{Profiles: []*judge.Profile{newProfile(t.Name())}}}
+		c.options.Plan.Clock = clock.RealClock{}
 		c.limitRate(200, 500)
 		for i := range 10 {
 			c.put(readyNode(fmt.Sprint("node-", i)))
@@ -101,7 +103,7 @@ func inCluster(t *testing.T, test func(c *fakeCluster)) {
 
 func (c *fakeCluster) limitRate(qps float32, burst int) {
 	caller := apicall.Caller{Limiter: apicall.NewLimiter(flowcontrol.NewTokenBucketRateLimiter(qps, burst))}
-	c.options.Plan.Live, c.options.Events = judge.Live{Client: c.client, Caller: caller}, events.NewWriter(c.client, caller, clock.RealClock{})
+	c.options.Plan.API, c.options.Events = cluster.API{Client: c.client, Caller: caller}, events.NewWriter(c.client, caller, clock.RealClock{})
 }
 
 func (c *fakeCluster) pass() error { return Pass(c.ctx, c.options) }

@@ -527,3 +527,70 @@ func TestWorkGoesOnOnceTheLeadersLeaseIsRenewedAgain(t *testing.T) {
 		c.expect(gone, pod)
 	})
 }
+
+func TestAChangeWhileTheLiveCheckIsBlockedIsHonoured(t *testing.T) {
+	const slow = 2800 * time.Millisecond
+	massFailure := func(c *fakeCluster) {
+		for i := range 10 {
+			c.put(downNode(nodeName(i)))
+		}
+	}
+	optOut := func(c *fakeCluster) { c.put(annotatedNamespace("ns", "false")) }
+	for name, tc := range map[string]struct {
+		change func(*fakeCluster)
+		// The change comes that long after the first read of the node has begun, which takes firstRead.
+		after, firstRead time.Duration
+		want             string
+	}{
+		"nothing changes":                                      {func(*fakeCluster) {}, 0, slow, gone},
+		"all nodes go down during the first read":              {massFailure, time.Second, slow, untouched},
+		"all nodes go down during the last read":               {massFailure, 8 * time.Second, slow, untouched},
+		"the namespace opts out during a read that is retried": {optOut, 0, 2 * slow, untouched},
+	} {
+		for _, longRunning := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", long-running: ", longRunning), func(t *testing.T) {
+				inCluster(t, func(c *fakeCluster) {
+					pod := c.addPod("web", withoutGrace)
+					var reads atomic.Int32
+					c.onRequest(func(r request) error {
+						switch {
+						case r.kind == getNode && reads.Add(1) == 1:
+							time.AfterFunc(tc.after, func() { tc.change(c) })
+							time.Sleep(tc.firstRead)
+						case r.kind == getNode || r.kind == getLease && reads.Load() > 0:
+							time.Sleep(slow)
+						}
+						return nil
+					})
+
+					if longRunning {
+						c.runFor(time.Minute)
+					} else {
+						c.mustPass()
+					}
+
+					c.expect(tc.want, pod)
+				})
+			})
+		}
+	}
+}
+
+func TestAPodGoesThoughEachOfItsManyLookupsIsAsSlowAsARequestMayBe(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		job := newJob(batchv1.TerminatingOrFailed)
+		job.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "CronJob", Name: "nightly", Controller: new(true)}}
+		c.put(job, &batchv1.CronJob{ObjectMeta: named("ns", "nightly")}, newClaim("ns", corev1.ReadWriteMany))
+		pod := c.addPod("web", ofJob, withClaim, withoutGrace)
+		c.onRequest(func(r request) error {
+			if !slices.Contains(podWrites, r.kind) {
+				time.Sleep(2900 * time.Millisecond)
+			}
+			return nil
+		})
+
+		c.mustPass()
+
+		c.expect(gone, pod)
+	})
+}

@@ -10,18 +10,16 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// The labels of lifeboat_actions_total.
+// The labels of lifeboat_actions_total. The other actions are kinds of judge.Change.
 const (
-	actionEvict         = "evict"
-	actionRemove        = "remove"
-	actionTaint         = "taint"
-	actionUntaint       = "untaint"
-	actionTaintSilent   = "taint_silent"
-	actionUntaintSilent = "untaint_silent"
+	actionEvict  = "evict"
+	actionRemove = "remove"
 
 	resultDone    = "done"
 	resultBlocked = "blocked"
@@ -80,7 +78,7 @@ func (c strandedCounts) add(node *judge.Node, blocked map[types.UID]verdict.Reas
 			if !isBlocked || j.Verdict.Action == verdict.Leave {
 				reason = j.Verdict.Reason
 			}
-			if !errors.Is(j.Err, judge.ErrPending) {
+			if !errors.Is(j.Err, cluster.ErrPending) {
 				c[strandedSeries{j.Profile.Name, reason}]++
 			}
 		}
@@ -99,10 +97,10 @@ func (c strandedCounts) has(reason verdict.Reason) bool {
 // fenceCounts are one node's values of lifeboat_pods_needing_fence, by namespace.
 type fenceCounts map[string]int
 
-func countNeedingFence(node *judge.Node) fenceCounts {
+func countNeedingFence(node *judge.Node, needsFence func(*judge.Pod) bool) fenceCounts {
 	counts := fenceCounts{}
 	for i := range node.Pods {
-		if node.Pods[i].NeedsFence() {
+		if needsFence(&node.Pods[i]) {
 			counts[node.Pods[i].Pod.Namespace]++
 		}
 	}
@@ -156,12 +154,12 @@ var published = struct {
 }{reasons: map[string][]verdict.Reason{}}
 
 // ObserveForecast sets the gauges from a dry run.
-func ObserveForecast(f *judge.Forecast, now time.Time) {
+func ObserveForecast(f *forecast.Forecast, now time.Time) {
 	registerMetrics()
 	stranded, nodes := strandedCounts{}, nodeGauges{}
 	podsNeedingFence.Reset()
 	for _, node := range f.Nodes {
-		countNeedingFence(node).replace(node.Object.Name, nil)
+		countNeedingFence(node, func(pod *judge.Pod) bool { return f.NeedFence[pod.Pod] }).replace(node.Object.Name, nil)
 		stranded.add(node, nil)
 		nodes.add(gaugesOf(node))
 	}
@@ -198,7 +196,7 @@ func setGauges(profiles []judge.ProfileStatus, stranded strandedCounts, nodes no
 
 // startCounters shows each counter at zero, without which its first increase could not be seen.
 func startCounters(profile string) {
-	for _, action := range []string{actionEvict, actionRemove, actionTaint, actionUntaint, actionTaintSilent, actionUntaintSilent} {
+	for _, action := range []string{actionEvict, actionRemove, string(judge.AddOutOfService), string(judge.RemoveFence), string(judge.AddSilent), string(judge.RemoveSilent)} {
 		for _, result := range []string{resultDone, resultBlocked, resultFailed} {
 			actions.WithLabelValues(profile, action, result)
 		}
@@ -209,6 +207,14 @@ func startCounters(profile string) {
 
 func countAction(profile *judge.Profile, action, result string) {
 	actions.WithLabelValues(profile.Name, action, result).Inc()
+}
+
+func countChanges(patch judge.Patch, result string) {
+	for _, change := range patch.Changes {
+		if change.Kind != judge.UpdateRecord {
+			countAction(change.Profile, string(change.Kind), result)
+		}
+	}
 }
 
 func countRemoval(profile *judge.Profile, delay, sinceFailure time.Duration) {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/cluster"
 )
 
 // quotaIdle is how long a namespace's quotas are still watched after its last removal.
@@ -20,7 +20,7 @@ const quotaIdle = 30 * time.Second
 // quotaWatcher watches the ResourceQuotas of the namespaces that pods are being removed from.
 type quotaWatcher struct {
 	ctx  context.Context
-	live judge.Live
+	live cluster.API
 
 	mu         sync.Mutex
 	namespaces map[string]*namespaceQuotas
@@ -38,7 +38,7 @@ type namespaceQuotas struct {
 	idle     *time.Timer
 }
 
-func newQuotaWatcher(ctx context.Context, live judge.Live) *quotaWatcher {
+func newQuotaWatcher(ctx context.Context, live cluster.API) *quotaWatcher {
 	return &quotaWatcher{ctx: ctx, live: live, namespaces: map[string]*namespaceQuotas{}}
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -29,8 +30,9 @@ func (s *nodeSync) refused(t *task, o *outcome) time.Time {
 
 	// The API server does not always name the budget.
 	v := judge.Refusal(apicall.BudgetRefusal(o.err))
-	budgets, err := s.planner.Budgets(t.pod)
-	if errors.Is(err, judge.ErrPending) {
+	all, err := s.reader.Budgets(t.pod.Namespace)
+	budgets := judge.Budgets(all).Covering(t.pod)
+	if errors.Is(err, cluster.ErrPending) {
 		s.pending = true
 		return o.retryAt()
 	}
@@ -38,7 +40,8 @@ func (s *nodeSync) refused(t *task, o *outcome) time.Time {
 		v = budgets.Refusal()
 	}
 	s.block(t, v, advice(t.pod, v))
-	switch t.budgets = budgets.Version(); {
+	t.budgets = budgets.Version()
+	switch {
 	case err == nil && budgets.Room(t.pod) <= 0:
 		return o.endedAt.Add(budgetBackoff)
 	case err == nil && t.budgets != o.budgets && s.wake(t, budgets.Room(t.pod)):
@@ -54,5 +57,8 @@ func (s *nodeSync) wake(t *task, room int) bool {
 		s.woken[t.budgets] = sets.New[types.UID]()
 	}
 	woken := s.woken[t.budgets]
-	return woken.Has(t.uid) || len(woken) < room && woken.Insert(t.uid).Has(t.uid)
+	if len(woken) < room {
+		woken.Insert(t.uid)
+	}
+	return woken.Has(t.uid)
 }

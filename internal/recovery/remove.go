@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,7 +11,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -41,7 +39,7 @@ func (w *worker) remove(ctx context.Context) error {
 	defer release.close()
 	r := &removal{worker: w, current: w.pod, verdict: w.planned}
 	if err := r.markFailed(ctx, release); err != nil || r.gone {
-		return w.podError("marking as Failed", cmp.Or(err, judge.ErrStale))
+		return w.podError("marking as Failed", cmp.Or(err, errStale))
 	}
 	if err := release.wait(ctx); err != nil {
 		w.fail(about(w.node, nil), err) // The removal goes on whatever comes of the wait.
@@ -53,34 +51,40 @@ func (w *worker) remove(ctx context.Context) error {
 	return w.podError("removing finalizers from", r.removeFinalizers(ctx))
 }
 
-// confirm is the guard of each write.
-func (r *removal) confirm() (time.Duration, error) {
+// check is the live check of each write.
+func (r *removal) check() error {
+	r.gone = false
 	if r.conflicted {
-		current, err := r.check.Pod(r.pod)
-		if r.gone = errors.Is(err, judge.ErrStale); err != nil {
-			return 0, err
+		current, err := r.live.Pod(r.pod)
+		if current == nil || err != nil {
+			r.gone = err == nil
+			return cmp.Or(err, errStale)
 		}
-		r.current, r.conflicted = current, false
+		r.current = current
 	}
-	v, validFor, err := r.check.Verdict(r.current)
-	// Someone else may have deleted the pod with no grace, so that failing it was all that was left to do.
-	if err == nil && v.Action != verdict.Remove && v.Reason != verdict.FinalizerBlocked {
-		return 0, judge.ErrStale
-	}
-	if v.Action == verdict.Remove {
+	v, err := r.checkPod(r.current)
+	switch {
+	case err != nil:
+		return err
+	case v.Action == verdict.Remove:
 		r.verdict = v
+	// Someone else may have deleted the pod with no grace, so that failing it was all that was left to do.
+	case v.Reason != verdict.FinalizerBlocked:
+		return errStale
 	}
-	return validFor, err
+	return nil
 }
 
 // writeToPod makes a write that is bound to the pod. If the pod has changed since
 // the verdict, perhaps to opt out, it decides again. It sets gone if the pod is.
 func (r *removal) writeToPod(ctx context.Context, call func(context.Context) error) error {
-	err := r.write(ctx, r.confirm, func(ctx context.Context) error {
+	err := r.write(ctx, r.check, func(ctx context.Context) error {
 		err := call(ctx)
 		r.conflicted, r.gone = apierrors.IsConflict(err), apicall.Gone(err)
 		return err
 	})
+	// A check that ended in a failure may have missed the pod only in an old list.
+	r.gone = r.gone && (errors.Is(err, errStale) || apicall.Gone(err))
 	if r.gone {
 		return nil
 	}
@@ -106,7 +110,7 @@ func (r *removal) markFailed(ctx context.Context, release *release) error {
 
 func (r *removal) delete(ctx context.Context) error {
 	return r.writeToPod(ctx, func(ctx context.Context) error {
-		return r.Plan.Live.Client.CoreV1().Pods(r.pod.Namespace).Delete(ctx, r.pod.Name, metav1.DeleteOptions{
+		return r.Plan.API.Client.CoreV1().Pods(r.pod.Namespace).Delete(ctx, r.pod.Name, metav1.DeleteOptions{
 			GracePeriodSeconds: ptr.To[int64](0),
 			Preconditions:      &metav1.Preconditions{UID: &r.pod.UID, ResourceVersion: &r.current.ResourceVersion},
 		})

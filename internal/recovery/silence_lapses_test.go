@@ -13,6 +13,7 @@ import (
 	"k8s.io/component-base/metrics/testutil"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 )
 
@@ -151,8 +152,8 @@ func TestTheGaugeShowsABrakeThatUnheardNodesEngage(t *testing.T) {
 			c.Errorf("lifeboat_brake_engaged is %v", engaged)
 		}
 		options := c.options.Plan
-		options.TrustSilentTaint = true
-		f, err := judge.ForecastOnce(c.ctx, options, judge.Limits{})
+		options.Onlooker = true
+		f, err := forecast.Once(c.ctx, options, judge.Limits{})
 		if c.must(err); f.Nodes[0].Pods[0].Verdict.Reason != "BrakeEngaged" {
 			c.Errorf("status would say %s", f.Nodes[0].Pods[0].Verdict.Reason)
 		}

@@ -3,13 +3,14 @@ package recovery
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -17,7 +18,8 @@ import (
 
 // taskKey is one profile's action on one pod or node.
 type taskKey struct {
-	uid     types.UID
+	uid types.UID
+	// action is actionEvict, actionRemove, or the kinds of change in a node's patch with commas between them.
 	action  string
 	profile *judge.Profile
 	// byHand marks an eviction from a node that a person has fenced. It is a plain deletion,
@@ -29,9 +31,10 @@ type taskKey struct {
 type task struct {
 	taskKey
 	view *judge.View
-	// pod is as it was planned. It is nil in a task for a node's taints.
+	// pod and planned are as they were planned. In a task for the node, pod is nil and patch is set.
 	pod     *corev1.Pod
 	planned verdict.Verdict
+	patch   judge.Patch
 	// budgets is the version of the pod's budgets, if they have refused an earlier eviction.
 	budgets string
 	// allowance is set for an eviction that has been counted against the limits.
@@ -49,40 +52,38 @@ func newPodTask(action string, pod *judge.Pod) *task {
 	return &task{taskKey: key, view: pod.View, pod: pod.Pod, planned: pod.Verdict}
 }
 
+func newNodeTask(node *judge.Node) *task {
+	var kinds []string
+	for _, change := range node.Patch.Changes {
+		kinds = append(kinds, string(change.Kind))
+	}
+	view := node.Patch.Changes[0].View
+	return &task{taskKey: taskKey{uid: node.Object.UID, action: strings.Join(kinds, ","), profile: view.Profile}, view: view, patch: node.Patch}
+}
+
 // worker is what a running task works with.
 type worker struct {
 	*controller
 	*task
-	node  *corev1.Node
-	check *judge.Check
+	// node is as it was planned.
+	node *corev1.Node
+	live *cluster.LiveReader
 }
 
-// start starts tasks. Those for pods share one batch of live reads.
-func (s *nodeSync) start(tasks []*task) {
+// start starts a task. All that run on a node at the same time share their live reads.
+func (s *nodeSync) start(t *task) {
 	ctx, node := s.state.ctx, s.node.Object
-	var pods []*corev1.Pod
-	for _, t := range tasks {
-		if t.pod != nil {
-			pods = append(pods, t.pod)
-		}
+	if s.state.batch == nil {
+		s.state.batch = s.liveReads.NewBatch(ctx)
 	}
-	podBatch, taintBatch := s.planner.NewBatch(ctx, node, pods), s.planner.NewBatch(ctx, node, nil)
-	for _, t := range tasks {
-		if s.state.inFlight[t.uid] != nil {
-			continue // Another task changes the node.
-		}
-		w := &worker{controller: s.controller, task: t, node: node, check: podBatch.Check(t.view)}
-		if t.pod == nil {
-			w.check = taintBatch.Check(t.view)
-		}
-		s.state.inFlight[t.uid] = t
-		s.unfinished.Insert(node.Name)
-		s.tasks.Go(func() {
-			t.err = w.run(ctx)
-			t.ended.Store(true)
-			w.enqueue(node.Name)
-		})
-	}
+	w := &worker{controller: s.controller, task: t, node: node, live: s.state.batch.Reader(node, s.node.Lease, s.duePods)}
+	s.state.inFlight[t.uid] = t
+	s.unfinished.Insert(node.Name)
+	s.tasks.Go(func() {
+		t.err = w.run(ctx)
+		t.ended.Store(true)
+		w.enqueue(node.Name)
+	})
 }
 
 func (w *worker) run(ctx context.Context) (err error) {
@@ -90,42 +91,37 @@ func (w *worker) run(ctx context.Context) (err error) {
 	if w.pod != nil {
 		logger = logger.WithValues("owner", workload.Owner(w.pod))
 	}
-	switch ctx = klog.NewContext(ctx, logger); w.action {
+	ctx = klog.NewContext(ctx, logger)
+	switch w.action {
 	case actionEvict:
 		err = w.evict(ctx)
 	case actionRemove:
 		err = w.remove(ctx)
-	case actionRecord:
-		w.recordFence(ctx)
-	case actionTaintSilent, actionUntaintSilent:
-		if err = w.changeTaints(ctx, w.check.SilentTaints); err == nil && w.action == actionTaintSilent {
-			w.planner.ExpectChange(w.node) // The cache must have the taint, or nothing would take it off.
-			w.emit(w.profile, nodeSilent(w.node, w.view.State))
-		}
 	default:
-		if err = w.changeTaints(ctx, w.check.Taints); err == nil {
-			w.emit(w.profile, fenceChanged(w.node, w.view, w.now()))
-		}
+		err = w.patchNode(ctx)
 	}
 	switch {
 	case err == nil:
-	case errors.Is(err, judge.ErrStale) || ctx.Err() != nil:
+	case isStale(ctx, err):
 		logger.V(1).Info("Not acting, as the pod or its node has changed", "action", w.action, "pod", klog.KObj(w.pod))
-		return judge.ErrStale
+		return errStale
 	case isRefusal(err):
-		countAction(w.profile, w.action, resultBlocked)
+		w.count(resultBlocked)
 	default:
-		countAction(w.profile, w.action, resultFailed)
+		w.count(resultFailed)
 		w.fail(about(w.node, w.pod), err)
 	}
 	return err
 }
 
-// write makes a write whose every attempt follows the guard's live check.
-func (w *worker) write(ctx context.Context, guard apicall.Guard, call func(context.Context) error) error {
-	return w.Plan.Live.Caller.GuardedWrite(ctx, guard, func(ctx context.Context) error {
-		err := call(ctx)
-		w.check.Attempted(err)
-		return err
-	})
+// isStale also takes in a task that has been ended, as its node has returned or the controller stops.
+func isStale(ctx context.Context, err error) bool {
+	return errors.Is(err, errStale) || ctx.Err() != nil
+}
+
+func (t *task) count(result string) {
+	if t.pod != nil {
+		countAction(t.profile, t.action, result)
+	}
+	countChanges(t.patch, result)
 }

@@ -9,6 +9,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/internal/text"
@@ -21,10 +23,10 @@ const forecastGap = 250 * time.Millisecond
 
 // dryRunOnce logs every verdict, and returns the lookups that failed.
 func dryRunOnce(ctx context.Context, options judge.Options, limits judge.Limits) error {
-	forecast, err := judge.ForecastOnce(ctx, options, limits)
+	f, err := forecast.Once(ctx, options, limits)
 	if err == nil {
-		(&forecastLog{logger: klog.FromContext(ctx)}).print(forecast)
-		err = errors.Join(forecast.Errors()...)
+		(&forecastLog{logger: klog.FromContext(ctx)}).print(f)
+		err = errors.Join(f.Errors()...)
 	}
 	if err != nil {
 		return errors.New("the dry run could not finish: " + text.Shorten(text.Clean(err.Error()), 2000))
@@ -44,16 +46,17 @@ func dryRunForever(ctx context.Context, options judge.Options, limits judge.Limi
 	planner, log := judge.NewPlanner(ctx, options), &forecastLog{logger: klog.FromContext(ctx)}
 	for ok := true; ok; ok = apicall.Sleep(ctx, forecastGap) {
 		wait := judge.ResyncPeriod
-		switch forecast, err := planner.Forecast(limits); {
-		case errors.Is(err, judge.ErrPending):
+		f, err := forecast.Make(planner, limits)
+		switch {
+		case errors.Is(err, cluster.ErrPending):
 		case err != nil:
 			log.logger.Error(nil, "Dry run: no verdicts can be given", "err", text.Clean(err.Error()))
 			wait = apicall.RetryDelay(err)
 		default:
-			log.print(forecast)
-			recovery.ObserveForecast(forecast, options.Clock.Now())
-			if !forecast.NextChange.IsZero() {
-				wait = min(wait, forecast.NextChange.Sub(options.Clock.Now()))
+			log.print(f)
+			recovery.ObserveForecast(f, options.Clock.Now())
+			if !f.NextChange.IsZero() {
+				wait = min(wait, f.NextChange.Sub(options.Clock.Now()))
 			}
 		}
 		select {
@@ -71,48 +74,55 @@ type forecastLog struct {
 	printed map[types.UID]verdict.Reason
 }
 
-func (l *forecastLog) print(forecast *judge.Forecast) {
+func (l *forecastLog) print(f *forecast.Forecast) {
 	before := l.printed
 	l.printed = map[types.UID]verdict.Reason{}
 	isNew := func(uid types.UID, reason verdict.Reason) bool {
 		defer func() { l.printed[uid] = reason }()
 		return before[uid] != reason && l.printed[uid] != reason
 	}
-	for _, status := range forecast.Profiles {
+	for _, status := range f.Profiles {
 		if before == nil && status.DownNodes == 0 {
 			l.logger.Info("Dry run: no selected node is down", "profile", status.Profile.Name, "nodes", status.Brake.Nodes)
 		}
 	}
-	for _, node := range forecast.Nodes {
+	for _, node := range f.Nodes {
 		if err := node.Err(); err != nil && isNew(node.Object.UID, verdict.LookupFailed) {
 			l.logger.Error(nil, "Dry run: would leave a node", "node", node.Object.Name, "err", text.Clean(err.Error()))
 		}
 		if node.Silent && isNew(node.Object.UID+"/state", verdict.NodeSilent) {
 			l.logger.Info("Dry run: a node is silent", "node", node.Object.Name)
 		}
-		for _, view := range node.Views {
-			if view.SilentTaint != judge.TaintsUnchanged && isNew(node.Object.UID+"/silent", "Taints") {
-				l.logger.Info("Dry run: would change the taint "+verdict.SilentTaint, "profile", view.Profile.Name, "node", node.Object.Name, "adds", view.SilentTaint == judge.AddTaint)
-			}
-			if adds := view.Taints == judge.AddTaint; (adds || view.Taints == judge.RemoveTaints) && isNew(node.Object.UID, "Taints") {
-				l.logger.Info("Dry run: would change Lifeboat's taints", "profile", view.Profile.Name, "node", node.Object.Name, "adds", adds)
+		for _, change := range node.Patch.Changes {
+			if change.Kind != judge.UpdateRecord && isNew(node.Object.UID+types.UID("/"+change.Kind), "Taints") {
+				l.printChange(node, change)
 			}
 		}
 		for i := range node.Pods {
 			if pod := &node.Pods[i]; pod.View != nil && isNew(pod.Pod.UID, pod.Verdict.Reason) {
-				l.printVerdict(pod, node.Time)
+				l.printVerdict(node, pod)
 			}
 		}
 	}
 }
 
-func (l *forecastLog) printVerdict(pod *judge.Pod, now time.Time) {
+func (l *forecastLog) printChange(node *judge.Node, change judge.Change) {
+	taints := "Lifeboat's taints"
+	if change.Kind == judge.AddSilent || change.Kind == judge.RemoveSilent {
+		taints = "the taint " + verdict.SilentTaint
+	}
+	adds := change.Kind == judge.AddSilent || change.Kind == judge.AddOutOfService
+	l.logger.Info("Dry run: would change "+taints, "profile", change.Profile.Name, "node", node.Object.Name, "adds", adds)
+}
+
+func (l *forecastLog) printVerdict(node *judge.Node, pod *judge.Pod) {
 	v := pod.Verdict
 	logger := l.logger.WithValues("profile", pod.Profile.Name, "pod", klog.KObj(pod.Pod), "owner", workload.Owner(pod.Pod), "node", pod.Pod.Spec.NodeName, "action", v.Action, "reason", v.Reason)
-	if v.At.After(now) {
+	if v.At.After(node.Time) {
 		logger = logger.WithValues("until", v.At.UTC().Format(time.RFC3339))
 	}
-	if next := pod.AfterEviction; next != nil && v.Action == verdict.Evict {
+	if v.Action == verdict.Evict {
+		next, _ := forecast.AfterEviction(node, pod)
 		logger = logger.WithValues("thenAction", next.Action, "thenReason", next.Reason)
 	}
 	if v.Reason == verdict.WaitingForTaint {

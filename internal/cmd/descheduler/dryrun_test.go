@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2/ktesting"
 	"k8s.io/utils/clock"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -30,7 +31,7 @@ func TestALongDryRunLogsEachVerdictOnceWhenItChanges(t *testing.T) {
 		ctx, stop := context.WithCancel(klog.NewContext(t.Context(), logger))
 		defer stop()
 
-		go dryRunForever(ctx, judge.Options{Profiles: []*judge.Profile{{Rules: rules}}, Live: judge.Live{Client: client}, Clock: clock.RealClock{}}, judge.Limits{})
+		go dryRunForever(ctx, judge.Options{Profiles: []*judge.Profile{{Rules: rules}}, CacheOptions: cluster.CacheOptions{API: cluster.API{Client: client}, Clock: clock.RealClock{}}}, judge.Limits{})
 		time.Sleep(71 * time.Second)
 
 		log := logger.GetSink().(ktesting.Underlier).GetBuffer().String()

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/descheduler/cmd/descheduler/app/options"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/policy"
 	"lifeboat.dev/lifeboat/internal/recovery"
@@ -118,10 +119,10 @@ func (r *runner) recoverForever(ctx context.Context) error {
 
 // recoveryOptions leaves out all that could write, if this is a dry run. succeeded may be nil.
 func (r *runner) recoveryOptions(ctx context.Context, succeeded func(took time.Duration)) (recovery.Options, error) {
-	live := judge.Live{Client: r.clients.recovery, Caller: apicall.Caller{Limiter: apicall.NewLimiter(r.clients.limiter), Succeeded: succeeded}}
+	live := cluster.API{Client: r.clients.recovery, Caller: apicall.Caller{Limiter: apicall.NewLimiter(r.clients.limiter), Succeeded: succeeded}}
 	profiles, err := r.policy.Profiles(ctx, live)
 	options := recovery.Options{
-		Plan:   judge.Options{Profiles: profiles, Live: live, Clock: clock.RealClock{}, AfterOutage: r.afterOutage},
+		Plan:   judge.Options{Profiles: profiles, CacheOptions: cluster.CacheOptions{API: live, Clock: clock.RealClock{}}, AfterOutage: r.afterOutage},
 		Limits: r.policy.Limits(),
 	}
 	if !r.server.DryRun {

@@ -25,6 +25,7 @@ import (
 	frameworktypes "sigs.k8s.io/descheduler/pkg/framework/types"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery"
 	recoveryevents "lifeboat.dev/lifeboat/internal/recovery/events"
@@ -55,9 +56,9 @@ func New(_ context.Context, object runtime.Object, handle frameworktypes.Handle)
 		return nil, err
 	}
 	profile := &judge.Profile{Name: handle.PluginInstanceID(), Rules: args.Rules(), Scope: scope, Filter: evictor}
-	live := judge.Live{Client: handle.ClientSet(), Caller: apicall.Caller{Limiter: limiterFor(handle.ClientSet())}}
+	live := cluster.API{Client: handle.ClientSet(), Caller: apicall.Caller{Limiter: limiterFor(handle.ClientSet())}}
 	return &plugin{options: recovery.Options{
-		Plan:    judge.Options{Profiles: []*judge.Profile{profile}, Live: live, Clock: clock.RealClock{}},
+		Plan:    judge.Options{Profiles: []*judge.Profile{profile}, CacheOptions: cluster.CacheOptions{API: live, Clock: clock.RealClock{}}},
 		Evictor: handleEvictor{evictor},
 		// The descheduler's evictor sends one eviction at a time.
 		SerialEvictions: true,

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
-	"lifeboat.dev/lifeboat/internal/judge"
 )
 
 // Volumes are the PersistentVolumes that are bound to a claim, and the nodes that they are attached to.
@@ -34,7 +34,7 @@ func ReadVolumes(ctx context.Context, c *connection.Connection, namespace string
 }
 
 func (v *Volumes) read(ctx context.Context, c *connection.Connection, namespace string) error {
-	volumes, err := judge.ListAll[*corev1.PersistentVolume](ctx, c.Caller, "PersistentVolumes", c.Client.CoreV1().PersistentVolumes().List)
+	volumes, err := cluster.ListKind[*corev1.PersistentVolume](ctx, c.Caller, "PersistentVolumes", c.Client.CoreV1().PersistentVolumes().List)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (v *Volumes) read(ctx context.Context, c *connection.Connection, namespace 
 			v.byName[volume.Name], v.byClaim[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = volume, volume
 		}
 	}
-	attachments, err := judge.ListAll[*storagev1.VolumeAttachment](ctx, c.Caller, "VolumeAttachments", c.Client.StorageV1().VolumeAttachments().List)
+	attachments, err := cluster.ListKind[*storagev1.VolumeAttachment](ctx, c.Caller, "VolumeAttachments", c.Client.StorageV1().VolumeAttachments().List)
 	for _, attachment := range attachments {
 		spec := attachment.Spec
 		if volume := spec.Source.PersistentVolumeName; volume != nil && attachment.DeletionTimestamp == nil && (namespace == "" || v.byName[*volume] != nil) {

@@ -16,14 +16,14 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
 // Connection is the clients of one cluster, and warnings about what could not be read through them.
 type Connection struct {
-	judge.Live
+	cluster.API
 	// ListQuotas lists the SchedulingQuotas of a namespace, or of all for "".
 	ListQuotas func(ctx context.Context, namespace string) (*v1alpha1.SchedulingQuotaList, error)
 	// DefaultNamespace is that of -n, or else of the kubeconfig's context.

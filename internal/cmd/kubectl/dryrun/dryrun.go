@@ -7,7 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/policy"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -18,14 +20,14 @@ const OutOfScope verdict.Reason = "OutOfScope"
 
 // Result is the descheduler's own dry run, for all down nodes.
 type Result struct {
-	*judge.Forecast
+	*forecast.Forecast
 	// NoVerdicts is set if the policy could not be applied. The nodes and pods are still listed.
 	NoVerdicts bool
 }
 
 // Run makes the dry run on the nodes and pods of source. It gives no verdicts if the policy is nil.
-func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *policy.Policy, source judge.Source) (result Result, err error) {
-	options := judge.Options{Live: c.Live, Source: source, Clock: clock, AllNodes: true, TrustSilentTaint: true}
+func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *policy.Policy, source cluster.Source) (result Result, err error) {
+	options := judge.Options{CacheOptions: cluster.CacheOptions{API: c.API, Source: source, Clock: clock}, Onlooker: true}
 	var limits judge.Limits
 	if p != nil {
 		options.Profiles, limits, err = LoadProfiles(ctx, c, p)
@@ -35,7 +37,7 @@ func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *po
 		c.Warn("no verdicts could be given: %v", err)
 		options.Profiles = nil
 	}
-	result.Forecast, err = judge.ForecastOnce(ctx, options, limits)
+	result.Forecast, err = forecast.Once(ctx, options, limits)
 	return result, err
 }
 
@@ -45,7 +47,7 @@ func LoadProfiles(ctx context.Context, c *connection.Connection, p *policy.Polic
 	if err != nil {
 		return nil, judge.Limits{}, err
 	}
-	profiles, err := loaded.Profiles(ctx, c.Live)
+	profiles, err := loaded.Profiles(ctx, c.API)
 	return profiles, loaded.Limits(), err
 }
 

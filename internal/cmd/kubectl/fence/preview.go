@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
@@ -20,13 +21,13 @@ import (
 
 // fencedSource shows some nodes as they would be with the fence.
 type fencedSource struct {
-	judge.Live
+	cluster.API
 	nodes []string
 	now   time.Time
 }
 
-func (s fencedSource) Nodes(ctx context.Context) (judge.List[*corev1.Node], error) {
-	nodes, err := s.Live.Nodes(ctx)
+func (s fencedSource) Nodes(ctx context.Context) (cluster.List[*corev1.Node], error) {
+	nodes, err := s.API.Nodes(ctx)
 	for _, node := range nodes.Items {
 		if slices.Contains(s.nodes, node.Name) {
 			node.Spec.Taints = verdict.Fence(node.Spec.Taints, s.now)
@@ -56,7 +57,7 @@ func (o *options) fetchPreview(ctx context.Context, c *connection.Connection, na
 	if err != nil {
 		return nil, err
 	}
-	f, err := dryrun.Run(ctx, c, o.clock, p, fencedSource{Live: c.Live, nodes: names, now: o.clock.Now()})
+	f, err := dryrun.Run(ctx, c, o.clock, p, fencedSource{API: c.API, nodes: names, now: o.clock.Now()})
 	if err != nil {
 		return nil, err
 	}

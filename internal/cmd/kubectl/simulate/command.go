@@ -15,13 +15,14 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
-	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -84,11 +85,11 @@ func (o *options) simulate(ctx context.Context, args []string) (*simulation, err
 	if err != nil {
 		return nil, err
 	}
-	inventory, err := judge.ReadInventory(ctx, c.Live)
+	listed, err := cluster.ListAll(ctx, c.API)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := selection.Among(inventory.Nodes)
+	nodes, err := selection.Among(listed.Nodes)
 	if err != nil {
 		return nil, err
 	}
@@ -101,21 +102,21 @@ func (o *options) simulate(ctx context.Context, args []string) (*simulation, err
 	if !o.allNamespaces {
 		namespace = *o.factory.Flags.Namespace
 	}
-	if namespace != "" && inventory.LacksNamespace(namespace) {
+	if found, err := listed.Namespace(namespace); namespace != "" && found == nil && err == nil {
 		return nil, fmt.Errorf("there is no namespace %q", namespace)
 	}
 	e := estimator{
 		volumes: blocker.ReadVolumes(ctx, c, namespace), quotas: blocker.ReadQuotas(ctx, c, namespace),
-		nodes: inventory.Nodes, now: assumed.Now, singlePasses: assumed.SinglePasses,
+		nodes: listed.Nodes, now: assumed.Now, singlePasses: assumed.SinglePasses,
 	}
-	result.addFailures(judge.NewSimulation(inventory, assumed), nodes, e, namespace, c.WarnOf)
+	result.addFailures(forecast.NewSimulation(listed, assumed), nodes, e, namespace, c.WarnOf)
 	result.Completeness = c.Completeness()
 	return result, ctx.Err()
 }
 
 // simulationOptions reads the policy and how the descheduler runs, and sets the result's Policy and Assumptions.
-func (o *options) simulationOptions(ctx context.Context, c *connection.Connection, result *simulation) (assumed judge.SimulationOptions, err error) {
-	assumed = judge.SimulationOptions{Now: o.clock.Now().Truncate(time.Second), NodeMonitorGrace: o.nodeMonitorGrace}
+func (o *options) simulationOptions(ctx context.Context, c *connection.Connection, result *simulation) (assumed forecast.SimulationOptions, err error) {
+	assumed = forecast.SimulationOptions{Now: o.clock.Now().Truncate(time.Second), NodeMonitorGrace: o.nodeMonitorGrace}
 	p, source, err := installation.FindPolicy(ctx, c, o.policyFile)
 	if err != nil {
 		return assumed, err

@@ -17,6 +17,7 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/internal/workload"
@@ -62,7 +63,7 @@ type estimator struct {
 }
 
 // estimate returns the replacement of each pod that is lost when some nodes fail together, in the order of losses.
-func (e estimator) estimate(losses []judge.Loss, failing []*corev1.Node) []replacement {
+func (e estimator) estimate(losses []forecast.Loss, failing []*corev1.Node) []replacement {
 	lost := sets.New(failing...)
 	survivors := slices.DeleteFunc(slices.Clone(e.nodes), func(node *corev1.Node) bool { return lost.Has(node) || verdict.IsDown(node) })
 	pods := make([]*corev1.Pod, len(losses))
@@ -120,7 +121,7 @@ func schedulableOn(pod *corev1.Pod, node *corev1.Node) bool {
 }
 
 // estimateStart is for a replacement that has a node to run on. The quota is one that has no room for it, or the zero value.
-func (e estimator) estimateStart(loss *judge.Loss, quota blocker.Blocker) replacement {
+func (e estimator) estimateStart(loss *forecast.Loss, quota blocker.Blocker) replacement {
 	pod, attached := loss.Pod, e.volumes.AttachedSingleWriters(loss.Pod)
 	ownerWaits := !workload.ReplacesTerminating(pod, loss.Job) || len(attached) > 0
 	needsRemoval := ownerWaits || quota.Kind != ""
@@ -160,7 +161,7 @@ func (e estimator) estimateStart(loss *judge.Loss, quota blocker.Blocker) replac
 
 // chargeEnds returns when a ResourceQuota has stopped charging an evicted pod that nobody removes, or zero.
 // Kubernetes adds the grace period to a deletionTimestamp that includes it already.
-func chargeEnds(loss *judge.Loss, quota blocker.Blocker) time.Time {
+func chargeEnds(loss *forecast.Loss, quota blocker.Blocker) time.Time {
 	const recountInterval = 5 * time.Minute
 	if quota.Kind != "ResourceQuota" || quota.CountsObjects || loss.Eviction.At.IsZero() {
 		return time.Time{}
@@ -170,7 +171,7 @@ func chargeEnds(loss *judge.Loss, quota blocker.Blocker) time.Time {
 }
 
 // lastWait returns the last thing that an eviction or removal waits for, with no time set.
-func lastWait(step judge.Step, loss *judge.Loss) replacement {
+func lastWait(step forecast.Step, loss *forecast.Loss) replacement {
 	if step.Profile == nil {
 		return replacement{Reason: string(dryrun.OutOfScope), Detail: "no profile of the policy covers it", Setting: "widen the policy's selectors"}
 	}
@@ -193,7 +194,7 @@ func lastWait(step judge.Step, loss *judge.Loss) replacement {
 	return r
 }
 
-func budgetSetting(loss *judge.Loss, rules verdict.Rules) string {
+func budgetSetting(loss *forecast.Loss, rules verdict.Rules) string {
 	const usualToleration = 5 * time.Minute
 	setting := "set unhealthyPodEvictionPolicy: AlwaysAllow"
 	switch {

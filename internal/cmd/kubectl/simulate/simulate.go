@@ -9,7 +9,7 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
-	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/workload"
 )
 
@@ -37,14 +37,14 @@ type workloadForecast struct {
 }
 
 // addFailures fails the nodes, and adds the workloads of a namespace, or of all for "". It passes each failed lookup to warn.
-func (r *simulation) addFailures(simulation *judge.Simulation, nodes []*corev1.Node, e estimator, namespace string, warn func(...error)) {
+func (r *simulation) addFailures(simulation *forecast.Simulation, nodes []*corev1.Node, e estimator, namespace string, warn func(...error)) {
 	size := 1
 	if r.Together {
 		size = max(1, len(nodes))
 	}
 	worst := map[workloadKey]*workloadForecast{}
 	for failing := range slices.Chunk(nodes, size) {
-		losses := slices.DeleteFunc(simulation.Fail(failing), func(loss judge.Loss) bool { return namespace != "" && loss.Pod.Namespace != namespace })
+		losses := slices.DeleteFunc(simulation.Fail(failing), func(loss forecast.Loss) bool { return namespace != "" && loss.Pod.Namespace != namespace })
 		for i, replacement := range e.estimate(losses, failing) {
 			warn(losses[i].Err)
 			keepWorst(worst, losses[i].Pod, replacement)
@@ -53,8 +53,8 @@ func (r *simulation) addFailures(simulation *judge.Simulation, nodes []*corev1.N
 	for _, node := range nodes {
 		r.Nodes = append(r.Nodes, node.Name)
 	}
-	for _, forecast := range slices.SortedFunc(maps.Values(worst), compareForecasts) {
-		r.Workloads = append(r.Workloads, *forecast)
+	for _, w := range slices.SortedFunc(maps.Values(worst), compareForecasts) {
+		r.Workloads = append(r.Workloads, *w)
 	}
 }
 
@@ -67,14 +67,14 @@ type workloadKey struct {
 func keepWorst(worst map[workloadKey]*workloadForecast, pod *corev1.Pod, r replacement) {
 	name, _ := workload.Of(pod)
 	key := workloadKey{pod.Namespace, name}
-	forecast := worst[key]
-	if forecast == nil {
-		forecast = &workloadForecast{Namespace: pod.Namespace, Kind: name.Kind, Name: name.Name, Node: pod.Spec.NodeName, replacement: r}
-		worst[key] = forecast
+	w := worst[key]
+	if w == nil {
+		w = &workloadForecast{Namespace: pod.Namespace, Kind: name.Kind, Name: name.Name, Node: pod.Spec.NodeName, replacement: r}
+		worst[key] = w
 	}
-	forecast.Pods++
-	if r.compare(forecast.replacement) < 0 {
-		forecast.Node, forecast.replacement = pod.Spec.NodeName, r
+	w.Pods++
+	if r.compare(w.replacement) < 0 {
+		w.Node, w.replacement = pod.Spec.NodeName, r
 	}
 }
 

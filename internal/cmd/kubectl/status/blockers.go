@@ -10,9 +10,11 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -36,7 +38,7 @@ func readRelatedObjects(ctx context.Context, c *connection.Connection, namespace
 
 // readBudgets returns the PodDisruptionBudgets by namespace. A failure becomes a warning.
 func readBudgets(ctx context.Context, c *connection.Connection, namespace string) map[string]judge.Budgets {
-	all, err := judge.ListAll[*policyv1.PodDisruptionBudget](ctx, c.Caller, "PodDisruptionBudgets", c.Client.PolicyV1().PodDisruptionBudgets(namespace).List)
+	all, err := cluster.ListKind[*policyv1.PodDisruptionBudget](ctx, c.Caller, "PodDisruptionBudgets", c.Client.PolicyV1().PodDisruptionBudgets(namespace).List)
 	if err != nil {
 		c.Warn("a budget may delay an eviction that is not yet due: %v", err)
 	}
@@ -48,20 +50,20 @@ func readBudgets(ctx context.Context, c *connection.Connection, namespace string
 }
 
 // blockersOf returns all that blocks a pod on a down node, or its replacement. The nodes in up are those that are not down.
-func (r *relatedObjects) blockersOf(planned *judge.Pod, node *corev1.Node, up []*corev1.Node) []blocker.Blocker {
+func (r *relatedObjects) blockersOf(node *judge.Node, planned *judge.Pod, up []*corev1.Node) []blocker.Blocker {
 	if planned.Verdict.Reason == verdict.NodeLost {
 		return nil // A DaemonSet's pod has no replacement.
 	}
 	pod := planned.Pod
 	blockers := verdictBlockers(pod, planned.Verdict)
-	if planned.AfterEviction != nil {
-		blockers = append(blockers, verdictBlockers(pod, *planned.AfterEviction)...)
+	if next, found := forecast.AfterEviction(node, planned); found {
+		blockers = append(blockers, verdictBlockers(pod, next)...)
 	}
 	if finalizers := dryrun.RulesFor(planned).LastingFinalizers(pod); len(finalizers) > 0 {
 		blockers = append(blockers, blocker.Blocker{Kind: "Finalizer", Message: fmt.Sprintf(
 			"the pod object stays until the finalizer %s is gone. %s", strings.Join(finalizers, ", "), advice(verdict.FinalizerBlocked, pod))})
 	}
-	return slices.Concat(blockers, r.volumes.OfPod(pod, node, up), r.quotas.OfPod(pod))
+	return slices.Concat(blockers, r.volumes.OfPod(pod, node.Object, up), r.quotas.OfPod(pod))
 }
 
 // verdictBlockers returns the verdict as a Blocker if it blocks the pod. It leaves out finalizers, which blockersOf reports whatever the verdict is.

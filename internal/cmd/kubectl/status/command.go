@@ -82,7 +82,7 @@ func (o *options) fetch(ctx context.Context, c *connection.Connection, selection
 	}
 	result := &status{Time: o.clock.Now().UTC().Truncate(time.Second), Policy: source, Brakes: []brakeStatus{}, Nodes: []nodeStatus{}, Pods: []podStatus{}}
 	namespace := c.NamespaceOrAll(o.allNamespaces)
-	pods := &tenantSource{Live: c.Live, namespace: namespace}
+	pods := &tenantSource{API: c.API, namespace: namespace}
 	switch dryRun, err := dryrun.Run(ctx, c, o.clock, p, pods); {
 	case apierrors.IsForbidden(err) && selection.Selector == nil:
 		c.Warn("which nodes are down is not known, so pods are shown as stranded by what they and their Events say: %v", err)

@@ -11,6 +11,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -92,20 +93,20 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, namespa
 			for j := range pod.Judgements {
 				warn(j.Err)
 			}
-			refusal := related.budgets[pod.Pod.Namespace].Foresee(pod)
-			blockers := related.blockersOf(pod, node.Object, up)
+			refusal := forecast.LaterRefusal(pod, related.budgets[pod.Pod.Namespace])
+			blockers := related.blockersOf(node, pod, up)
 			if refusal.Reason != "" {
 				blockers = append(verdictBlockers(pod.Pod, refusal), blockers...)
 			}
 			described := describePod(pod, dryRun.NoVerdicts, blockers, r.Time)
-			described.setTimes(node.Course(pod, refusal))
+			described.setTimes(forecast.TimelineOf(node, pod, refusal))
 			r.Pods = append(r.Pods, described)
 		}
 	}
 }
 
 // setTimes records when the pod is expected to be evicted and removed.
-func (p *podStatus) setTimes(expected judge.Course) {
+func (p *podStatus) setTimes(expected forecast.Timeline) {
 	if at := expected.Eviction.At; !at.IsZero() {
 		p.EvictedAt, p.EvictedBy = new(at.UTC().Truncate(time.Second)), "Lifeboat"
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
@@ -98,15 +99,15 @@ func lastWarnings(ctx context.Context, c *connection.Connection, namespace strin
 
 // tenantSource falls back to the pods of one namespace if the user may not list those of all.
 type tenantSource struct {
-	judge.Live
+	cluster.API
 	// namespace is empty if there is none to fall back on.
 	namespace string
 	// denied is the error that caused the fallback, if there was one.
 	denied atomic.Pointer[error]
 }
 
-func (s *tenantSource) Pods(ctx context.Context, node string) (judge.List[*corev1.Pod], error) {
-	pods, err := s.Live.Pods(ctx, node)
+func (s *tenantSource) Pods(ctx context.Context, node string) (cluster.List[*corev1.Pod], error) {
+	pods, err := s.API.Pods(ctx, node)
 	if !apierrors.IsForbidden(err) || s.namespace == "" {
 		return pods, err
 	}

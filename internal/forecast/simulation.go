@@ -1,4 +1,4 @@
-package judge
+package forecast
 
 import (
 	"cmp"
@@ -13,23 +13,25 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/times"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// Simulation foretells what would become of the pods of nodes that lose power.
+// Simulation predicts what would become of the pods of nodes that lose power.
 type Simulation struct {
 	SimulationOptions
-	inventory *Inventory
-	zones     map[string]zone
+	cluster *cluster.Listed
+	zones   map[string]zone
 	// states has, for each profile, the state of each node that it selects.
 	states [][]verdict.Node
 }
 
 // SimulationOptions say what the cluster does about a failure.
 type SimulationOptions struct {
-	Profiles []*Profile
-	Limits   Limits
+	Profiles []*judge.Profile
+	Limits   judge.Limits
 	// Now is the time of the failure.
 	Now time.Time
 	// NodeMonitorGrace is how long Kubernetes takes to mark a dead node down.
@@ -43,11 +45,11 @@ type SimulationOptions struct {
 // Loss is a pod of a node that has failed.
 type Loss struct {
 	Pod *corev1.Pod
-	Course
+	Timeline
 	// Job is the pod's controller, if that is a Job that could be read.
 	Job *batchv1.Job
 	// Budgets are those that cover the pod.
-	Budgets Budgets
+	Budgets judge.Budgets
 	// RefusedWhileReady is set if its budget refuses only until the node is marked down.
 	RefusedWhileReady bool
 	// Err is the failure of a lookup that its verdicts need.
@@ -55,14 +57,13 @@ type Loss struct {
 }
 
 // NewSimulation returns a Simulation of failures in the cluster as it is.
-func NewSimulation(inventory *Inventory, options SimulationOptions) *Simulation {
-	s := &Simulation{SimulationOptions: options, inventory: inventory, zones: countZones(inventory.Nodes)}
+func NewSimulation(listed *cluster.Listed, options SimulationOptions) *Simulation {
+	s := &Simulation{SimulationOptions: options, cluster: listed, zones: countZones(listed.Nodes)}
 	for _, profile := range options.Profiles {
 		var states []verdict.Node
-		for _, node := range inventory.Nodes {
-			if profile.Scope.Nodes.Match(node.Labels) {
-				lease, err := inventory.lease(node.Name)
-				states = append(states, profile.nodeState(node, lease, err, options.Now))
+		for _, node := range listed.Nodes {
+			if profile.Selects(node) {
+				states = append(states, profile.BrakeState(node, listed.Lease, options.Now))
 			}
 		}
 		s.states = append(s.states, states)
@@ -73,33 +74,28 @@ func NewSimulation(inventory *Inventory, options SimulationOptions) *Simulation 
 // Fail returns the pods that have a replacement to wait for if those Ready nodes fail together.
 // It takes each node to have just renewed its Lease, which is the slowest case.
 func (s *Simulation) Fail(nodes []*corev1.Node) (losses []Loss) {
-	brakes, delays := s.brakes(nodes), taintDelays(s.zones, nodes)
+	snapshot, delays := &judge.Snapshot{Profiles: s.brakes(nodes)}, taintDelays(s.zones, nodes)
 	lostOf, allowance := s.countLostByBudget(nodes), s.Limits.NewAllowance()
 	for _, node := range nodes {
-		phases := s.phases(node, brakes, delays)
-		down := s.planDown(phases[len(phases)-1], brakes)
-		for _, object := range s.inventory.pods[node.Name] {
-			if verdict.IsFinished(object) || verdict.BelongsToNode(object) || object.DeletionTimestamp != nil {
-				continue
-			}
-			pod := &Pod{Judgement: Judgement{Facts: verdict.Facts{Pod: object}}}
-			for v := range down.Views {
-				if j, inScope := down.judge(&down.Views[v], object, s.inventory, true); inScope {
-					pod.add(j)
-				}
-			}
+		// The judge looks up for the last phase all that the earlier ones need.
+		phases := s.phases(node, snapshot.Profiles, delays)
+		last := phases[len(phases)-1]
+		down := snapshot.Judge(afterFailure{s.cluster}, last.node, last.from, judge.ForForecast)
+		for i := range down.Pods {
+			pod := &down.Pods[i]
 			var refused refusal
-			budgets := s.inventory.budgets[object.Namespace].covering(object)
+			budgets := s.budgetsOf(pod.Pod)
 			if len(budgets) > 0 {
-				refused = budgets.refuseLoss(object, lostOf[budgets[0].UID])
+				refused = refusalAfterLoss(budgets, pod.Pod, lostOf[budgets[0].UID])
 			}
 			if refused.Reason == "" && pod.View != nil {
-				if limit, reached := LimitReached(allowance.Take(object)); reached {
+				limit, reached := judge.LimitReached(allowance.Take(pod.Pod))
+				if reached {
 					refused.Verdict = limit
 				}
 			}
 			losses = append(losses, Loss{
-				Pod: object, Course: pod.course(phases, refused, s.Lag), Job: s.jobOf(object),
+				Pod: pod.Pod, Timeline: predict(down, pod, phases, refused, s.Lag), Job: s.jobOf(pod.Pod),
 				Budgets: budgets, RefusedWhileReady: refused.whileReady, Err: pod.Err,
 			})
 		}
@@ -107,19 +103,54 @@ func (s *Simulation) Fail(nodes []*corev1.Node) (losses []Loss) {
 	return losses
 }
 
+// afterFailure shows the cluster to the judge of a node that has failed.
+type afterFailure struct{ *cluster.Listed }
+
+// Lease returns none, as the node's has run out.
+func (afterFailure) Lease(string) (*coordinationv1.Lease, error) { return nil, nil }
+
+// Pods returns those that will have a replacement to wait for.
+func (r afterFailure) Pods(node string) ([]*corev1.Pod, error) {
+	pods, err := r.Listed.Pods(node)
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		return verdict.IsFinished(pod) || verdict.BelongsToNode(pod) || pod.DeletionTimestamp != nil
+	}), err
+}
+
+func (s *Simulation) budgetsOf(pod *corev1.Pod) judge.Budgets {
+	return judge.Budgets(s.cluster.Budgets[pod.Namespace]).Covering(pod)
+}
+
+// refusalAfterLoss returns what a pod's budgets will say once some of the healthy pods that they cover have been lost together.
+func refusalAfterLoss(budgets judge.Budgets, pod *corev1.Pod, lost int32) refusal {
+	after := slices.Clone(budgets)
+	after[0] = budgets[0].DeepCopy()
+	status := &after[0].Status
+	status.CurrentHealthy = max(0, status.CurrentHealthy-lost)
+	unready := *pod
+	unready.Status.Conditions = nil
+	switch {
+	case after.Apply(&unready) && (len(budgets) > 1 || status.CurrentHealthy <= status.DesiredHealthy):
+		return refusal{Verdict: after.Refusal()}
+	case budgets.Room(pod) < int(lost):
+		return refusal{Verdict: after.Refusal(), whileReady: true}
+	}
+	return refusal{}
+}
+
 func (s *Simulation) jobOf(pod *corev1.Pod) *batchv1.Job {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil {
 		return nil
 	}
-	if job, _ := s.inventory.job(key{Namespace: pod.Namespace, Name: owner.Name}); job != nil && job.UID == owner.UID {
+	if job, _ := s.cluster.Job(pod.Namespace, owner.Name); job != nil && job.UID == owner.UID {
 		return job
 	}
 	return nil
 }
 
 // brakes returns each profile's brake once those nodes are down.
-func (s *Simulation) brakes(nodes []*corev1.Node) (brakes []verdict.Brake) {
+func (s *Simulation) brakes(nodes []*corev1.Node) (brakes []judge.ProfileStatus) {
 	for p, profile := range s.Profiles {
 		states := slices.Clone(s.states[p])
 		for _, node := range nodes {
@@ -127,7 +158,7 @@ func (s *Simulation) brakes(nodes []*corev1.Node) (brakes []verdict.Brake) {
 				states[i].Ready, states[i].Since = corev1.ConditionUnknown, s.Now
 			}
 		}
-		brakes = append(brakes, profile.Rules.Brake(states, s.Now))
+		brakes = append(brakes, judge.ProfileStatus{Profile: profile, Brake: profile.Rules.Brake(states, s.Now)})
 	}
 	return brakes
 }
@@ -136,9 +167,10 @@ func (s *Simulation) brakes(nodes []*corev1.Node) (brakes []verdict.Brake) {
 func (s *Simulation) countLostByBudget(nodes []*corev1.Node) map[types.UID]int32 {
 	lost := map[types.UID]int32{}
 	for _, node := range nodes {
-		for _, pod := range s.inventory.pods[node.Name] {
+		pods, _ := s.cluster.Pods(node.Name) // They have been listed.
+		for _, pod := range pods {
 			if podutil.IsPodReady(pod) && pod.DeletionTimestamp == nil {
-				for _, budget := range s.inventory.budgets[pod.Namespace].covering(pod) {
+				for _, budget := range s.budgetsOf(pod) {
 					lost[budget.UID]++
 				}
 			}
@@ -148,9 +180,9 @@ func (s *Simulation) countLostByBudget(nodes []*corev1.Node) map[types.UID]int32
 }
 
 // phases returns how a node looks as it turns silent, is marked down and is tainted.
-func (s *Simulation) phases(node *corev1.Node, brakes []verdict.Brake, taintDelays map[string]time.Duration) []phase {
+func (s *Simulation) phases(node *corev1.Node, brakes []judge.ProfileStatus, taintDelays map[string]time.Duration) []phase {
 	lease := &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: s.Now}}}
-	if actual, _ := s.inventory.lease(node.Name); actual != nil {
+	if actual, _ := s.cluster.Lease(node.Name); actual != nil {
 		lease.Spec.LeaseDurationSeconds = actual.Spec.LeaseDurationSeconds
 	}
 	current, marked := phase{from: s.Now, node: node, lease: lease}, s.Now.Add(s.NodeMonitorGrace)
@@ -172,27 +204,16 @@ func (s *Simulation) phases(node *corev1.Node, brakes []verdict.Brake, taintDela
 
 // foundSilent returns when the first profile finds a node silent, or zero. That takes
 // silentAfter, the probe, and enough of the other nodes' renewals for the brake.
-func (s *Simulation) foundSilent(node *corev1.Node, lease *coordinationv1.Lease, brakes []verdict.Brake) (at time.Time) {
+func (s *Simulation) foundSilent(node *corev1.Node, lease *coordinationv1.Lease, brakes []judge.ProfileStatus) (at time.Time) {
 	const probe = time.Second
 	period := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 40)) * time.Second / 4
 	for i, profile := range s.Profiles {
-		b, silent := brakes[i], profile.Rules.SilentAt(verdict.Node{}, verdict.Silence{Lease: lease, UnchangedSince: s.Now})
-		if s.SinglePasses || silent.IsZero() || b.Engaged() || b.Down > 1 && 2*b.Down > b.Nodes || !profile.Scope.Nodes.Match(node.Labels) {
+		b, silent := brakes[i].Brake, profile.Rules.SilentAt(verdict.Node{}, verdict.Silence{Lease: lease, UnchangedSince: s.Now})
+		if s.SinglePasses || silent.IsZero() || b.Engaged() || b.Down > 1 && 2*b.Down > b.Nodes || !profile.Selects(node) {
 			continue
 		}
 		heard := s.Now.Add(period + period*time.Duration(max(0, b.Nodes-b.Allowed))/time.Duration(max(1, b.Nodes-b.Down)))
 		at = times.MinNonZero(at, times.Max(silent.Add(probe), heard))
 	}
 	return at
-}
-
-// planDown returns a plan with no pods for a node that has been marked down and whose Lease has run out.
-func (s *Simulation) planDown(last phase, brakes []verdict.Brake) *Node {
-	n := &Node{Object: last.node, Time: last.from}
-	for i, profile := range s.Profiles {
-		if profile.Scope.Nodes.Match(last.node.Labels) {
-			n.Views = append(n.Views, View{Profile: profile, Brake: brakes[i], State: profile.Rules.Node(last.node, nil, n.Time)})
-		}
-	}
-	return n
 }

@@ -1,4 +1,4 @@
-package judge_test
+package forecast_test
 
 import (
 	"errors"
@@ -11,13 +11,26 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/cluster"
+	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
+
+type acceptAll struct{}
+
+func (acceptAll) Filter(*corev1.Pod) bool            { return true }
+func (acceptAll) PreEvictionFilter(*corev1.Pod) bool { return true }
+
+func newNode(name string, ready corev1.ConditionStatus) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}}}
+}
 
 func TestAForecastUsesUpBudgetsAndLimitsAsAPassWould(t *testing.T) {
 	const (
@@ -51,27 +64,35 @@ func TestAForecastUsesUpBudgetsAndLimitsAsAPassWould(t *testing.T) {
 			client.PrependReactor("*", tc.denied, func(action clienttesting.Action) (bool, runtime.Object, error) {
 				return true, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), "", errors.New("not for you"))
 			})
-			options := clusterOf(10)
-			options.Live.Client = client
-			var pods []*corev1.Pod
+			objects := []runtime.Object{newNode("node-0", corev1.ConditionUnknown), newNode("node-1", corev1.ConditionTrue)}
 			for i := range 3 {
-				pods = append(pods, newPod("team", "node-0", 3*i))
+				objects = append(objects, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: fmt.Sprint("web-", i)}, Spec: corev1.PodSpec{NodeName: "node-0"}})
 			}
-			options.Source.(memorySource).pods["node-0"] = pods
+			for _, object := range objects {
+				if err := client.Tracker().Add(object); err != nil {
+					t.Fatal(err)
+				}
+			}
+			rules := verdict.Rules{ForceRemove: verdict.Replaceable, SkipTaintWait: true, MaxNotReadyNodes: intstr.FromString("50%")}
+			options := judge.Options{
+				Profiles:     []*judge.Profile{{Rules: rules, Filter: acceptAll{}}},
+				CacheOptions: cluster.CacheOptions{API: cluster.API{Client: client}, Clock: clock.RealClock{}},
+			}
 
-			forecast, err := judge.ForecastOnce(t.Context(), options, tc.limits)
+			f, err := forecast.Once(t.Context(), options, tc.limits)
 			if err != nil {
 				t.Fatal(err)
 			}
 
 			var got []verdict.Reason
-			for _, pod := range forecast.Nodes[0].Pods {
-				if got = append(got, pod.Verdict.Reason); pod.Err == nil && pod.AfterEviction.Action != verdict.Remove {
-					t.Errorf("after its eviction, pod %s would be left: %v", pod.Pod.Name, pod.AfterEviction)
+			for _, pod := range f.Nodes[0].Pods {
+				got = append(got, pod.Verdict.Reason)
+				if next, _ := forecast.AfterEviction(f.Nodes[0], &pod); pod.Err == nil && next.Action != verdict.Remove {
+					t.Errorf("after its eviction, pod %s would be left: %v", pod.Pod.Name, next)
 				}
 			}
-			if !slices.Equal(got, tc.want) || (len(forecast.Errors()) == 1) != (tc.denied != "") {
-				t.Errorf("got %v and the errors %v, want %v", got, forecast.Errors(), tc.want)
+			if !slices.Equal(got, tc.want) || (len(f.Errors()) == 1) != (tc.denied != "") {
+				t.Errorf("got %v and the errors %v, want %v", got, f.Errors(), tc.want)
 			}
 			reads := map[string]bool{}
 			for _, action := range client.Actions() {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -23,8 +24,9 @@ const evictorLag = 500 * time.Millisecond
 func (c *controller) syncCluster() {
 	previous := c.snapshot
 	var err error
-	switch c.snapshot, err = c.planner.Snapshot(); {
-	case errors.Is(err, judge.ErrPending):
+	c.snapshot, err = c.planner.Snapshot()
+	switch {
+	case errors.Is(err, cluster.ErrPending):
 		c.unfinished.Insert(judge.ClusterKey)
 		return
 	case err != nil:
@@ -59,8 +61,8 @@ func (c *controller) requeueChangedNodes(previous *judge.Snapshot) {
 		}
 		// A node that has failed again may still have tasks that are ending.
 		if state.ctx == nil || state.ctx.Err() != nil {
-			state.ctx, state.cancel = context.WithCancel(apicall.WithPriority(c.ctx, judge.Priority(node)))
-			state.outcomes = map[taskKey]*outcome{}
+			state.ctx, state.cancel = context.WithCancel(apicall.WithPriority(c.ctx, priority(node)))
+			state.outcomes, state.batch = map[taskKey]*outcome{}, nil
 		}
 		if all || previous.Node(node.Name) != node {
 			c.requeue(node.Name, 0)

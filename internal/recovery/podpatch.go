@@ -72,5 +72,5 @@ func (w *worker) patchPod(ctx context.Context, patch podPatch, subresources ...s
 	if err != nil {
 		return nil, err
 	}
-	return w.Plan.Live.Client.CoreV1().Pods(w.pod.Namespace).Patch(ctx, w.pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, subresources...)
+	return w.Plan.API.Client.CoreV1().Pods(w.pod.Namespace).Patch(ctx, w.pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, subresources...)
 }

@@ -3,25 +3,23 @@ package recovery
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"maps"
-	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-const (
-	// gatherLimit is the longest that due pods wait for others of their node, with
-	// which they can then share their live checks.
-	gatherLimit = 400 * time.Millisecond
-	// metricsDelay lets many syncs end in one update of the gauges.
-	metricsDelay = time.Second
-)
+// metricsDelay lets many syncs end in one update of the gauges.
+const metricsDelay = time.Second
 
 // nodeState is what the controller remembers of a node between syncs. No verdict
 // depends on it, so a crash loses nothing.
@@ -33,8 +31,8 @@ type nodeState struct {
 	inFlight map[types.UID]*task
 	// outcomes are those of the last tasks that the plan still calls for.
 	outcomes map[taskKey]*outcome
-	// gatheringSince is when due pods began to wait for others, or zero.
-	gatheringSince time.Time
+	// batch has the live reads of the tasks. It is nil while no pod is on its way.
+	batch *cluster.Batch
 	// relistPods is set when the cached pods are known to be out of date.
 	relistPods  bool
 	taintUnsafe bool
@@ -48,14 +46,15 @@ type nodeState struct {
 // nodeSync is one sync of one node.
 type nodeSync struct {
 	*controller
-	state *nodeState
-	node  *judge.Node
+	state  *nodeState
+	reader cluster.CachedReader
+	node   *judge.Node
 
 	// due are the tasks to start, and planned the keys of all that the plan calls for.
 	due     []*task
 	planned sets.Set[taskKey]
-	// awaitsMore is set if more pods are about to fall due.
-	awaitsMore bool
+	// duePods are those that have a task to start or in flight, or whose last one has succeeded.
+	duePods []*corev1.Pod
 	// pending is set if the node is requeued when a read has ended.
 	pending      bool
 	lookupFailed bool
@@ -78,11 +77,13 @@ func (c *controller) syncNode(name string) {
 	case state.ctx.Err() != nil:
 		c.forgetNode(name, state)
 	default:
+		object := c.snapshot.Node(name)
+		reader := c.planner.Cache.Reader(name, priority(object))
 		s := &nodeSync{
-			controller: c, state: state, node: c.planner.Node(c.snapshot, c.snapshot.Node(name)),
+			controller: c, state: state, reader: reader, node: c.snapshot.Judge(reader, object, reader.Now(), judge.ForPlan),
 			planned: sets.New[taskKey](), blocked: map[types.UID]verdict.Reason{}, failing: sets.New[*judge.Profile](),
 		}
-		s.syncTaints()
+		s.syncNodeItself()
 		for i := range s.node.Pods {
 			s.syncPod(&s.node.Pods[i])
 		}
@@ -92,7 +93,7 @@ func (c *controller) syncNode(name string) {
 }
 
 func (c *controller) forgetNode(name string, state *nodeState) {
-	c.planner.Forget(name)
+	c.planner.Cache.Forget(name)
 	c.queue.Forget(name)
 	fenceCounts{}.replace(name, state.needFence)
 	if len(state.inFlight) == 0 {
@@ -101,9 +102,17 @@ func (c *controller) forgetNode(name string, state *nodeState) {
 	}
 }
 
-// syncTaints also reports what concerns the node as a whole.
-func (s *nodeSync) syncTaints() {
-	var unsafe bool
+// priority orders the requests for different nodes: the node that failed first
+// goes first. Working on one node after another gets the first pods going at once,
+// and lets many writes share one live check.
+func priority(node *corev1.Node) apicall.Priority {
+	_, since := verdict.Readiness(node)
+	tieBreaker := int64(crc32.ChecksumIEEE([]byte(node.Name)) >> 8)
+	return apicall.Priority(max(1, since.Unix())<<24 | tieBreaker)
+}
+
+// syncNodeItself patches the node, and reports what concerns it as a whole.
+func (s *nodeSync) syncNodeItself() {
 	for i := range s.node.Views {
 		view := &s.node.Views[i]
 		if err := s.node.Err(); err != nil {
@@ -111,22 +120,11 @@ func (s *nodeSync) syncTaints() {
 		} else if v, _ := verdict.Untouchable(view.State, view.Brake); v.Reason == verdict.BrakeEngaged && !s.snapshot.BrakePending {
 			s.emit(view.Profile, brakeEngaged(s.node.Object, v))
 		}
-		switch view.Taints {
-		case judge.AddTaint:
-			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: actionTaint, profile: view.Profile}, view: view})
-		case judge.RemoveTaints:
-			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: actionUntaint, profile: view.Profile}, view: view})
-		case judge.TaintUnsafe:
-			unsafe = true
-		case judge.TaintsUnchanged:
-		}
-		if view.SilentTaint != judge.TaintsUnchanged {
-			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: silentActions[view.SilentTaint], profile: view.Profile}, view: view})
-		}
-		if view.RecordOutdated {
-			s.consider(&task{taskKey: taskKey{uid: s.node.Object.UID, action: actionRecord, profile: view.Profile}, view: view})
-		}
 	}
+	if len(s.node.Patch.Changes) > 0 {
+		s.consider(newNodeTask(s.node))
+	}
+	unsafe := s.node.Patch.OutOfServiceUnsafe
 	if unsafe && !s.state.taintUnsafe {
 		klog.FromContext(s.ctx).Info("Not adding the out-of-service taint: with it, Kubernetes would remove a pod that is protected or out of scope", "node", s.node.Object.Name)
 	}
@@ -134,8 +132,7 @@ func (s *nodeSync) syncTaints() {
 }
 
 func (s *nodeSync) syncPod(pod *judge.Pod) {
-	// The taint comes first, or the pod's replacement could be put on the same node.
-	if pod.View == nil || s.node.Silent && !verdict.HasSilentTaint(s.node.Object) {
+	if pod.View == nil || s.node.AwaitsSilentTaint() {
 		return
 	}
 	switch v := pod.Verdict; v.Action {
@@ -156,21 +153,16 @@ func (s *nodeSync) syncPod(pod *judge.Pod) {
 	}
 }
 
-// startDue starts the due tasks, unless it is worth waiting a moment for more.
+// startDue starts the due tasks that the limits allow.
 func (s *nodeSync) startDue() {
-	if len(s.due) == 0 {
-		s.state.gatheringSince = time.Time{}
-		return
+	if len(s.duePods) == 0 && len(s.state.inFlight) == 0 {
+		s.state.batch = nil
 	}
-	if s.state.gatheringSince.IsZero() {
-		s.state.gatheringSince = s.node.Time
+	for _, t := range s.due {
+		if !s.exceedsLimit(t) {
+			s.start(t)
+		}
 	}
-	if wait := gatherLimit - s.node.Time.Sub(s.state.gatheringSince); wait > 0 && (s.awaitsMore || s.node.Pending) {
-		s.requeue(s.node.Object.Name, wait)
-		return
-	}
-	s.state.gatheringSince = time.Time{}
-	s.start(slices.DeleteFunc(s.due, s.exceedsLimit))
 }
 
 // finish stores what the sync has found, and schedules the next sync.
@@ -180,19 +172,24 @@ func (s *nodeSync) finish() {
 	if complete && s.longRunning() {
 		maps.DeleteFunc(state.outcomes, func(key taskKey, _ *outcome) bool { return !s.planned.Has(key) })
 	}
-	if !errors.Is(s.node.Err(), judge.ErrPending) {
+	if !errors.Is(s.node.Err(), cluster.ErrPending) {
 		stranded := strandedCounts{}
 		stranded.add(s.node, s.blocked)
 		gauges := gaugesOf(s.node)
 		if !maps.Equal(state.stranded, stranded) || !maps.Equal(state.gauges, gauges) || !state.failing.Equal(s.failing) || state.stranded == nil {
 			s.requeueAt(judge.ClusterKey, s.now().Add(metricsDelay))
 		}
-		needFence := countNeedingFence(s.node)
+		// A single pass is not scraped, so it looks nothing up for a gauge.
+		var reader cluster.Reader
+		if s.longRunning() {
+			reader = s.reader
+		}
+		needFence := countNeedingFence(s.node, func(pod *judge.Pod) bool { return pod.NeedsFence(reader) })
 		needFence.replace(name, state.needFence)
 		state.stranded, state.gauges, state.needFence, state.failing = stranded, gauges, needFence, s.failing
 		if state.relistPods {
 			state.relistPods = false
-			s.planner.RelistPods(name)
+			s.planner.Cache.RelistPods(name)
 			s.requeue(name, 0)
 		}
 	}

@@ -1,9 +1,8 @@
-package judge
+package cluster
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,7 +12,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
@@ -21,41 +19,39 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 )
 
-// ErrPending means that a read is under way. Options.Changed is called when it has ended.
-var ErrPending = errors.New("not read yet")
-
 const (
 	// relistDelay keeps a watch that ends at once from making the cache spin.
 	relistDelay = 500 * time.Millisecond
 	// pollInterval is the shortest time between two reads of an object that cannot be watched.
 	pollInterval = 5 * time.Second
+	// pollQPS bounds the reads of each kind that cannot be watched, however many objects there are.
+	pollQPS = 3
 	// deniedFor is how long a kind is polled before its watch is tried again.
 	deniedFor = 10 * time.Minute
 	// firstEventTimeout is how long a watch of one object may take to show that object.
 	firstEventTimeout = 5 * time.Second
 )
 
-// key names an entry: one object, a namespace's objects, a node's pods, or all nodes.
-type key = types.NamespacedName
-
-// watchCache has the objects of one kind that plans have asked for. It reads in
+// watchCache has the objects of one kind that users have asked for. It reads in
 // the background, so that nobody waits for a slow lookup.
 //
 // An informer would cache every object of its kind, go on serving them while it
 // cannot reach the API server, and wait for ever when it is denied. An entry of a
 // watchCache serves the failure of its last read.
 type watchCache[T metav1.Object] struct {
-	*reader
+	CacheOptions
+	cache *Cache
 	kind  string
 	list  func(context.Context, key) (List[T], error)
-	watch func(context.Context, key, metav1.ListOptions) (watch.Interface, error)
+	// watch returns what opens an entry's watch, and the selectors for it.
+	watch func(key) (watchFunc, metav1.ListOptions)
 	// mayPoll marks a kind whose watch only tells of changes sooner. It is polled
 	// where its watch is denied, as under the RBAC of older charts.
 	mayPoll bool
 	polls   flowcontrol.RateLimiter
 	// watchFor is when a watch is replaced at the latest, in case it has fallen silent.
 	watchFor time.Duration
-	// same, if set, tells which updates no plan depends on.
+	// same, if set, tells which updates no user depends on.
 	same func(old, updated T) bool
 
 	deniedAt atomic.Pointer[time.Time]
@@ -69,46 +65,50 @@ type entry[T metav1.Object] struct {
 	err     error
 	// listedAt is when the last list began, and retryAt when a failed one may be made again.
 	listedAt, retryAt time.Time
-	// users are the queue keys that depend on the entry, with when each last used it.
+	// users depend on the entry. Each has the time at which it last asked.
 	users map[string]time.Time
 	// stop ends the entry, and stopWatch its current watch.
 	stop, stopWatch context.CancelFunc
+	// read is called whenever a list has ended.
+	read func()
 }
 
-// request says which plan asks for an entry, and when.
-type request struct {
-	queueKey string
-	now      time.Time
+func newWatchCache[T metav1.Object](cache *Cache, kind string, list func(context.Context, key) (List[T], error), watch func(key) (watchFunc, metav1.ListOptions)) *watchCache[T] {
+	c := &watchCache[T]{
+		CacheOptions: cache.options, cache: cache, kind: kind, list: list, watch: watch, watchFor: time.Hour,
+		mayPoll: true, polls: flowcontrol.NewTokenBucketRateLimiter(pollQPS, pollQPS), entries: map[key]*entry[T]{},
+	}
+	cache.releasers = append(cache.releasers, c.release)
+	return c
 }
 
 // get returns an entry's objects without blocking, and starts to read them if need be.
-func (c *watchCache[T]) get(k key, req request, priority apicall.Priority) (objects []T, listedAt time.Time, err error) {
+func (c *watchCache[T]) get(k key, r CachedReader, priority apicall.Priority) (objects []T, listedAt time.Time, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entries[k]
 	if e == nil {
-		e = &entry[T]{err: ErrPending, users: map[string]time.Time{}}
+		c.cache.firstReads.Add(1)
+		e = &entry[T]{err: ErrPending, users: map[string]time.Time{}, read: sync.OnceFunc(c.cache.firstReads.Done)}
 		c.entries[k] = e
 	}
-	if e.stop == nil || c.Watch && !e.retryAt.IsZero() && !req.now.Before(e.retryAt) {
-		var ctx context.Context
-		ctx, e.stop = context.WithCancel(apicall.WithPriority(c.ctx, priority))
-		e.retryAt = time.Time{}
-		stop := e.stop
-		c.reading.Go(func() {
+	if e.stop == nil || c.Watch && !e.retryAt.IsZero() && !r.now.Before(e.retryAt) {
+		ctx, stop := context.WithCancel(apicall.WithPriority(c.cache.ctx, priority))
+		e.stop, e.retryAt = stop, time.Time{}
+		go func() {
 			defer stop()
 			for again := true; again; {
 				again = c.refresh(ctx, k, e)
 			}
-		})
+		}()
 	}
-	e.users[req.queueKey] = req.now
+	e.users[r.user] = r.now
 	return e.objects, e.listedAt, e.err
 }
 
 // getOne is get for an entry of one object. It returns nil if there is no such object.
-func (c *watchCache[T]) getOne(k key, req request, priority apicall.Priority) (object T, err error) {
-	objects, _, err := c.get(k, req, priority)
+func (c *watchCache[T]) getOne(k key, r CachedReader, priority apicall.Priority) (object T, err error) {
+	objects, _, err := c.get(k, r, priority)
 	if len(objects) > 0 {
 		object = objects[0]
 	}
@@ -116,11 +116,12 @@ func (c *watchCache[T]) getOne(k key, req request, priority apicall.Priority) (o
 }
 
 // release takes users off the entries, and ends the entries that have none left.
-func (c *watchCache[T]) release(done func(queueKey string, lastUsed time.Time) bool) {
+func (c *watchCache[T]) release(done func(user string, lastUsed time.Time) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for k, e := range c.entries {
-		if maps.DeleteFunc(e.users, done); len(e.users) == 0 {
+		maps.DeleteFunc(e.users, done)
+		if len(e.users) == 0 {
 			e.stop()
 			delete(c.entries, k)
 		}
@@ -161,11 +162,13 @@ func (c *watchCache[T]) refresh(ctx context.Context, k key, e *entry[T]) (again 
 		e.stopWatch = stop
 		return c.replace(e, list.Items, err, began)
 	})
+	e.read()
 	if err != nil || !c.Watch {
 		return false
 	}
 	if c.mayPoll {
-		if watcher = c.tryWatch(watching, k, list); watcher == nil {
+		watcher = c.tryWatch(watching, k, list)
+		if watcher == nil {
 			return apicall.Sleep(ctx, pollInterval) && c.polls.Wait(ctx) == nil
 		}
 	}
@@ -187,9 +190,9 @@ func (c *watchCache[T]) refresh(ctx context.Context, k key, e *entry[T]) (again 
 }
 
 func (c *watchCache[T]) openWatch(ctx context.Context, k key, list List[T]) (watch.Interface, error) {
-	watcher, err := c.Live.Caller.Watch(ctx, func(ctx context.Context) (watch.Interface, error) {
-		return c.watch(ctx, k, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
-	})
+	open, options := c.watch(k)
+	options.ResourceVersion = list.ResourceVersion
+	watcher, err := c.API.Caller.Watch(ctx, func(ctx context.Context) (watch.Interface, error) { return open(ctx, options) })
 	if err != nil {
 		return nil, fmt.Errorf("watching %s: %w", c.kind, err)
 	}
@@ -202,8 +205,11 @@ func (c *watchCache[T]) tryWatch(ctx context.Context, k key, list List[T]) watch
 		return nil
 	}
 	watcher, err := c.openWatch(apicall.WithPriority(ctx, apicall.PriorityBackground), k, list)
-	if apierrors.IsForbidden(err) && c.deniedAt.Swap(new(c.Clock.Now())) == nil {
-		klog.FromContext(ctx).Info("Polling, as the watch is denied. Grant it to have changes noticed at once", "kind", c.kind)
+	if apierrors.IsForbidden(err) {
+		deniedBefore := c.deniedAt.Swap(new(c.Clock.Now()))
+		if deniedBefore == nil {
+			klog.FromContext(ctx).Info("Polling, as the watch is denied. Grant it to have changes noticed at once", "kind", c.kind)
+		}
 	}
 	return watcher
 }
@@ -216,8 +222,8 @@ func (c *watchCache[T]) update(e *entry[T], change func() (changed bool)) {
 		users = slices.Collect(maps.Keys(e.users))
 	}
 	c.mu.Unlock()
-	for _, queueKey := range users {
-		c.Changed(queueKey)
+	for _, user := range users {
+		c.Changed(user)
 	}
 }
 

@@ -1,4 +1,4 @@
-package judge
+package forecast
 
 import (
 	"slices"
@@ -14,7 +14,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// This file foretells what Kubernetes does about a dead node, at the controller manager's default settings.
+// This file predicts what Kubernetes does about a dead node, at the controller manager's default settings.
 
 // TaintInterval is how often Kubernetes gives a node of one zone its NoExecute taint.
 const TaintInterval = 10 * time.Second

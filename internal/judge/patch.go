@@ -1,0 +1,151 @@
+package judge
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/cluster"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// Patch is the desired state of all that Lifeboat puts on a node. It means nothing without Changes.
+type Patch struct {
+	Taints []corev1.Taint
+	// FenceRecord is the value of that annotation, or empty for none.
+	FenceRecord string
+	// Changes are how that differs from the node as it is.
+	Changes []Change
+	// OutOfServiceUnsafe is set if the out-of-service taint is called for and left out,
+	// because with it Kubernetes would remove a pod that is protected or out of scope.
+	OutOfServiceUnsafe bool
+}
+
+// Change is one difference in a Patch, with the view of the profile that asks for it.
+type Change struct {
+	Kind ChangeKind
+	*View
+}
+
+// ChangeKind says what a Change does. The values are those of the metrics' action label.
+type ChangeKind string
+
+// The kinds of change.
+const (
+	AddOutOfService ChangeKind = "taint"
+	RemoveFence     ChangeKind = "untaint"
+	AddSilent       ChangeKind = "taint_silent"
+	RemoveSilent    ChangeKind = "untaint_silent"
+	// UpdateRecord is not counted in the metrics.
+	UpdateRecord ChangeKind = "record"
+)
+
+// Has reports whether the patch makes that kind of change.
+func (p Patch) Has(kind ChangeKind) bool {
+	return slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Kind == kind })
+}
+
+// JudgePatch returns the patch that the node needs. Each step starts from what the one before has left.
+func (n *Node) JudgePatch(reader cluster.Reader) Patch {
+	p := Patch{Taints: n.Object.Spec.Taints, FenceRecord: n.Object.Annotations[verdict.FenceRecordAnnotation]}
+	if n.LeaseErr != nil {
+		return p
+	}
+	n.patchFence(&p, reader)
+	n.patchSilentTaint(&p)
+	n.patchRecord(&p)
+	return p
+}
+
+func (n *Node) patchFence(p *Patch, reader cluster.Reader) {
+	for i := range n.Views {
+		v := &n.Views[i]
+		taints, differ := v.Profile.Rules.Taints(n.Object, n.Lease, true, n.Time)
+		if !differ {
+			continue
+		}
+		kind := RemoveFence
+		if len(taints) > len(p.Taints) {
+			kind = AddOutOfService
+			// A failed lookup is reported with its pod.
+			removable, err := n.allRemovable(reader, v)
+			if !removable {
+				p.OutOfServiceUnsafe = p.OutOfServiceUnsafe || err == nil
+				continue
+			}
+		}
+		p.Taints, p.Changes, p.OutOfServiceUnsafe = taints, append(p.Changes, Change{kind, v}), false
+		return
+	}
+}
+
+// allRemovable applies the rule of that name to the node's pods.
+func (n *Node) allRemovable(reader cluster.Reader, v *View) (all bool, err error) {
+	pods, err := reader.Pods(n.Object.Name)
+	if err != nil {
+		return false, err
+	}
+	// The rule stops at the first pod that it is not sure of, so all lookups are begun beforehand.
+	known := make(map[*corev1.Pod]verdict.Facts, len(pods))
+	for _, pod := range pods {
+		if verdict.Stays(pod, v.State) {
+			continue
+		}
+		facts, inScope, lookupErr := v.Profile.scopeFacts(reader, pod, true)
+		if lookupErr != nil {
+			err = lookupErr
+		} else if inScope {
+			known[pod] = facts
+		}
+	}
+	return v.Profile.Rules.AllRemovable(v.State, pods, func(pod *corev1.Pod) (verdict.Facts, bool) {
+		facts, found := known[pod]
+		return facts, found
+	}), err
+}
+
+func (n *Node) patchSilentTaint(p *Patch) {
+	finder := slices.IndexFunc(n.Views, View.findsSilent)
+	var v *View
+	switch {
+	case len(n.Views) > 0:
+		v = &n.Views[max(0, finder)]
+	case len(n.snapshot.Profiles) > 0 && !verdict.IsDown(n.Object):
+		// The node has left every profile's scope since it was tainted.
+		v = &View{Profile: n.snapshot.Profiles[0].Profile}
+	default:
+		return
+	}
+	node := *n.Object
+	node.Spec.Taints = p.Taints
+	taints, differ := verdict.SilentTaints(&node, n.Lease, finder >= 0, n.Time)
+	if !differ {
+		return
+	}
+	kind := RemoveSilent
+	if len(taints) > len(p.Taints) {
+		kind = AddSilent
+	}
+	p.Taints, p.Changes = taints, append(p.Changes, Change{kind, v})
+}
+
+// patchRecord first dates the taints as they are, since the patch wipes out who last wrote
+// them. It then leaves out those that the patch takes off.
+func (n *Node) patchRecord(p *Patch) {
+	node := *n.Object
+	var asking *View
+	for _, taints := range [][]corev1.Taint{n.Object.Spec.Taints, p.Taints} {
+		node.Spec.Taints = taints
+		for i := range n.Views {
+			record, differs := n.Views[i].Profile.Rules.FenceRecord(&node, n.Lease, n.Time)
+			if differs {
+				asking, p.FenceRecord = &n.Views[i], record
+				node.Annotations = map[string]string{verdict.FenceRecordAnnotation: record}
+			}
+		}
+	}
+	old, exists := n.Object.Annotations[verdict.FenceRecordAnnotation]
+	if asking != nil && (p.FenceRecord != old || p.FenceRecord == "" && exists) {
+		p.Changes = append(p.Changes, Change{UpdateRecord, asking})
+	}
+}

@@ -1,0 +1,115 @@
+package recovery
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/managedfields"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+// patchNode gives the node the taints and the fence record that a live check finds it should have.
+func (w *worker) patchNode(ctx context.Context) error {
+	var node *judge.Node
+	var patch judge.Patch
+	// Only adding the silent taint depends on a brake.
+	addsSilent := w.patch.Has(judge.AddSilent)
+	err := w.write(ctx, func() (err error) {
+		if node, err = w.checkNode(addsSilent); err != nil {
+			return err
+		}
+		patch = node.JudgePatch(w.live)
+		if len(patch.Changes) == 0 || patch.Has(judge.AddSilent) && !addsSilent {
+			return errStale
+		}
+		return nil
+	}, func(ctx context.Context) error {
+		_, err := newNodePatch(patch).send(ctx, w.Plan.API.Client, node.Object)
+		return err
+	})
+	switch {
+	case err == nil:
+		w.reportPatch(ctx, node, patch)
+	case apicall.Gone(err):
+		return errStale
+	case w.action == string(judge.UpdateRecord) && !isStale(ctx, err):
+		// Pods are recovered without the record too.
+		klog.FromContext(ctx).Info("Could not record the age of the node's fence taints", "err", text.Clean(err.Error()))
+		return nil
+	}
+	return err
+}
+
+func (w *worker) reportPatch(ctx context.Context, node *judge.Node, patch judge.Patch) {
+	countChanges(patch, resultDone)
+	for _, change := range patch.Changes {
+		if change.Kind != judge.UpdateRecord {
+			klog.FromContext(ctx).Info("Changed Lifeboat's taints", "action", change.Kind)
+		}
+		switch change.Kind {
+		case judge.AddSilent:
+			w.planner.ExpectChange(node.Object) // The cache must have the taint, or nothing would take it off.
+			w.emit(change.Profile, nodeSilent(node.Object, change.State))
+		case judge.AddOutOfService, judge.RemoveFence:
+			w.emit(change.Profile, fenceChanged(node.Object, change, w.now()))
+		case judge.RemoveSilent, judge.UpdateRecord:
+		}
+	}
+}
+
+// nodePatch is a merge patch that is bound to one version of a node.
+type nodePatch struct {
+	Metadata struct {
+		ResourceVersion string `json:"resourceVersion"`
+		// Annotations has nil for an annotation that is taken off.
+		Annotations map[string]*string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec *taintsPatch `json:"spec,omitempty"`
+}
+
+type taintsPatch struct {
+	Taints []corev1.Taint `json:"taints"`
+}
+
+func newNodePatch(desired judge.Patch) (p nodePatch) {
+	for _, change := range desired.Changes {
+		switch {
+		case change.Kind != judge.UpdateRecord:
+			p.Spec = &taintsPatch{Taints: desired.Taints}
+		case desired.FenceRecord == "":
+			p.Metadata.Annotations = map[string]*string{verdict.FenceRecordAnnotation: nil}
+		default:
+			p.Metadata.Annotations = map[string]*string{verdict.FenceRecordAnnotation: &desired.FenceRecord}
+		}
+	}
+	return p
+}
+
+func (p nodePatch) send(ctx context.Context, client kubernetes.Interface, node *corev1.Node) (*corev1.Node, error) {
+	p.Metadata.ResourceVersion = node.ResourceVersion
+	body, err := json.Marshal(p)
+	if err != nil {
+		return nil, err
+	}
+	patched, err := client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: managedfields.Lifeboat})
+	if err != nil {
+		return nil, fmt.Errorf("changing the taints of node %s: %w", node.Name, err)
+	}
+	return patched, nil
+}
+
+// PatchTaints makes one attempt to replace a node's taints. It fails with a conflict
+// if the node has changed since it was read, so it never undoes another's taint.
+func PatchTaints(ctx context.Context, client kubernetes.Interface, node *corev1.Node, taints []corev1.Taint) (*corev1.Node, error) {
+	return nodePatch{Spec: &taintsPatch{Taints: taints}}.send(ctx, client, node)
+}
