@@ -164,7 +164,7 @@ func TestANodeThatReturnsBetweenAnyTwoStepsKeepsTheRestAndLosesTheTaint(t *testi
 		t.Run(step, func(t *testing.T) {
 			inCluster(t, func(c *fakeCluster) {
 				k, pod := c.withKubelets(), c.addPod("worker")
-				c.rules().MaxNotReadyNodes = intstr.FromString("100%") // The brake would hide a lapse of the live check.
+				c.rules().MaxNotReadyNodes = intstr.FromString("100%") // The brake would hide a fault of the live check.
 				c.runFor(time.Minute)
 				c.once(step, func() error {
 					c.stalled.Store(true) // Only the live check can show the return.
