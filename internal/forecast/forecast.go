@@ -79,6 +79,15 @@ func Make(planner *judge.Planner, limits judge.Limits) (*Forecast, error) {
 	return f, nil
 }
 
+// Node returns one of the forecast's Nodes, or nil.
+func (f *Forecast) Node(name string) *judge.Node {
+	i, found := slices.BinarySearchFunc(f.Nodes, name, func(node *judge.Node, name string) int { return cmp.Compare(node.Object.Name, name) })
+	if !found {
+		return nil
+	}
+	return f.Nodes[i]
+}
+
 // Errors returns each failed lookup once.
 func (f *Forecast) Errors() []error {
 	var errs []error

@@ -82,8 +82,8 @@ func Pass(ctx context.Context, options Options) error {
 		return context.Cause(ctx)
 	}
 	err := c.failures.summary()
-	if c.snapshot != nil {
-		c.publishMetrics(err == nil)
+	if c.snapshot != nil && err == nil {
+		c.recordPass()
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,7 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/component-base/metrics"
-	"k8s.io/component-base/metrics/testutil"
+	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/descheduler/pkg/descheduler/evictions"
 
@@ -200,7 +201,6 @@ func TestPodsThatStayCostNothingUntilSomethingChanges(t *testing.T) {
 			time.Sleep(time.Second)
 			c.expect(gone, pod)
 		}
-		time.Sleep(metricsDelay)
 		c.expectGauge(strandedPods, 0, c.Name(), "Exclusive")
 	})
 }
@@ -380,7 +380,6 @@ func TestAPassCountsAsFinishedOnlyWithoutFailures(t *testing.T) {
 	inCluster(t, func(c *fakeCluster) {
 		c.addPod("web")
 		c.onRequest(forbid(deletePod))
-		lastPass.Reset()
 
 		c.runFor(10 * time.Minute)
 		c.expectGauge(lastPass, 0, c.Name())
@@ -396,16 +395,31 @@ func TestAPassCountsAsFinishedOnlyWithoutFailures(t *testing.T) {
 	})
 }
 
-func (c *fakeCluster) gauge(vector *metrics.GaugeVec, labels ...string) float64 {
-	value, err := testutil.GetGaugeMetricValue(vector.WithLabelValues(labels...))
+// gauge returns zero for a series that is absent. The values of the labels are in the order of their names.
+func (c *fakeCluster) gauge(desc *metrics.Desc, labels ...string) float64 {
+	families, err := legacyregistry.DefaultGatherer.Gather()
 	c.must(err)
-	return value
+	for _, family := range families {
+		if !strings.Contains(desc.String(), strconv.Quote(family.GetName())) {
+			continue
+		}
+		for _, series := range family.GetMetric() {
+			var values []string
+			for _, label := range series.GetLabel() {
+				values = append(values, label.GetValue())
+			}
+			if slices.Equal(values, labels) {
+				return series.GetGauge().GetValue()
+			}
+		}
+	}
+	return 0
 }
 
-func (c *fakeCluster) expectGauge(vector *metrics.GaugeVec, want float64, labels ...string) {
+func (c *fakeCluster) expectGauge(desc *metrics.Desc, want float64, labels ...string) {
 	c.Helper()
-	if got := c.gauge(vector, labels...); got != want {
-		c.Errorf("%s%q is %v, want %v", vector.Name, labels, got, want)
+	if got := c.gauge(desc, labels...); got != want {
+		c.Errorf("%s%q is %v, want %v", desc, labels, got, want)
 	}
 }
 

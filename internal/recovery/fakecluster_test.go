@@ -91,6 +91,7 @@ func inCluster(t *testing.T, test func(c *fakeCluster)) {
 		c.options = Options{Evictor: fakeEvictor{c}, Plan: judge.Options{Profiles: []*judge.Profile{newProfile(t.Name())}}}
 		c.options.Plan.Clock = clock.RealClock{}
 		c.limitRate(200, 500)
+		clear(gauges.profiles)
 		for i := range 10 {
 			c.put(readyNode(fmt.Sprint("node-", i)))
 		}

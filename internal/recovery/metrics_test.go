@@ -13,15 +13,15 @@ import (
 func (c *fakeCluster) expectNeedingFence(series string) {
 	c.Helper()
 	const name = "lifeboat_pods_needing_fence"
+	const help = "Pods on a down node that will not be removed until the node is fenced, whether or not they have been evicted yet."
 	if series != "" {
-		series = "# HELP " + name + " " + podsNeedingFence.Help + "\n# TYPE " + name + " gauge\n" + name + series + "\n"
+		series = "# HELP " + name + " [ALPHA] " + help + "\n# TYPE " + name + " gauge\n" + name + series + "\n"
 	}
 	c.must(testutil.GatherAndCompare(legacyregistry.DefaultGatherer, strings.NewReader(series), name))
 }
 
 func TestAPodThatWillNeedAFenceIsCountedLongBeforeItIsEvicted(t *testing.T) {
 	inCluster(t, func(c *fakeCluster) {
-		podsNeedingFence.Reset()
 		c.rules().EvictAfter = 2 * time.Hour
 		c.put(newClaim("ns", corev1.ReadWriteOnce))
 		pods := []*corev1.Pod{c.addPod("db", ofStatefulSet), c.addPod("writer", withClaim), c.addPod("web"), c.addPod("precious", optedOut)}

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-base/metrics/testutil"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/forecast"
@@ -147,10 +146,7 @@ func TestTheGaugeShowsABrakeThatUnheardNodesEngage(t *testing.T) {
 
 		c.expect(untouched, pod)
 		c.expectEvent("BrakeEngaged", "6 of 10 nodes")
-		engaged, err := testutil.GetGaugeMetricValue(brakeEngagedGauge.WithLabelValues(c.options.Plan.Profiles[0].Name))
-		if c.must(err); engaged != 1 {
-			c.Errorf("lifeboat_brake_engaged is %v", engaged)
-		}
+		c.expectGauge(brakeEngagedGauge, 1, c.Name())
 		options := c.options.Plan
 		options.Onlooker = true
 		f, err := forecast.Once(c.ctx, options, judge.Limits{})

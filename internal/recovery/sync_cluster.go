@@ -13,7 +13,6 @@ import (
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // evictorLag gives DefaultEvictor's own cache time to show a change to the nodes,
@@ -36,15 +35,17 @@ func (c *controller) syncCluster() {
 	case c.snapshot.BrakePending:
 		c.unfinished.Insert(judge.ClusterKey)
 	}
+	gauges.setProfiles(c.snapshot.Profiles, func(node string) bool { return c.snapshot.Node(node) != nil })
 	c.requeueChangedNodes(previous)
 	if !c.longRunning() {
 		return
 	}
 	c.resetLimitsIfDue()
-	if err = c.Events.Retry(c.ctx); err != nil {
+	if err := c.Events.Retry(c.ctx); err != nil {
 		c.failures.add(c.ctx, err)
+	} else {
+		c.recordPass()
 	}
-	c.publishMetrics(err == nil)
 	c.requeueAt(judge.ClusterKey, c.snapshot.NextChange)
 	c.requeueAt(judge.ClusterKey, c.now().Add(judge.ResyncPeriod))
 }
@@ -66,7 +67,7 @@ func (c *controller) requeueChangedNodes(previous *judge.Snapshot) {
 		}
 		if all || previous.Node(node.Name) != node {
 			c.requeue(node.Name, 0)
-		} else if othersChanged && state.stranded.has(verdict.EvictorProtected) {
+		} else if othersChanged && state.evictorProtects {
 			c.requeue(node.Name, evictorLag)
 		}
 	}
@@ -78,25 +79,17 @@ func (c *controller) requeueChangedNodes(previous *judge.Snapshot) {
 	}
 }
 
-// publishMetrics sets the gauges. A profile has finished a pass if ok is set and nothing of its own is failing.
-func (c *controller) publishMetrics(ok bool) {
-	stranded, nodes, failing := strandedCounts{}, nodeGauges{}, sets.New[*judge.Profile]()
-	for _, state := range c.nodes {
-		for series, pods := range state.stranded {
-			stranded[series] += pods
-		}
-		nodes.add(state.gauges)
-		failing.Insert(state.failing.UnsortedList()...)
-	}
-	setGauges(c.snapshot.Profiles, stranded, nodes)
-
+// recordPass notes that each profile has finished a pass, unless something of its own is failing.
+func (c *controller) recordPass() {
 	// The first pass is not over before its reads have had the chance to fail.
-	if !ok || len(c.unfinished) > 0 && c.now().Sub(c.started) < judge.ResyncPeriod {
+	if len(c.unfinished) > 0 && c.now().Sub(c.started) < judge.ResyncPeriod {
 		return
 	}
-	for _, profile := range c.Plan.Profiles {
-		if !failing.Has(profile) {
-			setLastPass(profile, c.now())
-		}
+	finished := sets.New(c.Plan.Profiles...)
+	for _, state := range c.nodes {
+		finished = finished.Difference(state.failing)
+	}
+	for profile := range finished {
+		gauges.setLastPass(profile, c.now())
 	}
 }

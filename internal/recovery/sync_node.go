@@ -18,8 +18,8 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// metricsDelay lets many syncs end in one update of the gauges.
-const metricsDelay = time.Second
+// passDelay lets many syncs end in one check of whether a pass has finished.
+const passDelay = time.Second
 
 // nodeState is what the controller remembers of a node between syncs. No verdict
 // depends on it, so a crash loses nothing.
@@ -34,13 +34,10 @@ type nodeState struct {
 	// batch has the live reads of the tasks. It is nil while no pod is on its way.
 	batch *cluster.Batch
 	// relistPods is set when the cached pods are known to be out of date.
-	relistPods  bool
-	taintUnsafe bool
-
-	stranded  strandedCounts
-	gauges    nodeGauges
-	needFence fenceCounts
-	failing   sets.Set[*judge.Profile]
+	relistPods bool
+	// taintUnsafe, evictorProtects and failing are what the last sync found.
+	taintUnsafe, evictorProtects bool
+	failing                      sets.Set[*judge.Profile]
 }
 
 // nodeSync is one sync of one node.
@@ -56,8 +53,8 @@ type nodeSync struct {
 	// duePods are those that have a task to start or in flight, or whose last one has succeeded.
 	duePods []*corev1.Pod
 	// pending is set if the node is requeued when a read has ended.
-	pending      bool
-	lookupFailed bool
+	pending                       bool
+	lookupFailed, evictorProtects bool
 	// blocked has the reasons of the due pods that are refused or over a limit.
 	blocked map[types.UID]verdict.Reason
 	failing sets.Set[*judge.Profile]
@@ -95,10 +92,9 @@ func (c *controller) syncNode(name string) {
 func (c *controller) forgetNode(name string, state *nodeState) {
 	c.planner.Cache.Forget(name)
 	c.queue.Forget(name)
-	fenceCounts{}.replace(name, state.needFence)
 	if len(state.inFlight) == 0 {
 		delete(c.nodes, name)
-		c.requeueAt(judge.ClusterKey, c.now().Add(metricsDelay))
+		c.requeueAt(judge.ClusterKey, c.now().Add(passDelay))
 	}
 }
 
@@ -147,6 +143,7 @@ func (s *nodeSync) syncPod(pod *judge.Pod) {
 		}
 	}
 	for j := range pod.Judgements {
+		s.evictorProtects = s.evictorProtects || j.Verdict.Reason == verdict.EvictorProtected
 		if j.Err != nil && s.node.Err() == nil {
 			s.noteLookup(j.View, pod.Pod, j.Err)
 		}
@@ -173,20 +170,17 @@ func (s *nodeSync) finish() {
 		maps.DeleteFunc(state.outcomes, func(key taskKey, _ *outcome) bool { return !s.planned.Has(key) })
 	}
 	if !errors.Is(s.node.Err(), cluster.ErrPending) {
-		stranded := strandedCounts{}
-		stranded.add(s.node, s.blocked)
-		gauges := gaugesOf(s.node)
-		if !maps.Equal(state.stranded, stranded) || !maps.Equal(state.gauges, gauges) || !state.failing.Equal(s.failing) || state.stranded == nil {
-			s.requeueAt(judge.ClusterKey, s.now().Add(metricsDelay))
-		}
 		// A single pass is not scraped, so it looks nothing up for a gauge.
 		var reader cluster.Reader
 		if s.longRunning() {
 			reader = s.reader
 		}
-		needFence := countNeedingFence(s.node, func(pod *judge.Pod) bool { return pod.NeedsFence(reader) })
-		needFence.replace(name, state.needFence)
-		state.stranded, state.gauges, state.needFence, state.failing = stranded, gauges, needFence, s.failing
+		gauges.setNode(s.Plan.Profiles, s.node, s.blocked, func(pod *judge.Pod) bool { return pod.NeedsFence(reader) })
+		// The first pass may have been waiting for this node.
+		if !state.failing.Equal(s.failing) || s.now().Sub(s.started) < judge.ResyncPeriod {
+			s.requeueAt(judge.ClusterKey, s.now().Add(passDelay))
+		}
+		state.evictorProtects, state.failing = s.evictorProtects, s.failing
 		if state.relistPods {
 			state.relistPods = false
 			s.planner.Cache.RelistPods(name)

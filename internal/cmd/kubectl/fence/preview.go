@@ -63,14 +63,14 @@ func (o *options) fetchPreview(ctx context.Context, c *connection.Connection, na
 	}
 	var nodes []*judge.Node
 	for _, name := range names {
-		i := slices.IndexFunc(f.Nodes, func(node *judge.Node) bool { return node.Object.Name == name && verdict.IsDown(node.Object) })
-		if i < 0 {
+		node := f.Node(name)
+		if node == nil || !verdict.IsDown(node.Object) {
 			return nil, fmt.Errorf("not fenced: node %s is no longer down", name)
 		}
-		if err := f.Nodes[i].Err(); err != nil {
+		if err := node.Err(); err != nil {
 			return nil, fmt.Errorf("not fenced, as what would be removed is not known: %w", err)
 		}
-		nodes = append(nodes, f.Nodes[i])
+		nodes = append(nodes, node)
 	}
 
 	result := &preview{policy: source}
