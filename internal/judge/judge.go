@@ -158,6 +158,14 @@ func (n *Node) ViewOf(profile *Profile) *View {
 	return nil
 }
 
+// FailedAt returns when the first profile took the node for down or silent. For any other node, it is when that turned Ready.
+func (n *Node) FailedAt() (at time.Time) {
+	for i := range n.Views {
+		at = times.MinNonZero(at, n.Views[i].State.FailedAt())
+	}
+	return at
+}
+
 // AwaitsSilentTaint reports whether the node's pods must wait for its silent taint,
 // whatever their verdicts. Without it, a replacement could be put on the same node.
 func (n *Node) AwaitsSilentTaint() bool { return n.Silent && !verdict.HasSilentTaint(n.Object) }

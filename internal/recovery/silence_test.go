@@ -302,3 +302,26 @@ func TestNoFalseAlarmInAnyHistoryAndEverySilentNodeIsFoundInTheEnd(t *testing.T)
 		})
 	}
 }
+
+func TestANodeThatHasLongBeenDownIsServedBeforeOneThatHasJustTurnedSilent(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k := c.withKubelets()
+		c.limitRate(10, 1)
+		c.runFor(time.Minute)
+		k.set(poweredOff, 0, 1)
+		worker, backlog := c.addPod("worker"), c.addCrowd(10, 10, 1)
+
+		// The taint does not wait for the backlog, or new pods would go on coming to the node.
+		time.Sleep(foundWithin)
+		c.expectSilentTaint("node-0", true)
+		if len(c.sent(deletePod)) > len(backlog)*3/4 {
+			c.Fatal("there is no backlog")
+		}
+		time.Sleep(2 * time.Minute)
+
+		c.expect(gone, append(backlog, worker)...)
+		if deletes := c.sent(deletePod); deletes[len(deletes)-1].name != worker.Name {
+			c.Errorf("the silent node's pod was number %d to go", 1+slices.IndexFunc(deletes, func(r request) bool { return r.name == worker.Name }))
+		}
+	})
+}

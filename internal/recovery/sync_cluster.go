@@ -62,7 +62,7 @@ func (c *controller) requeueChangedNodes(previous *judge.Snapshot) {
 		}
 		// A node that has failed again may still have tasks that are ending.
 		if state.ctx == nil || state.ctx.Err() != nil {
-			state.ctx, state.cancel = context.WithCancel(apicall.WithPriority(c.ctx, priority(node)))
+			state.ctx, state.cancel = context.WithCancel(c.ctx)
 			state.outcomes, state.batch = map[taskKey]*outcome{}, nil
 		}
 		if all || previous.Node(node.Name) != node {

@@ -24,7 +24,7 @@ const passDelay = time.Second
 // nodeState is what the controller remembers of a node between syncs. No verdict
 // depends on it, so a crash loses nothing.
 type nodeState struct {
-	// ctx ends the node's tasks, and gives their requests the node's priority.
+	// ctx ends the node's tasks.
 	ctx    context.Context
 	cancel context.CancelFunc
 	// inFlight has at most one task for each pod, and one for the node's taints.
@@ -75,7 +75,7 @@ func (c *controller) syncNode(name string) {
 		c.forgetNode(name, state)
 	default:
 		object := c.snapshot.Node(name)
-		reader := c.planner.Cache.Reader(name, priority(object))
+		reader := c.planner.Cache.Reader(name, readPriority(object))
 		s := &nodeSync{
 			controller: c, state: state, reader: reader, node: c.snapshot.Judge(reader, object, reader.Now(), judge.ForPlan),
 			planned: sets.New[taskKey](), blocked: map[types.UID]verdict.Reason{}, failing: sets.New[*judge.Profile](),
@@ -101,10 +101,18 @@ func (c *controller) forgetNode(name string, state *nodeState) {
 // priority orders the requests for different nodes: the node that failed first
 // goes first. Working on one node after another gets the first pods going at once,
 // and lets many writes share one live check.
-func priority(node *corev1.Node) apicall.Priority {
-	_, since := verdict.Readiness(node)
-	tieBreaker := int64(crc32.ChecksumIEEE([]byte(node.Name)) >> 8)
-	return apicall.Priority(max(1, since.Unix())<<24 | tieBreaker)
+func priority(node string, failedAt time.Time) apicall.Priority {
+	tieBreaker := int64(crc32.ChecksumIEEE([]byte(node)) >> 8)
+	return apicall.Priority(max(1, failedAt.Unix())<<24 | tieBreaker)
+}
+
+// readPriority puts a Ready node first, as all that its plan can lead to at once is a change to its taints.
+func readPriority(node *corev1.Node) apicall.Priority {
+	ready, since := verdict.Readiness(node)
+	if ready == corev1.ConditionTrue {
+		return apicall.PriorityShared
+	}
+	return priority(node.Name, since)
 }
 
 // syncNodeItself patches the node, and reports what concerns it as a whole.

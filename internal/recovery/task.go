@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/workload"
@@ -75,6 +76,10 @@ func (s *nodeSync) start(t *task) {
 	ctx, node := s.state.ctx, s.node.Object
 	if s.state.batch == nil {
 		s.state.batch = s.liveReads.NewBatch(ctx)
+	}
+	// A patch of the node keeps the default priority, and so goes before all pods. It decides where new pods may go.
+	if t.pod != nil {
+		ctx = apicall.WithPriority(ctx, priority(node.Name, s.node.FailedAt()))
 	}
 	w := &worker{controller: s.controller, task: t, node: node, live: s.state.batch.Reader(node, s.node.Lease, s.duePods)}
 	s.state.inFlight[t.uid] = t
