@@ -17,6 +17,8 @@ const (
 	readTimeout = 3 * time.Second
 	// writeTimeout leaves room for an admission webhook to use up its default 10 s.
 	writeTimeout = 15 * time.Second
+	// LongWriteTimeout outlasts the 30 s that a webhook may be given, after which the API server names it.
+	LongWriteTimeout = 35 * time.Second
 
 	attempts     = 3
 	firstBackoff = 200 * time.Millisecond
@@ -33,8 +35,8 @@ type Caller struct {
 	Limiter *Limiter
 	// Succeeded, if set, is called after each attempt that succeeds.
 	Succeeded func(took time.Duration)
-	// ReadTimeout, if set, replaces the time-out of each attempt to read.
-	ReadTimeout time.Duration
+	// ReadTimeout and WriteTimeout, if set, replace the time-out of each attempt to read and to write.
+	ReadTimeout, WriteTimeout time.Duration
 }
 
 // Read makes a call that returns an object and changes nothing.
@@ -51,13 +53,13 @@ func Read[T any](ctx context.Context, c Caller, call func(context.Context) (T, e
 
 // Write makes a call that is safe to repeat, whatever has changed meanwhile.
 func (c Caller) Write(ctx context.Context, call func(context.Context) error) error {
-	return c.retry(ctx, func() error { return c.attempt(ctx, writeTimeout, call) })
+	return c.retry(ctx, func() error { return c.attempt(ctx, cmp.Or(c.WriteTimeout, writeTimeout), call) })
 }
 
 // Watch opens a watch that lasts until ctx ends. Only the opening is timed.
 func (c Caller) Watch(ctx context.Context, open func(context.Context) (watch.Interface, error)) (watch.Interface, error) {
 	return Read(ctx, c, func(attempt context.Context) (watch.Interface, error) {
-		lifetime, cancel := context.WithCancel(ctx)
+		lifetime, cancel := context.WithCancel(withoutClientRetries(ctx))
 		defer context.AfterFunc(attempt, cancel)()
 		watcher, err := open(lifetime)
 		if err != nil {
@@ -108,7 +110,7 @@ func (c Caller) retry(ctx context.Context, attempt func() error) error {
 }
 
 func (c Caller) attempt(ctx context.Context, timeout time.Duration, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(withoutClientRetries(ctx), timeout)
 	defer cancel()
 	start := time.Now()
 	err := call(ctx)

@@ -16,6 +16,8 @@ import (
 var (
 	budgetRefusal    = regexp.MustCompile(`violate the pod's disruption budget|more than one PodDisruptionBudget|poddisruptionbudget\.policy "[^"]*" is forbidden`)
 	admissionRefusal = regexp.MustCompile(`admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*' .*denied request`)
+	refuser          = regexp.MustCompile(`admission webhook "[^"]*"|ValidatingAdmissionPolicy '[^']*'`)
+	webhookFailure   = regexp.MustCompile(`failed calling webhook "([^"]*)"`)
 )
 
 // Refused reports whether a PodDisruptionBudget or an admission rule said no.
@@ -27,6 +29,17 @@ func Refused(err error) bool {
 // RefusedByBudget reports whether a PodDisruptionBudget refused an eviction.
 func RefusedByBudget(err error) bool {
 	return err != nil && budgetRefusal.MatchString(err.Error())
+}
+
+// Refuser names the admission rule that has refused a request, or nothing.
+func Refuser(err error) string { return refuser.FindString(err.Error()) }
+
+// FailedWebhook names the admission webhook that the API server could not call, or nothing.
+func FailedWebhook(err error) string {
+	if match := webhookFailure.FindStringSubmatch(err.Error()); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 // BudgetRefusal returns the most telling words of a refusal by a PodDisruptionBudget.

@@ -45,7 +45,7 @@ func (c Caller) guardedWrite(ctx context.Context, guard Guard, call func(context
 		}
 		request, cancel := sendWithin(ctx, validFor)
 		defer cancel()
-		err = c.attempt(request, writeTimeout, call)
+		err = c.attempt(request, cmp.Or(c.WriteTimeout, writeTimeout), call)
 		if Unanswered(err) && !Refused(err) && request.Err() != nil {
 			denied = cmp.Or(ctx.Err(), context.Cause(request))
 			return nil

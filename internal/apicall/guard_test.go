@@ -10,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
@@ -31,6 +33,13 @@ func allowOnce(validFor time.Duration) Guard {
 
 // deleter returns a call that goes through a real client to that handler, and the number of its requests.
 func deleter(t *testing.T, config rest.Config, handler http.HandlerFunc) (func(context.Context) error, *atomic.Int32) {
+	client, requests := clientOf(t, config, handler)
+	return func(ctx context.Context) error {
+		return client.CoreV1().Pods("ns").Delete(ctx, "pod", metav1.DeleteOptions{})
+	}, requests
+}
+
+func clientOf(t *testing.T, config rest.Config, handler http.HandlerFunc) (kubernetes.Interface, *atomic.Int32) {
 	t.Parallel()
 	var requests atomic.Int32
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -45,9 +54,7 @@ func deleter(t *testing.T, config rest.Config, handler http.HandlerFunc) (func(c
 	if err != nil {
 		t.Fatal(err)
 	}
-	return func(ctx context.Context) error {
-		return client.CoreV1().Pods("ns").Delete(ctx, "pod", metav1.DeleteOptions{})
-	}, &requests
+	return client, &requests
 }
 
 func overloaded(w http.ResponseWriter, _ *http.Request) {
@@ -57,7 +64,7 @@ func overloaded(w http.ResponseWriter, _ *http.Request) {
 
 func TestAClientsOwnRetryNeverPassesTheGuard(t *testing.T) {
 	for name, config := range map[string]rest.Config{
-		"our client":                   {WrapTransport: WithoutWriteRetries},
+		"our client":                   {WrapTransport: WithoutRetries},
 		"another project's":            {},
 		"another project's, on HTTP/1": {TLSClientConfig: rest.TLSClientConfig{NextProtos: []string{"http/1.1"}}},
 	} {
@@ -74,9 +81,25 @@ func TestAClientsOwnRetryNeverPassesTheGuard(t *testing.T) {
 }
 
 func TestRetryAfterReachesTheCaller(t *testing.T) {
-	call, requests := deleter(t, rest.Config{WrapTransport: WithoutWriteRetries}, overloaded)
+	call, requests := deleter(t, rest.Config{WrapTransport: WithoutRetries}, overloaded)
 	if err := call(t.Context()); !Transient(err) || RetryDelay(err) != 2*time.Second || requests.Load() != 1 {
 		t.Errorf("%v is retried after %s", err, RetryDelay(err))
+	}
+}
+
+func TestAThrottledReadIsNotTakenForATimeout(t *testing.T) {
+	client, _ := clientOf(t, rest.Config{WrapTransport: WithoutRetries}, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "30")
+		http.Error(w, "later", http.StatusTooManyRequests)
+	})
+
+	_, readErr := Get(t.Context(), Caller{}, client.CoreV1().Nodes().Get, "node")
+	_, watchErr := Caller{}.Watch(t.Context(), func(ctx context.Context) (watch.Interface, error) {
+		return client.CoreV1().Nodes().Watch(ctx, metav1.ListOptions{})
+	})
+
+	if !apierrors.IsTooManyRequests(readErr) || !apierrors.IsTooManyRequests(watchErr) {
+		t.Errorf("the read ended with %v, and the watch with %v", readErr, watchErr)
 	}
 }
 

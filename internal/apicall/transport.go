@@ -1,6 +1,7 @@
 package apicall
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 	"strings"
@@ -15,12 +16,21 @@ type RoundTripperFunc func(*http.Request) (*http.Response, error)
 // RoundTrip calls the function.
 func (f RoundTripperFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
-// WithoutWriteRetries keeps client-go from sending a write again after a
-// Retry-After. The Caller gets the API server's answer, and makes the retry.
-func WithoutWriteRetries(next http.RoundTripper) http.RoundTripper {
+type byCallerKey struct{}
+
+// withoutClientRetries marks a request as one that a Caller retries.
+func withoutClientRetries(ctx context.Context) context.Context {
+	return context.WithValue(ctx, byCallerKey{}, true)
+}
+
+// WithoutRetries keeps client-go from sending a write, or a Caller's read, again after a
+// Retry-After. The Caller gets the API server's answer, and makes the retry. Otherwise a
+// write could pass its guard, and throttling would look like a time-out.
+func WithoutRetries(next http.RoundTripper) http.RoundTripper {
 	return RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(request)
-		if err != nil || request.Method == http.MethodGet || response.StatusCode < http.StatusTooManyRequests {
+		clientRetries := request.Method == http.MethodGet && request.Context().Value(byCallerKey{}) == nil
+		if err != nil || clientRetries || response.StatusCode < http.StatusTooManyRequests {
 			return response, err
 		}
 		seconds, err := strconv.Atoi(response.Header.Get("Retry-After"))

@@ -1,11 +1,13 @@
 package recovery
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/times"
 )
 
 const (
@@ -17,9 +19,16 @@ const (
 type outcome struct {
 	err     error
 	endedAt time.Time
+	// failingSince is when the first of the tasks started that have failed in a row, or zero.
+	failingSince time.Time
 	// repeats counts the earlier tasks with that key.
 	repeats int
 	budgets string
+}
+
+// failed is not true of a refusal.
+func (o *outcome) failed() bool {
+	return o.err != nil && !errors.Is(o.err, errStale) && !isRefusal(o.err)
 }
 
 // retryAt is when the task is repeated if the plan still calls for it.
@@ -54,6 +63,11 @@ func (c *controller) collectOutcomes(state *nodeState) {
 			state.outcomes[t.taskKey] = o
 		}
 		o.err, o.endedAt, o.repeats, o.budgets = t.err, c.now(), o.repeats+1, t.budgets
+		if o.failed() {
+			o.failingSince = times.MinNonZero(o.failingSince, t.startedAt)
+		} else {
+			o.failingSince = time.Time{}
+		}
 		if t.allowance != nil {
 			c.evictionEnded(t)
 		}
@@ -77,10 +91,12 @@ func (s *nodeSync) consider(t *task) {
 	due := o == nil
 	if o != nil {
 		retryAt := o.retryAt()
-		if isRefusal(o.err) && t.pod != nil {
+		if isRefusal(o.err) {
 			retryAt = s.refused(t, o)
-		} else if o.err != nil && !errors.Is(o.err, errStale) {
+		} else if o.failed() {
 			s.failing.Insert(t.profile)
+			s.reportDelay(t.profile, t.subject(s.node.Object), o.err, o.failingSince)
+			t.timedOutBefore = errors.Is(o.err, context.DeadlineExceeded) || apicall.FailedWebhook(o.err) != ""
 		}
 		due = s.longRunning() && !s.node.Time.Before(retryAt)
 		if !due {
@@ -93,4 +109,5 @@ func (s *nodeSync) consider(t *task) {
 	if due && !inFlight {
 		s.due = append(s.due, t)
 	}
+	s.firstAttempts = s.firstAttempts || inFlight && o == nil
 }

@@ -31,13 +31,18 @@ const (
 // again, on w.live, and returns errStale if the write is not called for any more.
 // It is called several times for each attempt, and only its last result counts.
 func (w *worker) write(ctx context.Context, check func() error, call func(context.Context) error) error {
-	return w.Plan.API.Caller.GuardedWrite(ctx, func() (time.Duration, error) {
+	caller := w.Plan.API.Caller
+	if w.timedOutBefore {
+		caller.WriteTimeout = apicall.LongWriteTimeout
+	}
+	return caller.GuardedWrite(ctx, func() (time.Duration, error) {
 		var denied error
 		validFor, err := w.live.Confirm(func() { denied = check() })
 		return validFor, cmp.Or(err, denied)
 	}, func(ctx context.Context) error {
 		err := call(ctx)
 		w.live.Attempted(err)
+		w.unanswered = apicall.Unanswered(err)
 		return err
 	})
 }

@@ -65,7 +65,9 @@ type controller struct {
 
 	// snapshot is nil while the nodes cannot be listed.
 	snapshot *judge.Snapshot
-	nodes    map[string]*nodeState
+	// listFailingSince is zero unless the last list of the nodes has failed.
+	listFailingSince time.Time
+	nodes            map[string]*nodeState
 	// unfinished are the queue keys that are sure to be synced again.
 	unfinished sets.Set[string]
 	limits     limitState

@@ -7,9 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"lifeboat.dev/lifeboat/internal/advice"
+	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
@@ -17,15 +18,18 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// emit writes and logs an Event unless that has been done, and reports whether the Event is new.
+// emit writes and logs an Event unless that has been done, and reports whether the Event is new. The profile may be nil.
 func (c *controller) emit(profile *judge.Profile, event events.Event) bool {
 	isNew := c.Events.Add(c.ctx, event)
 	if isNew {
 		logger := klog.FromContext(c.ctx)
+		if profile != nil {
+			logger = logger.WithValues("profile", profile.Name)
+		}
 		if event.Owner != "" {
 			logger = logger.WithValues("owner", event.Owner)
 		}
-		logger.Info(event.Reason, "profile", profile.Name, strings.ToLower(event.Subject.Kind),
+		logger.Info(event.Reason, strings.ToLower(event.Subject.Kind),
 			klog.KRef(event.Subject.Namespace, event.Subject.Name), "message", text.Clean(event.Message))
 	}
 	return isNew
@@ -37,32 +41,64 @@ func (s *nodeSync) explain(j *judge.Judgement) {
 	switch group := v.Reason.Group(); {
 	case group == verdict.GroupProtected:
 		s.emit(j.Profile, about(node, pod).Warn("ForceRemovalHeld", string(v.Reason),
-			fmt.Sprintf("Not removed from down node %s: %s. %s", node.Name, v.Detail, advice(pod, v))))
+			fmt.Sprintf("Not removed from down node %s: %s", node.Name, advice.Explain(pod, v))))
 	case v.Reason == verdict.FinalizerBlocked:
-		s.emit(j.Profile, about(node, pod).Warn("FinalizerBlocked", "", fmt.Sprintf("The pod's compute quota is free, but %s. %s.", v.Detail, advice(pod, v))))
+		s.emit(j.Profile, about(node, pod).Warn("FinalizerBlocked", "", fmt.Sprintf("The pod's compute quota is free, but %s.", advice.Explain(pod, v))))
 	case s.node.Silent: // What follows is said once Kubernetes has called the node down.
 	case v.Reason == verdict.WaitingForTaint && s.node.Time.Before(j.State.Since.Add(forecast.TaintInterval)):
 		s.requeueAt(node.Name, j.State.Since.Add(forecast.TaintInterval))
 	case v.Reason == verdict.WaitingForTaint:
-		s.emit(j.Profile, about(node, pod).Warn("WaitingForTaint", "", fmt.Sprintf("Not evicted from down node %s: %s. %s", node.Name, v.Detail, advice(pod, v))))
+		s.emit(j.Profile, about(node, pod).Warn("WaitingForTaint", "", fmt.Sprintf("Not evicted from down node %s: %s", node.Name, advice.Explain(pod, v))))
 	case group == verdict.GroupNeverEvicted && pod.Status.Phase == corev1.PodRunning:
 		s.emit(j.Profile, nodeLost(node, pod, v))
 	}
 }
 
-// block says what keeps a pod that is due.
-func (s *nodeSync) block(t *task, v verdict.Verdict, advice string) {
+// block says which budget or limit keeps a pod that is due.
+func (s *nodeSync) block(t *task, v verdict.Verdict) {
 	s.blocked[t.uid] = v.Reason
+	s.emit(t.profile, about(s.node.Object, t.pod).Warn("EvictionBlocked", string(v.Reason), s.cannotLeave(advice.Explain(t.pod, v))))
+}
+
+// blockByRule says which admission rule has refused a task.
+func (s *nodeSync) blockByRule(t *task, err error) {
+	event, refusal := t.subject(s.node.Object), judge.Refusal(err.Error())
+	if t.pod != nil {
+		s.blocked[t.uid] = refusal.Reason
+		s.emit(t.profile, event.Warn("EvictionBlocked", apicall.Refuser(err), s.cannotLeave(refusal.Detail+". "+advice.ForFailure(err))))
+		return
+	}
+	var changes []string
+	for _, change := range t.patch.Changes {
+		changes = append(changes, changeInWords[change.Kind])
+	}
+	s.emit(t.profile, event.Warn("NodeUpdateBlocked", apicall.Refuser(err),
+		fmt.Sprintf("Lifeboat may not %s: %s. %s.", strings.Join(changes, " or "), refusal.Detail, advice.ForRefusedNodePatch)))
+}
+
+var changeInWords = map[judge.ChangeKind]string{
+	judge.AddSilent:       "add the taint " + verdict.SilentTaint + ", without which no pod leaves this silent node",
+	judge.RemoveSilent:    "take the taint " + verdict.SilentTaint + " off",
+	judge.AddOutOfService: "add the out-of-service taint",
+	judge.RemoveFence:     "take the fence's taints off",
+	judge.UpdateRecord:    "update the annotation " + verdict.FenceRecordAnnotation,
+}
+
+func (s *nodeSync) cannotLeave(why string) string {
 	condition := "down"
 	if s.node.Silent {
 		condition = "silent"
 	}
-	s.emit(t.profile, about(s.node.Object, t.pod).Warn("EvictionBlocked", string(v.Reason),
-		fmt.Sprintf("The pod cannot leave %s node %s: %s. %s.", condition, s.node.Object.Name, v.Detail, advice)))
+	return fmt.Sprintf("The pod cannot leave %s node %s: %s.", condition, s.node.Object.Name, why)
 }
 
-func advice(pod *corev1.Pod, v verdict.Verdict) string {
-	return v.Reason.Advice(pod.Spec.NodeName, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+// subject returns an Event for what holds up a task. Each time that a node turns silent has Events of its own.
+func (t *task) subject(node *corev1.Node) events.Event {
+	event := about(node, t.pod).HoldsUp(t.action)
+	if t.patch.Has(judge.AddSilent) {
+		event.State += " " + t.view.State.LastSeen().UTC().Format(time.RFC3339)
+	}
+	return event
 }
 
 // about returns an Event for a pod, or for the node if pod is nil. Each time that
@@ -92,7 +128,7 @@ func nodeLost(node *corev1.Node, pod *corev1.Pod, v verdict.Verdict) events.Even
 	if at := forecast.KubernetesEviction(pod, node); !at.IsZero() {
 		fate = fmt.Sprintf("Kubernetes evicts it at %s, and Lifeboat does not before then: %s", at.UTC().Format(time.RFC3339), v.Detail)
 	}
-	return about(node, pod).Warn("NodeLost", "", fmt.Sprintf("The pod shows Running, but node %s is down. %s. %s.", node.Name, fate, advice(pod, v)))
+	return about(node, pod).Warn("NodeLost", "", fmt.Sprintf("The pod shows Running, but node %s is down. %s. %s.", node.Name, fate, advice.ForPod(pod, v.Reason)))
 }
 
 func fenceChanged(node *corev1.Node, change judge.Change, now time.Time) events.Event {
@@ -110,7 +146,7 @@ func nodeSilent(node *corev1.Node, state verdict.Node) events.Event {
 
 func brakeEngaged(node *corev1.Node, v verdict.Verdict) events.Event {
 	return about(node, nil).Warn("BrakeEngaged", "",
-		fmt.Sprintf("No pod is touched here: %s. %s", v.Detail, v.Reason.Advice(node.Name, types.NamespacedName{})))
+		fmt.Sprintf("No pod is touched here: %s. %s", v.Detail, advice.ForNode(node.Name, v.Reason)))
 }
 
 // recorder passes the Evictor's Events to the controller's Writer.

@@ -9,20 +9,27 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"lifeboat.dev/lifeboat/internal/advice"
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/internal/times"
 )
 
-// logAgainAfter is how often a failure that goes on is logged.
-const logAgainAfter = 5 * time.Minute
+const (
+	// logAgainAfter is how often a failure that goes on is logged.
+	logAgainAfter = 5 * time.Minute
+	// reportDelayAfter is how long something that may pass by itself can hold up an action before it gets an Event.
+	reportDelayAfter = 30 * time.Second
+)
 
-// fail reports a failure. Only one that will not pass by itself is worth an Event.
+// fail logs a failure. One that will not pass by itself gets an Event at once.
 func (c *controller) fail(subject events.Event, err error) {
 	c.failures.add(c.ctx, err)
 	if apicall.Persistent(err) {
@@ -33,13 +40,55 @@ func (c *controller) fail(subject events.Event, err error) {
 	}
 }
 
+// reportDelay gives a failure that may pass by itself an Event, once it has gone on for long.
+// A single pass does so at once, as the next attempt is left to the next pass.
+func (s *nodeSync) reportDelay(profile *judge.Profile, subject events.Event, err error, since time.Time) {
+	if apicall.Persistent(err) {
+		return
+	}
+	if reportAt := since.Add(reportDelayAfter); s.longRunning() && s.node.Time.Before(reportAt) {
+		s.requeueAt(s.node.Object.Name, reportAt)
+		return
+	}
+	s.emit(profile, delayed(subject, err))
+}
+
+// delayed puts on the node what is no fault of one pod's. An Event for each pod would add to the API server's load.
+func delayed(subject events.Event, err error) events.Event {
+	if subject.Fallback != nil && (apierrors.IsTooManyRequests(err) || apicall.Unanswered(err)) {
+		subject.Subject, subject.Fallback, subject.Owner = *subject.Fallback, nil, ""
+	}
+	return subject.Delayed(err)
+}
+
+// reportBacklog says so if the node has long had reads or first attempts that have not ended.
+func (s *nodeSync) reportBacklog() {
+	if !s.node.Pending && !s.firstAttempts {
+		s.state.busySince = time.Time{}
+		return
+	}
+	s.state.busySince = times.MinNonZero(s.state.busySince, s.node.Time)
+	if reportAt := s.state.busySince.Add(reportDelayAfter); s.node.Time.Before(reportAt) {
+		s.requeueAt(s.node.Object.Name, reportAt)
+		return
+	}
+	period := s.node.Time.Truncate(logAgainAfter).UTC().Format(time.RFC3339)
+	s.emit(nil, events.AboutSelf().Warn("RecoveryDelayed", period, fmt.Sprintf("The pods of some nodes have been waiting for over %s. %s", reportDelayAfter, advice.ForBacklog)))
+}
+
 // noteLookup reports a lookup that has failed for a pod, or for the node if pod is nil.
 func (s *nodeSync) noteLookup(view *judge.View, pod *corev1.Pod, err error) {
-	if !errors.Is(err, cluster.ErrPending) {
-		s.lookupFailed = true
-		s.failing.Insert(view.Profile)
-		s.fail(about(s.node.Object, pod), err)
+	if errors.Is(err, cluster.ErrPending) {
+		return
 	}
+	s.lookupFailed = true
+	s.failing.Insert(view.Profile)
+	if s.state.lookupsFailingSince.IsZero() {
+		s.state.lookupsFailingSince = s.node.Time
+	}
+	subject := about(s.node.Object, pod).HoldsUp(events.ActionRead)
+	s.fail(subject, err)
+	s.reportDelay(view.Profile, subject, err, s.state.lookupsFailingSince)
 }
 
 // failureLog logs each failure once in a while, and sums them up at the end of a pass.
@@ -71,7 +120,7 @@ func (l *failureLog) add(ctx context.Context, err error) {
 	if l.count++; l.count == 1 {
 		l.first = message
 	}
-	klog.FromContext(ctx).Error(nil, "API request failed, will retry", "err", message)
+	klog.FromContext(ctx).Error(nil, "API request failed, will retry", "err", message, "advice", advice.ForFailure(err))
 }
 
 func (l *failureLog) summary() error {

@@ -39,7 +39,7 @@ func (s *nodeSync) exceedsLimit(t *task) bool {
 	if s.limits.inFlight > 0 {
 		return true
 	}
-	s.block(t, v, advice(t.pod, v))
+	s.block(t, v)
 	if !s.limits.counted.Has(t.uid) {
 		s.limits.counted.Insert(t.uid)
 		countAction(t.profile, actionEvict, resultBlocked)

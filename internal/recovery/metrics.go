@@ -8,12 +8,13 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
 )
 
 // The labels of lifeboat_actions_total. The other actions are kinds of judge.Change.
 const (
-	actionEvict  = "evict"
-	actionRemove = "remove"
+	actionEvict  = events.ActionEvict
+	actionRemove = events.ActionRemove
 
 	resultDone    = "done"
 	resultBlocked = "blocked"

@@ -10,7 +10,6 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // budgetBackoff is for an eviction that the pod's budgets still forbid, as far
@@ -20,11 +19,11 @@ const budgetBackoff = 30 * time.Minute
 // refused reports who has refused a task, and returns when to try again.
 func (s *nodeSync) refused(t *task, o *outcome) time.Time {
 	if v, limited := judge.LimitReached(o.err); limited {
-		s.block(t, v, advice(t.pod, v))
+		s.block(t, v)
 		return o.retryAt()
 	}
-	if !apicall.RefusedByBudget(o.err) {
-		s.block(t, judge.Refusal(o.err.Error()), verdict.AdmissionAdvice)
+	if t.pod == nil || !apicall.RefusedByBudget(o.err) {
+		s.blockByRule(t, o.err)
 		return o.retryAt()
 	}
 
@@ -39,7 +38,7 @@ func (s *nodeSync) refused(t *task, o *outcome) time.Time {
 	if len(budgets) > 0 {
 		v = budgets.Refusal()
 	}
-	s.block(t, v, advice(t.pod, v))
+	s.block(t, v)
 	t.budgets = budgets.Version()
 	switch {
 	case err == nil && budgets.Room(t.pod) <= 0:

@@ -13,6 +13,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
+	"lifeboat.dev/lifeboat/internal/times"
 )
 
 // evictorLag gives DefaultEvictor's own cache time to show a change to the nodes,
@@ -29,12 +30,12 @@ func (c *controller) syncCluster() {
 		c.unfinished.Insert(judge.ClusterKey)
 		return
 	case err != nil:
-		c.fail(events.Event{Subject: events.Self()}, err)
-		c.requeueAt(judge.ClusterKey, c.now().Add(apicall.RetryDelay(err)))
+		c.listFailed(err)
 		return
 	case c.snapshot.BrakePending:
 		c.unfinished.Insert(judge.ClusterKey)
 	}
+	c.listFailingSince = time.Time{}
 	gauges.setProfiles(c.snapshot.Profiles, func(node string) bool { return c.snapshot.Node(node) != nil })
 	c.requeueChangedNodes(previous)
 	if !c.longRunning() {
@@ -50,6 +51,15 @@ func (c *controller) syncCluster() {
 	c.requeueAt(judge.ClusterKey, c.now().Add(judge.ResyncPeriod))
 }
 
+func (c *controller) listFailed(err error) {
+	c.fail(events.AboutSelf(), err)
+	c.listFailingSince = times.MinNonZero(c.listFailingSince, c.now())
+	if !apicall.Persistent(err) && c.now().Sub(c.listFailingSince) >= reportDelayAfter {
+		c.emit(nil, events.AboutSelf().Delayed(err))
+	}
+	c.requeueAt(judge.ClusterKey, c.now().Add(apicall.RetryDelay(err)))
+}
+
 func (c *controller) requeueChangedNodes(previous *judge.Snapshot) {
 	all := previous == nil || previous.BrakePending != c.snapshot.BrakePending ||
 		!slices.EqualFunc(previous.Profiles, c.snapshot.Profiles, func(a, b judge.ProfileStatus) bool { return a.Brake.Engaged() == b.Brake.Engaged() })
@@ -58,12 +68,12 @@ func (c *controller) requeueChangedNodes(previous *judge.Snapshot) {
 		state := c.nodes[node.Name]
 		if state == nil {
 			state = &nodeState{inFlight: map[types.UID]*task{}}
-			c.nodes[node.Name] = state
 		}
 		// A node that has failed again may still have tasks that are ending.
 		if state.ctx == nil || state.ctx.Err() != nil {
+			state = &nodeState{inFlight: state.inFlight, outcomes: map[taskKey]*outcome{}}
 			state.ctx, state.cancel = context.WithCancel(c.ctx)
-			state.outcomes, state.batch = map[taskKey]*outcome{}, nil
+			c.nodes[node.Name] = state
 		}
 		if all || previous.Node(node.Name) != node {
 			c.requeue(node.Name, 0)

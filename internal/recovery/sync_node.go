@@ -35,6 +35,8 @@ type nodeState struct {
 	batch *cluster.Batch
 	// relistPods is set when the cached pods are known to be out of date.
 	relistPods bool
+	// lookupsFailingSince is zero if the last sync had no failed lookup, and busySince if it left nothing waiting for its turn.
+	lookupsFailingSince, busySince time.Time
 	// taintUnsafe, evictorProtects and failing are what the last sync found.
 	taintUnsafe, evictorProtects bool
 	failing                      sets.Set[*judge.Profile]
@@ -52,6 +54,8 @@ type nodeSync struct {
 	planned sets.Set[taskKey]
 	// duePods are those that have a task to start or in flight, or whose last one has succeeded.
 	duePods []*corev1.Pod
+	// firstAttempts is set if a task is in flight that has not been tried before.
+	firstAttempts bool
 	// pending is set if the node is requeued when a read has ended.
 	pending                       bool
 	lookupFailed, evictorProtects bool
@@ -85,6 +89,7 @@ func (c *controller) syncNode(name string) {
 			s.syncPod(&s.node.Pods[i])
 		}
 		s.startDue()
+		s.reportBacklog()
 		s.finish()
 	}
 }
@@ -166,6 +171,7 @@ func (s *nodeSync) startDue() {
 	for _, t := range s.due {
 		if !s.exceedsLimit(t) {
 			s.start(t)
+			s.firstAttempts = s.firstAttempts || s.state.outcomes[t.taskKey] == nil
 		}
 	}
 }
@@ -199,6 +205,7 @@ func (s *nodeSync) finish() {
 		s.unfinished.Insert(name)
 	}
 	if !s.lookupFailed {
+		state.lookupsFailingSince = time.Time{}
 		s.queue.Forget(name)
 	} else if s.longRunning() {
 		s.queue.AddRateLimited(name)

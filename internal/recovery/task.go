@@ -3,8 +3,10 @@ package recovery
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,6 +42,9 @@ type task struct {
 	budgets string
 	// allowance is set for an eviction that has been counted against the limits.
 	allowance *judge.Allowance
+	// timedOutBefore is set if the last such task may have met a webhook that does not answer.
+	timedOutBefore bool
+	startedAt      time.Time
 
 	// uncertain is set if an eviction that failed may have taken effect all the same.
 	uncertain bool
@@ -69,6 +74,8 @@ type worker struct {
 	// node is as it was planned.
 	node *corev1.Node
 	live *cluster.LiveReader
+	// unanswered is set if the last write was sent, and got no answer.
+	unanswered bool
 }
 
 // start starts a task. All that run on a node at the same time share their live reads.
@@ -82,7 +89,7 @@ func (s *nodeSync) start(t *task) {
 		ctx = apicall.WithPriority(ctx, priority(node.Name, s.node.FailedAt()))
 	}
 	w := &worker{controller: s.controller, task: t, node: node, live: s.state.batch.Reader(node, s.node.Lease, s.duePods)}
-	s.state.inFlight[t.uid] = t
+	s.state.inFlight[t.uid], t.startedAt = t, s.node.Time
 	s.unfinished.Insert(node.Name)
 	s.tasks.Go(func() {
 		t.err = w.run(ctx)
@@ -107,6 +114,8 @@ func (w *worker) run(ctx context.Context) (err error) {
 	}
 	switch {
 	case err == nil:
+	case w.unanswered && errors.Is(context.Cause(ctx), apicall.ErrStalled): // No sync follows that could report it.
+		w.emit(w.profile, delayed(w.subject(w.node), fmt.Errorf("a request to %s got no answer", w.action)))
 	case isStale(ctx, err):
 		logger.V(1).Info("Not acting, as the pod or its node has changed", "action", w.action, "pod", klog.KObj(w.pod))
 		return errStale
@@ -114,7 +123,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 		w.count(resultBlocked)
 	default:
 		w.count(resultFailed)
-		w.fail(about(w.node, w.pod), err)
+		w.fail(w.subject(w.node), err)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/internal/workload"
 )
 
 // PodReasonRemoved is the reason in the status of a pod that Lifeboat has marked
@@ -69,7 +70,11 @@ func (r Rules) exclusiveOwner(pod *corev1.Pod) string {
 	case formerOwner:
 		return "it is the orphan of a StatefulSet, and a new StatefulSet would start another pod of its name"
 	}
-	return "its " + role + " is a " + text.Quote(kind.String()) + ", which is not in replaceableOwners"
+	owner := "its " + role + " is a " + text.Quote(kind.String())
+	if workload.KeepsData(pod) {
+		return owner + ", and a second copy could corrupt its data"
+	}
+	return owner + ", which is not in replaceableOwners"
 }
 
 // unlistedOwner finds an owner whose kind is not in ReplaceableOwners, and says what it is to the pod. The role is empty if there is none.

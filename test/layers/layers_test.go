@@ -31,7 +31,7 @@ var layers = [][]string{
 	{"internal/judge"},
 	{"internal/cluster"},
 	{"internal/quota"},
-	{"internal/nodehealth"},
+	{"internal/advice", "internal/nodehealth"},
 	{"pkg/verdict"},
 	{"pkg/apis/v1alpha1"},
 	{"internal/apicall", "internal/leader", "internal/managedfields", "internal/strict", "internal/text", "internal/times", "internal/version", "internal/workload"},

@@ -27,7 +27,7 @@ type clients struct {
 	stock *rest.Config
 	// limiter bounds the requests of the controller and the stock plugins together.
 	limiter flowcontrol.RateLimiter
-	// recovery leaves the rate limit and the retries of writes to apicall.
+	// recovery leaves the rate limit and the retries to apicall.
 	recovery kubernetes.Interface
 	// election gives up soon and has no rate limit, so that a busy controller cannot cost the leader its lease.
 	election kubernetes.Interface
@@ -54,7 +54,7 @@ func newClients(server *options.DeschedulerServer) (*clients, error) {
 	c.stock = rest.CopyConfig(config)
 	c.stock.RateLimiter = c.limiter
 	recovery := rest.CopyConfig(config)
-	recovery.Wrap(apicall.WithoutWriteRetries)
+	recovery.Wrap(apicall.WithoutRetries)
 	if c.recovery, err = kubernetes.NewForConfig(recovery); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"lifeboat.dev/lifeboat/internal/advice"
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/forecast"
@@ -126,7 +127,7 @@ func (l *forecastLog) printVerdict(node *judge.Node, pod *judge.Pod) {
 		logger = logger.WithValues("thenAction", next.Action, "thenReason", next.Reason)
 	}
 	if v.Reason == verdict.WaitingForTaint {
-		logger = logger.WithValues("advice", v.Reason.Advice(pod.Pod.Spec.NodeName, types.NamespacedName{}))
+		logger = logger.WithValues("advice", advice.ForPod(pod.Pod, v.Reason))
 	}
 	logger.Info("Dry run: verdict", "why", text.Clean(v.Detail))
 }

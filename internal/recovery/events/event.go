@@ -11,8 +11,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"lifeboat.dev/lifeboat/internal/advice"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/internal/workload"
+)
+
+// The values of an Event's Action, beside the kinds of judge.Change.
+const (
+	ActionEvict  = "evict"
+	ActionRemove = "remove"
+	// ActionRead holds up every action on the Event's subject, and ActionRecover every action in the cluster.
+	ActionRead    = "read"
+	ActionRecover = "recover"
 )
 
 // Event is something to tell about an object.
@@ -25,6 +35,9 @@ type Event struct {
 	// State tells apart Events of one subject and reason. While it stays the same, they are one Event.
 	State   string
 	Message string
+	// Action is what a warning says is held up, where only the descheduler can know that. status shows such Events.
+	// For a patch of a node, it has commas between the kinds of change.
+	Action string
 	// Owner names the workload of a pod that has one, and Source the program if that is not the descheduler.
 	Owner, Source string
 
@@ -56,9 +69,12 @@ func Fenced(node *corev1.Node, fenced bool, who string, now time.Time) Event {
 	return event
 }
 
-// Self refers to the pod that this program runs in, which the downward API
+// AboutSelf returns an Event for what holds up the whole descheduler.
+func AboutSelf() Event { return Event{Subject: self()}.HoldsUp(ActionRecover) }
+
+// self refers to the pod that this program runs in, which the downward API
 // names. Outside a pod it refers to the default namespace.
-func Self() corev1.ObjectReference {
+func self() corev1.ObjectReference {
 	name, namespace := os.Getenv("POD_NAME"), os.Getenv("POD_NAMESPACE")
 	if name == "" || namespace == "" {
 		return corev1.ObjectReference{APIVersion: "v1", Kind: "Namespace", Name: metav1.NamespaceDefault}
@@ -81,7 +97,19 @@ func (e Event) Warn(reason, state, message string) Event {
 // CheckFailed makes an Event the report of a persistent failure.
 func (e Event) CheckFailed(err error) Event {
 	return e.Warn("RecoveryCheckFailed", err.Error(), "Left as it is, after a failure that will not pass by itself: "+
-		text.Shorten(err.Error(), 700)+". Check Lifeboat's permissions: kubectl lifeboat check")
+		text.Shorten(err.Error(), 700)+". "+advice.ForFailure(err))
+}
+
+// Delayed makes an Event the report of a failure that may pass by itself, but has not. There is one for each cause.
+func (e Event) Delayed(err error) Event {
+	cause := advice.ForFailure(err)
+	return e.Warn("RecoveryDelayed", cause, "Recovery is held up: "+text.Shorten(err.Error(), 700)+". "+cause)
+}
+
+// HoldsUp sets an Event's Action. Each action has Events of its own.
+func (e Event) HoldsUp(action string) Event {
+	e.Action, e.State = action, e.State+" "+action
+	return e
 }
 
 // name follows from the subject, so that every pass and every process arrives at the same one.

@@ -125,9 +125,11 @@ func (w *Writer) retry(ctx context.Context, dueBy time.Time) (err error) {
 
 func (w *Writer) start(ctx context.Context, event Event) {
 	w.writing.Go(func() {
-		// A warning describes a state that the next run finds again, and there may be thousands at once.
 		priority := apicall.PriorityBackground
-		if event.Type == corev1.EventTypeWarning {
+		switch {
+		case event.Action == ActionRecover: // It may be about the very backlog that it would wait behind.
+			priority = apicall.PriorityShared
+		case event.Type == corev1.EventTypeWarning: // The next run finds that state again, and there may be thousands at once.
 			priority = apicall.PriorityIdle
 		}
 		ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, priority), shutdownGrace)
@@ -162,6 +164,7 @@ func (w *Writer) create(ctx context.Context, event Event, subject corev1.ObjectR
 		InvolvedObject:      subject,
 		Type:                event.Type,
 		Reason:              event.Reason,
+		Action:              event.Action,
 		Message:             text.Shorten(text.Clean(message), maxMessage),
 		Source:              corev1.EventSource{Component: cmp.Or(event.Source, Component)},
 		ReportingController: cmp.Or(event.Source, Component),

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"lifeboat.dev/lifeboat/internal/advice"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 )
@@ -131,8 +132,7 @@ func UsableOnAny(volume *corev1.PersistentVolume, nodes []*corev1.Node) bool {
 // AttachedVolumes is the Blocker for volumes that are still attached to a down node.
 func AttachedVolumes(node string, volumes []string) Blocker {
 	return Blocker{Kind: "Volume", Message: fmt.Sprintf(
-		"volume %s is detached only six minutes after its pod is gone. If the node is powered off, skip the wait: kubectl lifeboat fence %s",
-		strings.Join(volumes, ", "), node)}
+		"volume %s is detached only six minutes after its pod is gone. %s", strings.Join(volumes, ", "), advice.ForAttachedVolume(node))}
 }
 
 // LocalVolume is the Blocker for a volume that only down nodes can reach.

@@ -51,7 +51,7 @@ func connect(flags *genericclioptions.ConfigFlags) (*Connection, error) {
 	}
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The Caller limits the rate.
-	config.Wrap(apicall.WithoutWriteRetries)
+	config.Wrap(apicall.WithoutRetries)
 	c := &Connection{}
 	c.Caller = apicall.Caller{
 		Limiter: apicall.NewLimiter(flowcontrol.NewTokenBucketRateLimiter(100, 200)),

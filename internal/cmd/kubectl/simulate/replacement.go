@@ -15,6 +15,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/advice"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
 	"lifeboat.dev/lifeboat/internal/forecast"
@@ -79,7 +80,7 @@ func (e estimator) estimate(losses []forecast.Loss, failing []*corev1.Node) []re
 		r, cannotRun := e.nowhereToRun(loss.Pod, survivors)
 		switch {
 		case loss.Job != nil && workload.FailsJob(loss.Job, lostPerJob[loss.Job]):
-			r = needsPerson("JobFails", "its Job counts the lost pod as a failure, and does not try again", "have its podFailurePolicy ignore DisruptionTarget")
+			r = needsPerson("JobFails", "its Job counts the lost pod as a failure, and does not try again", advice.SettingForJobFailure)
 		case !cannotRun:
 			r = e.estimateStart(loss, fullQuotas[loss.Pod])
 		}
@@ -91,12 +92,12 @@ func (e estimator) estimate(losses []forecast.Loss, failing []*corev1.Node) []re
 // nowhereToRun reports whether a pod would not be replaced or has no node left to run on, and if so says why.
 func (e estimator) nowhereToRun(pod *corev1.Pod, survivors []*corev1.Node) (replacement, bool) {
 	if _, owned := workload.Of(pod); !owned {
-		return needsPerson("NoOwner", "the pod has no owner, so nothing replaces it", "run it under a Deployment or a Job"), true
+		return needsPerson("NoOwner", "the pod has no owner, so nothing replaces it", advice.SettingForNoOwner), true
 	}
 	volumes := e.volumes.ClaimedBy(pod)
 	for _, volume := range volumes {
 		if !blocker.UsableOnAny(volume, survivors) {
-			return needsPerson("LocalVolume", blocker.LocalVolume(volume).Message, "use storage that other nodes can reach"), true
+			return needsPerson("LocalVolume", blocker.LocalVolume(volume).Message, advice.SettingForLocalVolume), true
 		}
 	}
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
@@ -107,7 +108,7 @@ func (e estimator) nowhereToRun(pod *corev1.Pod, survivors []*corev1.Node) (repl
 		})
 	}
 	if !slices.ContainsFunc(survivors, fits) {
-		return needsPerson("NoNode", "every other node is cordoned, has a taint that it does not tolerate, or does not match its nodeSelector, node affinity or volumes", "add a node that it can run on"), true
+		return needsPerson("NoNode", "every other node is cordoned, has a taint that it does not tolerate, or does not match its nodeSelector, node affinity or volumes", advice.SettingForNoNode), true
 	}
 	return replacement{}, false
 }
@@ -136,7 +137,7 @@ func (e estimator) estimateStart(loss *forecast.Loss, quota blocker.Blocker) rep
 		r = lastWait(loss.Eviction, loss)
 	}
 	if r.Reason == nodeFailure && e.singlePasses {
-		r.Detail, r.Setting = "Kubernetes must first mark the node down, and the CronJob must run", "set the chart's kind: Deployment"
+		r.Detail, r.Setting = "Kubernetes must first mark the node down, and the CronJob must run", advice.SettingForSinglePasses
 	}
 	if quota.Kind != "" && step == loss.Removal && !ownerWaits {
 		r.Reason, r.Detail = quota.Kind, quota.Message+"; "+r.Detail
@@ -148,12 +149,12 @@ func (e estimator) estimateStart(loss *forecast.Loss, quota blocker.Blocker) rep
 		return needsPerson(r.Reason, r.Detail, r.Setting)
 	}
 	if finalizers := rulesOf(step.Profile).LastingFinalizers(pod); len(finalizers) > 0 && (ownerWaits && workload.KeepsData(pod) || quota.CountsObjects) {
-		return needsPerson("Finalizer", fmt.Sprintf("the pod's object stays until its finalizers %v are gone", finalizers), "add them to removeFinalizers")
+		return needsPerson("Finalizer", fmt.Sprintf("the pod's object stays until its finalizers %v are gone", finalizers), advice.SettingForFinalizers)
 	}
 	after := step.At.Sub(e.now)
 	if len(attached) > 0 {
 		after += forceDetachAfter
-		r = replacement{Reason: "Volume", Detail: blocker.AttachedVolumes(pod.Spec.NodeName, attached).Message, Setting: "fence the node"}
+		r = replacement{Reason: "Volume", Detail: blocker.AttachedVolumes(pod.Spec.NodeName, attached).Message, Setting: advice.SettingForVolume}
 	}
 	r.AfterSeconds, r.Detail = new(int64(after.Round(time.Second).Seconds())), text.Clean(r.Detail)
 	return r
@@ -173,56 +174,20 @@ func chargeEnds(loss *forecast.Loss, quota blocker.Blocker) time.Time {
 // lastWait returns the last thing that an eviction or removal waits for, with no time set.
 func lastWait(step forecast.Step, loss *forecast.Loss) replacement {
 	if step.Profile == nil {
-		return replacement{Reason: string(dryrun.OutOfScope), Detail: "no profile of the policy covers it", Setting: "widen the policy's selectors"}
+		return replacement{Reason: string(dryrun.OutOfScope), Detail: "no profile of the policy covers it", Setting: advice.SettingForOutOfScope}
 	}
-	reason := step.Wait.Reason
-	r := replacement{Reason: string(reason), Detail: step.Wait.Detail, Setting: settings[reason]}
-	switch rules := step.Profile.Rules; {
-	case reason == verdict.Exclusive && !workload.KeepsData(loss.Pod):
-		r.Setting = "annotate it " + verdict.ForceRemoveAnnotation + "=true"
+	reason, rules := step.Wait.Reason, step.Profile.Rules
+	r := replacement{Reason: string(reason), Detail: step.Wait.Detail, Setting: advice.Setting(loss.Pod, reason, rules)}
+	switch {
 	case reason == verdict.EvictionBlocked:
-		r.Setting = budgetSetting(loss, rules)
+		r.Setting = advice.BudgetRefusal{Budgets: len(loss.Budgets), WhileReady: loss.RefusedWhileReady, KubernetesEvicts: loss.ByKubernetes}.Setting(rules)
 	case reason != verdict.NodeReady && reason != verdict.NodeSilent:
 	case rules.SilentAfter > 0:
 		r.Reason, r.Detail = nodeFailure, "the node must first be found silent or down"
 	default:
-		r.Reason, r.Detail, r.Setting = nodeFailure, "Kubernetes must first mark the node down", "set silentAfter"
-		if !rules.SkipTaintWait {
-			r.Setting += ", and waitForTaint: false"
-		}
+		r.Reason, r.Detail = nodeFailure, "Kubernetes must first mark the node down"
 	}
 	return r
-}
-
-func budgetSetting(loss *forecast.Loss, rules verdict.Rules) string {
-	const usualToleration = 5 * time.Minute
-	setting := "set unhealthyPodEvictionPolicy: AlwaysAllow"
-	switch {
-	case len(loss.Budgets) > 1:
-		setting = "keep only one of its budgets"
-	case loss.RefusedWhileReady: // That policy is only for pods that are not Ready.
-		setting = "let its budget allow more disruptions"
-	}
-	if loss.ByKubernetes && rules.EvictAfter >= usualToleration {
-		setting += ", and lower evictAfter"
-	}
-	return setting
-}
-
-// settings has the one change that ends each wait.
-var settings = map[verdict.Reason]string{
-	verdict.WaitingToEvict:       "lower evictAfter",
-	verdict.WaitingForTaint:      "set waitForTaint: false",
-	verdict.WaitingForToleration: "lower its tolerationSeconds",
-	verdict.WaitingToRemove:      "lower forceRemoveAfter",
-	verdict.NodeHeld:             "take " + verdict.HoldAnnotation + " off the node",
-	verdict.BrakeEngaged:         "raise maxNotReadyNodes",
-	verdict.ToleratesTaint:       "give its toleration a tolerationSeconds",
-	verdict.EvictorProtected:     "lift DefaultEvictor's protection",
-	verdict.Exclusive:            "fence the node, or have that automated",
-	verdict.OptedOut:             "take " + verdict.ForceRemoveAnnotation + " off",
-	verdict.RemovalDisabled:      "set forceRemove: Replaceable",
-	verdict.EvictionLimit:        "raise the maxNoOfPodsToEvict limit",
 }
 
 // rulesOf returns a profile's rules, or none if the profile is nil.

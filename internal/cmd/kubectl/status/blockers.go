@@ -8,15 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/client-go/tools/cache"
 
+	"lifeboat.dev/lifeboat/internal/advice"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
 	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
-	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -61,7 +60,7 @@ func (r *relatedObjects) blockersOf(node *judge.Node, planned *judge.Pod, up []*
 	}
 	if finalizers := dryrun.RulesFor(planned).LastingFinalizers(pod); len(finalizers) > 0 {
 		blockers = append(blockers, blocker.Blocker{Kind: "Finalizer", Message: fmt.Sprintf(
-			"the pod object stays until the finalizer %s is gone. %s", strings.Join(finalizers, ", "), advice(verdict.FinalizerBlocked, pod))})
+			"the pod object stays until the finalizer %s is gone. %s", strings.Join(finalizers, ", "), advice.ForPod(pod, verdict.FinalizerBlocked))})
 	}
 	return slices.Concat(blockers, r.volumes.OfPod(pod, node.Object, up), r.quotas.OfPod(pod))
 }
@@ -73,12 +72,5 @@ func verdictBlockers(pod *corev1.Pod, v verdict.Verdict) []blocker.Blocker {
 	if !blocks || v.Reason == verdict.FinalizerBlocked {
 		return nil
 	}
-	return []blocker.Blocker{{Kind: string(v.Reason), Message: v.Detail + ". " + advice(v.Reason, pod)}}
-}
-
-func advice(reason verdict.Reason, pod *corev1.Pod) string {
-	if reason == verdict.Exclusive && workload.KeepsData(pod) {
-		return verdict.FenceAdvice(pod.Spec.NodeName)
-	}
-	return reason.Advice(pod.Spec.NodeName, cache.MetaObjectToName(pod).AsNamespacedName())
+	return []blocker.Blocker{{Kind: string(v.Reason), Message: advice.Explain(pod, v)}}
 }

@@ -3,7 +3,6 @@ package status
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
@@ -21,7 +19,6 @@ import (
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/text"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // tenantObjects are what someone who may not read nodes can still read in a namespace.
@@ -52,18 +49,12 @@ func (r *status) addForTenant(objects tenantObjects, selection nodeargs.Selectio
 		}
 		blockers := objects.quotas.OfPod(pod)
 		if event := objects.lastWarnings[pod.UID]; event != nil {
-			blockers = append(blockers, blocker.Blocker{Kind: text.Clean(event.Reason), Message: text.Clean(withOurAdvice(event.Message, pod))})
+			blockers = append(blockers, blocker.Blocker{Kind: text.Clean(event.Reason), Message: text.Clean(event.Message)})
 		}
 		withoutVerdict := &judge.Pod{}
 		withoutVerdict.Pod = pod
 		r.Pods = append(r.Pods, describePod(withoutVerdict, true, blockers, r.Time))
 	}
-}
-
-// withOurAdvice keeps an Event from offering to let a database run twice.
-func withOurAdvice(message string, pod *corev1.Pod) string {
-	usual := verdict.Exclusive.Advice(pod.Spec.NodeName, cache.MetaObjectToName(pod).AsNamespacedName())
-	return strings.Replace(message, usual, advice(verdict.Exclusive, pod), 1)
 }
 
 // looksStranded reports whether a pod seems to be on a down node. Kubernetes marks such

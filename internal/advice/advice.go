@@ -1,0 +1,75 @@
+// Package advice says what a person can do about a pod or node that is left as it is.
+// Events, the log, status and simulate all take their words from here.
+//
+// No advice ends in a full stop, as it may end in a command. The commands contain only the names
+// of pods, namespaces and nodes, in which the API server allows nothing that a shell would interpret.
+package advice
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/internal/workload"
+	"lifeboat.dev/lifeboat/pkg/verdict"
+)
+
+const (
+	// ForRefusedNodePatch is for an admission rule that keeps Lifeboat from changing a node.
+	ForRefusedNodePatch = "Ask the owner of that admission rule to exempt Lifeboat's service account"
+	// ForBacklog is for pods that wait for their turn.
+	ForBacklog = "They wait for the descheduler's request limit, or for a slow API server. If the API server has room, raise --client-connection-qps"
+	// ForOverdue is for a pod that is due and stays, with no word from the descheduler.
+	ForOverdue = "If that lasts, the descheduler is not running or cannot get through to the API server. Read its log, and run: kubectl lifeboat check"
+)
+
+// Explain says why a pod is left, and then what to do about it.
+func Explain(pod *corev1.Pod, v verdict.Verdict) string {
+	why := v.Detail
+	if v.Reason == verdict.Exclusive {
+		why = "it needs a fence, because " + why
+	}
+	return why + ". " + ForPod(pod, v.Reason)
+}
+
+// ForPod never suggests that a pod which holds data be allowed to run twice.
+func ForPod(pod *corev1.Pod, reason verdict.Reason) string {
+	if reason.Group() != verdict.GroupProtected || !workload.KeepsData(pod) {
+		return reason.Advice(pod.Spec.NodeName, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+	}
+	if reason == verdict.Exclusive {
+		return verdict.FenceAdvice(pod.Spec.NodeName)
+	}
+	return "If the node is powered off, Kubernetes removes the pod regardless after: kubectl lifeboat fence " + pod.Spec.NodeName
+}
+
+// ForNode is for a reason that holds for all pods of a node.
+func ForNode(node string, reason verdict.Reason) string {
+	return reason.Advice(node, types.NamespacedName{})
+}
+
+// ForAttachedVolume is for a volume that stays attached to a down node.
+func ForAttachedVolume(node string) string {
+	return "If the node is powered off, skip the wait: kubectl lifeboat fence " + node
+}
+
+// ForFailure names the cause of a request that has failed or was refused by an admission
+// rule. It is the same for each failure with the same cause.
+func ForFailure(err error) string {
+	webhook := apicall.FailedWebhook(err)
+	switch {
+	case apicall.Refused(err):
+		return verdict.AdmissionAdvice
+	case webhook != "":
+		return "The admission webhook " + text.Shorten(text.Clean(webhook), 253) + " does not work, and its failurePolicy is Fail. Repair it, or have it skip Lifeboat's service account"
+	case apierrors.IsTooManyRequests(err):
+		return "The API server is throttling Lifeboat. Look at its load, and at the priority level of Lifeboat's service account: kubectl get flowschemas"
+	case apicall.Unanswered(err):
+		return "The API server did not answer in time. Look at it, its admission webhooks and the network"
+	case apicall.Persistent(err):
+		return "Check Lifeboat's permissions: kubectl lifeboat check"
+	}
+	return "Look at the API server and its admission webhooks"
+}
