@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/times"
 )
 
@@ -112,10 +111,7 @@ type need[T any] struct {
 	stage stage
 	// after is the earliest that the reading may have begun.
 	after time.Time
-	// gather is how long after one reading the next is put off if the first began too
-	// early, so that the other writes of the batch come to need that next one too.
-	gather time.Duration
-	read   func() reading[T]
+	read  func() reading[T]
 }
 
 // get returns the last reading, and whether it is good enough. If not, the round will read again.
@@ -155,7 +151,7 @@ func (rec *recent[T]) replace(b *Batch, old *reading[T], n need[T]) {
 			return
 		}
 		if tooEarly {
-			apicall.Sleep(b.ctx, n.gather-clock.Since(last.began))
+			b.awaitWrites(last.began)
 		}
 		_, _, _ = rec.flight.Do("", func() (any, error) {
 			if rec.last.Load() == last {

@@ -15,6 +15,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
@@ -31,9 +32,8 @@ const (
 	podMaxAge    = time.Second
 	lookupMaxAge = 5 * time.Second
 
-	// A write that needs a newer reading waits gatherPerPod for each other pod of its batch, up to gatherLimit.
-	gatherPerPod = 15 * time.Millisecond
-	gatherLimit  = 300 * time.Millisecond
+	// gatherLimit is how long after one reading the next may be put off for the sake of writes that are in flight.
+	gatherLimit = 300 * time.Millisecond
 )
 
 // Live reads from the API server just before a write.
@@ -56,6 +56,11 @@ type Batch struct {
 	node recent[nodeAndLease]
 	// slow is set while the API server is too slow for two reads in a row. Only readNode uses it.
 	slow bool
+	// writing counts the writes in flight.
+	writing atomic.Int32
+	mu      sync.Mutex
+	// writtenAt has when the last write to each pod, or to the node, ended.
+	writtenAt map[types.UID]time.Time
 
 	nodePods       recent[[]*corev1.Pod]
 	pods           recentByKey[*corev1.Pod]
@@ -77,16 +82,13 @@ type nodeAndLease struct {
 
 // NewBatch returns a Batch whose reads end with ctx.
 func (l *Live) NewBatch(ctx context.Context) *Batch {
-	return &Batch{live: l, ctx: apicall.WithPriority(ctx, apicall.PriorityLiveCheck)}
+	return &Batch{live: l, ctx: apicall.WithPriority(ctx, apicall.PriorityLiveCheck), writtenAt: map[types.UID]time.Time{}}
 }
 
 // LiveReader is the Reader for the writes of one task. Its methods are for use within Confirm, by one goroutine.
 type LiveReader struct {
 	batch *Batch
-	// planned stands in for the node until that has been read, to show what else is needed.
-	planned nodeAndLease
-	// duePods are the pods of the node that are being written to.
-	duePods []*corev1.Pod
+	task  Task
 	// The node and its pods must be read after nodeAfter, and all else after lookupsAfter.
 	nodeAfter, lookupsAfter time.Time
 	round                   round
@@ -94,17 +96,45 @@ type LiveReader struct {
 
 var _ Reader = (*LiveReader)(nil)
 
-// Reader returns a reader for a task that was planned with that node and Lease, beside others for those pods.
-func (b *Batch) Reader(node *corev1.Node, lease *coordinationv1.Lease, duePods []*corev1.Pod) *LiveReader {
-	return &LiveReader{batch: b, planned: nodeAndLease{node: node, lease: lease}, duePods: duePods, nodeAfter: b.live.clock.Now()}
+// Task says what a LiveReader is for.
+type Task struct {
+	// Node and Lease are as they were planned. They stand in until they have been read, to show what else is needed.
+	Node  *corev1.Node
+	Lease *coordinationv1.Lease
+	// UID is that of the pod or node that is written to, and DueAt is since when that is called for.
+	UID   types.UID
+	DueAt time.Time
+	// DuePods are all pods of the node that are being written to.
+	DuePods []*corev1.Pod
 }
 
-// Attempted records the end of an attempt at a write. The next check reads the
-// node again, and after a failure all else too.
-func (r *LiveReader) Attempted(err error) {
-	r.nodeAfter = r.batch.live.clock.Now()
+// Reader returns a reader for a task. It uses no reading of the node from before the task fell due, or from before the last write to its object.
+func (b *Batch) Reader(task Task) *LiveReader {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return &LiveReader{batch: b, task: task, nodeAfter: times.Max(task.DueAt, b.writtenAt[task.UID])}
+}
+
+// Write makes an attempt at a write. The next check reads the node again, and after a failure all else too.
+func (r *LiveReader) Write(write func() error) error {
+	b := r.batch
+	b.writing.Add(1)
+	defer b.writing.Add(-1)
+	err := write()
+	r.nodeAfter = b.live.clock.Now()
 	if err != nil {
 		r.lookupsAfter = r.nodeAfter
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.writtenAt[r.task.UID] = r.nodeAfter
+	return err
+}
+
+// awaitWrites waits a moment for the writes in flight, as the checks that follow them can then share the next reading.
+func (b *Batch) awaitWrites(lastRead time.Time) {
+	for b.writing.Load() > 0 && b.live.clock.Since(lastRead) < gatherLimit && b.ctx.Err() == nil {
+		apicall.Sleep(b.ctx, 5*time.Millisecond)
 	}
 }
 
@@ -121,24 +151,20 @@ func (r *LiveReader) Lease(string) (*coordinationv1.Lease, error) { return r.nod
 // nodeAndLease returns the same reading throughout a round. Confirm returns any failure.
 func (r *LiveReader) nodeAndLease() *nodeAndLease {
 	if r.round.node == nil {
-		read, current, err := r.batch.node.get(r, need[nodeAndLease]{stage: stageNode, after: r.nodeAfter, gather: r.gather(), read: r.readNode})
+		read, current, err := r.batch.node.get(r, need[nodeAndLease]{stage: stageNode, after: r.nodeAfter, read: r.readNode})
 		if !current || err != nil {
-			read = nodeAndLease{node: r.planned.node, lease: r.planned.lease, readAt: r.round.now}
+			read = nodeAndLease{node: r.task.Node, lease: r.task.Lease, readAt: r.round.now}
 		}
 		r.round.node = &read
 	}
 	return r.round.node
 }
 
-func (r *LiveReader) gather() time.Duration {
-	return min(time.Duration(len(r.duePods)-1)*gatherPerPod, gatherLimit)
-}
-
 // readNode counts a reading's age from when its first request left. A late answer
 // may be out of date, so the first slow reading is not valid at all. While the API
 // server stays slow, both are read side by side and the age counts from the older answer.
 func (r *LiveReader) readNode() (result reading[nodeAndLease]) {
-	b, name := r.batch, r.planned.node.Name
+	b, name := r.batch, r.task.Node.Name
 	api, clock, wasSlow := b.live.api, b.live.clock, b.slow
 	api.Caller, result.err = api.Caller.Reserve(b.ctx, 2)
 	result.began = clock.Now()
@@ -183,7 +209,7 @@ func (r *LiveReader) readNode() (result reading[nodeAndLease]) {
 func (r *LiveReader) Pod(pod *corev1.Pod) (*corev1.Pod, error) {
 	var found []*corev1.Pod
 	var err error
-	if len(r.duePods) > 1 {
+	if len(r.task.DuePods) > 1 {
 		found, err = r.Pods(pod.Spec.NodeName)
 	} else {
 		found = make([]*corev1.Pod, 1)
@@ -211,7 +237,7 @@ func (r *LiveReader) Pods(node string) ([]*corev1.Pod, error) {
 // Namespace implements Reader. It reads the namespaces of all due pods in one request if it can.
 func (r *LiveReader) Namespace(name string) (*corev1.Namespace, error) {
 	b := r.batch
-	several := slices.ContainsFunc(r.duePods, func(pod *corev1.Pod) bool { return pod.Namespace != name })
+	several := slices.ContainsFunc(r.task.DuePods, func(pod *corev1.Pod) bool { return pod.Namespace != name })
 	if several && !b.live.namespaceListDenied.Load() {
 		listed, current, _ := b.namespaceList.get(r, needLookup(r, r.listNamespaces))
 		if i := slices.IndexFunc(listed, func(namespace *corev1.Namespace) bool { return namespace.Name == name }); i >= 0 {
@@ -227,7 +253,7 @@ func (r *LiveReader) Namespace(name string) (*corev1.Namespace, error) {
 // listNamespaces never fails. Whatever keeps a namespace out of the list, reading it alone gives the cause.
 func (r *LiveReader) listNamespaces(ctx context.Context) ([]*corev1.Namespace, error) {
 	names := sets.New[string]()
-	for _, pod := range r.duePods {
+	for _, pod := range r.task.DuePods {
 		names.Insert(pod.Namespace)
 	}
 	live := r.batch.live
@@ -278,7 +304,7 @@ func needLookup[T any](r *LiveReader, read func(context.Context) (T, error)) nee
 }
 
 func needPods[T any](r *LiveReader, read func(context.Context) (T, error)) need[T] {
-	return need[T]{stage: stageLookups, after: r.nodeAfter, gather: r.gather(), read: readFor(r.batch, podMaxAge, read)}
+	return need[T]{stage: stageLookups, after: r.nodeAfter, read: readFor(r.batch, podMaxAge, read)}
 }
 
 // readFor makes a read whose result is good for a fixed time after it has arrived.

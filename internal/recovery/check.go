@@ -40,8 +40,7 @@ func (w *worker) write(ctx context.Context, check func() error, call func(contex
 		validFor, err := w.live.Confirm(func() { denied = check() })
 		return validFor, cmp.Or(err, denied)
 	}, func(ctx context.Context) error {
-		err := call(ctx)
-		w.live.Attempted(err)
+		err := w.live.Write(func() error { return call(ctx) })
 		w.unanswered = apicall.Unanswered(err)
 		return err
 	})

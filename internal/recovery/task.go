@@ -15,6 +15,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/times"
 	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -84,11 +85,16 @@ func (s *nodeSync) start(t *task) {
 	if s.state.batch == nil {
 		s.state.batch = s.liveReads.NewBatch(ctx)
 	}
+	reads := cluster.Task{Node: node, Lease: s.node.Lease, UID: t.uid, DueAt: s.node.Time, DuePods: s.duePods}
 	// A patch of the node keeps the default priority, and so goes before all pods. It decides where new pods may go.
 	if t.pod != nil {
 		ctx = apicall.WithPriority(ctx, priority(node.Name, s.node.FailedAt()))
 	}
-	w := &worker{controller: s.controller, task: t, node: node, live: s.state.batch.Reader(node, s.node.Lease, s.duePods)}
+	// A removal can use a reading from before the watch showed its pod as evicted.
+	if t.action == actionRemove {
+		reads.DueAt = times.Min(reads.DueAt, t.planned.At)
+	}
+	w := &worker{controller: s.controller, task: t, node: node, live: s.state.batch.Reader(reads)}
 	s.state.inFlight[t.uid], t.startedAt = t, s.node.Time
 	s.unfinished.Insert(node.Name)
 	s.tasks.Go(func() {
