@@ -111,7 +111,7 @@ func get[T any](ctx context.Context, caller apicall.Caller, read func(context.Co
 var listAll = metav1.ListOptions{Limit: 2000}
 
 // list reads page by page. T is the pointer type of the list's items.
-func list[T metav1.Object, L listObject](ctx context.Context, caller apicall.Caller, what string, read func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions) (all List[T], err error) {
+func list[T metav1.Object, L ListObject](ctx context.Context, caller apicall.Caller, what string, read func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions) (all List[T], err error) {
 	for {
 		page, err := apicall.Read(ctx, caller, func(ctx context.Context) (L, error) { return read(ctx, options) })
 		if err == nil {
@@ -131,13 +131,8 @@ func list[T metav1.Object, L listObject](ctx context.Context, caller apicall.Cal
 	}
 }
 
-// ListKind lists all objects of one kind. T is the pointer type of the list's items.
-func ListKind[T metav1.Object, L listObject](ctx context.Context, caller apicall.Caller, kind string, read func(context.Context, metav1.ListOptions) (L, error)) ([]T, error) {
-	all, err := list[T](ctx, caller, kind, read, listAll)
-	return all.Items, err
-}
-
-type listObject interface {
+// ListObject is the list type of a kind.
+type ListObject interface {
 	runtime.Object
 	metav1.ListInterface
 }

@@ -38,14 +38,16 @@ type CacheOptions struct {
 }
 
 // Cache has the objects that its users have asked for, and reads them in the background.
+// One goroutine at a time may use it and its readers.
 type Cache struct {
 	options CacheOptions
 	// ctx ends all reads and watches.
 	ctx context.Context
 	// firstReads counts the entries that have never been read.
 	firstReads sync.WaitGroup
-	// releasers has the release method of each kind's cache.
-	releasers []func(done func(user string, lastUsed time.Time) bool)
+	// all has the caches below and those in lists, which ListOf adds by kind.
+	all   []releaser
+	lists map[string]releaser
 
 	nodes          *watchCache[*corev1.Node]
 	pods           *watchCache[*corev1.Pod]
@@ -56,8 +58,10 @@ type Cache struct {
 	claims         *watchCache[*corev1.PersistentVolumeClaim]
 	resourceClaims *watchCache[*resourcev1.ResourceClaim]
 	resourceSlices *watchCache[*resourcev1.ResourceSlice]
-	allLeases      Kind[*coordinationv1.Lease]
-	budgets        Kind[*policyv1.PodDisruptionBudget]
+}
+
+type releaser interface {
+	release(done func(user string, lastUsed time.Time) bool)
 }
 
 type watchFunc = func(context.Context, metav1.ListOptions) (watch.Interface, error)
@@ -70,7 +74,7 @@ func NewCache(ctx context.Context, options CacheOptions) *Cache {
 	if options.Changed == nil {
 		options.Changed = func(string) {}
 	}
-	c, api, client := &Cache{options: options, ctx: ctx}, options.API, options.API.Client
+	c, api, client := &Cache{options: options, ctx: ctx, lists: map[string]releaser{}}, options.API, options.API.Client
 
 	c.nodes = newWatchCache(c, "nodes",
 		func(ctx context.Context, _ key) (List[*corev1.Node], error) { return options.Source.Nodes(ctx) },
@@ -102,9 +106,6 @@ func NewCache(ctx context.Context, options CacheOptions) *Cache {
 		func(namespace string) watchFunc { return client.CoreV1().PersistentVolumeClaims(namespace).Watch })
 	c.resourceClaims = newObjectCache(c, "ResourceClaims", api.resourceClaim,
 		func(namespace string) watchFunc { return client.ResourceV1().ResourceClaims(namespace).Watch })
-
-	c.allLeases = NewKind[*coordinationv1.Lease](c, "node Leases", client.CoordinationV1().Leases, metav1.ListOptions{})
-	c.budgets = NewKind[*policyv1.PodDisruptionBudget](c, "PodDisruptionBudgets", client.PolicyV1().PodDisruptionBudgets, metav1.ListOptions{})
 	return c
 }
 
@@ -128,31 +129,30 @@ func withoutNamespace[T any](get func(context.Context, string) (T, error)) func(
 	return func(ctx context.Context, _, name string) (T, error) { return get(ctx, name) }
 }
 
-// Kind is the part of a Cache that has one kind of objects, a whole namespace at a time.
-type Kind[T metav1.Object] struct{ cache *watchCache[T] }
-
-// ListWatcher is the part of a typed client that a Kind uses.
+// ListWatcher is the part of a typed client that ListOf uses.
 type ListWatcher[L any] interface {
 	List(context.Context, metav1.ListOptions) (L, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// NewKind adds a kind to a Cache. T is the pointer type of the list's items, and selectors choose among them.
-func NewKind[T metav1.Object, L listObject, C ListWatcher[L]](c *Cache, kind string, client func(namespace string) C, selectors metav1.ListOptions) Kind[T] {
-	paged := selectors
-	paged.Limit = listAll.Limit
-	return Kind[T]{newWatchCache(c, kind, func(ctx context.Context, k key) (List[T], error) {
-		what := kind
-		if k.Namespace != metav1.NamespaceAll {
-			what = "the " + kind + " of namespace " + k.Namespace
-		}
-		return list[T](ctx, c.options.API.Caller, what, client(k.Namespace).List, paged)
-	}, func(k key) (watchFunc, metav1.ListOptions) { return client(k.Namespace).Watch, selectors })}
-}
-
-// In returns the objects of one namespace, or of all, by name.
-func (k Kind[T]) In(r CachedReader, namespace string) ([]T, error) {
-	objects, _, err := k.cache.get(key{Namespace: namespace}, r, apicall.PriorityShared)
+// ListOf returns the objects of any kind in one namespace, or in all, by name. T is the pointer
+// type of the list's items. Each kind must always be asked for with the same selectors.
+func ListOf[T metav1.Object, L ListObject, C ListWatcher[L]](r CachedReader, kind string, client func(namespace string) C, namespace string, selectors metav1.ListOptions) ([]T, error) {
+	c := r.cache
+	lists, exists := c.lists[kind].(*watchCache[T])
+	if !exists {
+		paged := selectors
+		paged.Limit = listAll.Limit
+		lists = newWatchCache(c, kind, func(ctx context.Context, k key) (List[T], error) {
+			what := kind
+			if k.Namespace != metav1.NamespaceAll {
+				what = "the " + kind + " of namespace " + k.Namespace
+			}
+			return list[T](ctx, c.options.API.Caller, what, client(k.Namespace).List, paged)
+		}, func(k key) (watchFunc, metav1.ListOptions) { return client(k.Namespace).Watch, selectors })
+		c.lists[kind] = lists
+	}
+	objects, _, err := lists.get(key{Namespace: namespace}, r, apicall.PriorityShared)
 	return objects, err
 }
 
@@ -170,8 +170,8 @@ func (c *Cache) ForgetUnusedSince(t time.Time) {
 }
 
 func (c *Cache) release(done func(user string, lastUsed time.Time) bool) {
-	for _, release := range c.releasers {
-		release(done)
+	for _, kind := range c.all {
+		kind.release(done)
 	}
 }
 
@@ -224,12 +224,12 @@ func (r CachedReader) Nodes() (nodes []*corev1.Node, listedAt time.Time, err err
 
 // AllLeases returns the Leases of all nodes.
 func (r CachedReader) AllLeases() ([]*coordinationv1.Lease, error) {
-	return r.cache.allLeases.In(r, corev1.NamespaceNodeLease)
+	return ListOf[*coordinationv1.Lease](r, "Leases", r.cache.options.API.Client.CoordinationV1().Leases, corev1.NamespaceNodeLease, metav1.ListOptions{})
 }
 
 // Budgets returns the PodDisruptionBudgets of one namespace, or of all.
 func (r CachedReader) Budgets(namespace string) ([]*policyv1.PodDisruptionBudget, error) {
-	return r.cache.budgets.In(r, namespace)
+	return ListOf[*policyv1.PodDisruptionBudget](r, "PodDisruptionBudgets", r.cache.options.API.Client.PolicyV1().PodDisruptionBudgets, namespace, metav1.ListOptions{})
 }
 
 // Lease implements Reader.

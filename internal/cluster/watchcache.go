@@ -78,7 +78,7 @@ func newWatchCache[T metav1.Object](cache *Cache, kind string, list func(context
 		CacheOptions: cache.options, cache: cache, kind: kind, list: list, watch: watch, watchFor: time.Hour,
 		mayPoll: true, polls: flowcontrol.NewTokenBucketRateLimiter(pollQPS, pollQPS), entries: map[key]*entry[T]{},
 	}
-	cache.releasers = append(cache.releasers, c.release)
+	cache.all = append(cache.all, c)
 	return c
 }
 

@@ -28,8 +28,8 @@ type Quotas struct {
 // ReadQuotas reads the quotas of a namespace, or of all for "". A failure becomes a warning.
 func ReadQuotas(ctx context.Context, c *connection.Connection, namespace string) *Quotas {
 	quotas := &Quotas{ResourceQuotas: c.ResourceQuotas(ctx, namespace)}
-	if list, err := c.ListQuotas(ctx, namespace); err == nil {
-		quotas.SchedulingQuotas = list.Items
+	if list, err := c.SchedulingQuotas(ctx, namespace); err == nil {
+		quotas.SchedulingQuotas = list
 	} else if !apierrors.IsNotFound(err) { // Without the scheduler there is no CRD.
 		c.Warn("SchedulingQuotas are not shown: %v", err)
 	}

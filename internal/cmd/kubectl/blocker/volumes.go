@@ -9,11 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"lifeboat.dev/lifeboat/internal/advice"
-	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 )
 
@@ -35,7 +35,7 @@ func ReadVolumes(ctx context.Context, c *connection.Connection, namespace string
 }
 
 func (v *Volumes) read(ctx context.Context, c *connection.Connection, namespace string) error {
-	volumes, err := cluster.ListKind[*corev1.PersistentVolume](ctx, c.Caller, "PersistentVolumes", c.Client.CoreV1().PersistentVolumes().List)
+	volumes, err := connection.List[*corev1.PersistentVolume](ctx, c, "PersistentVolumes", connection.ClusterScoped(c.Client.CoreV1().PersistentVolumes()), "", metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (v *Volumes) read(ctx context.Context, c *connection.Connection, namespace 
 			v.byName[volume.Name], v.byClaim[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = volume, volume
 		}
 	}
-	attachments, err := cluster.ListKind[*storagev1.VolumeAttachment](ctx, c.Caller, "VolumeAttachments", c.Client.StorageV1().VolumeAttachments().List)
+	attachments, err := connection.List[*storagev1.VolumeAttachment](ctx, c, "VolumeAttachments", connection.ClusterScoped(c.Client.StorageV1().VolumeAttachments()), "", metav1.ListOptions{})
 	for _, attachment := range attachments {
 		spec := attachment.Spec
 		if volume := spec.Source.PersistentVolumeName; volume != nil && attachment.DeletionTimestamp == nil && (namespace == "" || v.byName[*volume] != nil) {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/apimachinery/pkg/watch"
 	fakediscovery "k8s.io/client-go/discovery/fake"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -185,6 +186,9 @@ func FakeCluster(denied []string) (*connection.Connection, *fake.Clientset) {
 
 	c := &connection.Connection{DefaultNamespace: "flink"}
 	c.Client = client
+	c.WatchQuotas = func(context.Context, string, metav1.ListOptions) (watch.Interface, error) {
+		return watch.NewFake(), nil
+	}
 	c.ListQuotas = func(context.Context, string) (*v1alpha1.SchedulingQuotaList, error) {
 		return &v1alpha1.SchedulingQuotaList{Items: []v1alpha1.SchedulingQuota{{
 			ObjectMeta: Named("flink", "strict"),

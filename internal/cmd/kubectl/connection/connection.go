@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // OIDC, as in kubectl.
@@ -26,10 +27,14 @@ type Connection struct {
 	cluster.API
 	// ListQuotas lists the SchedulingQuotas of a namespace, or of all for "".
 	ListQuotas func(ctx context.Context, namespace string) (*v1alpha1.SchedulingQuotaList, error)
+	// WatchQuotas continues such a list.
+	WatchQuotas func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error)
 	// DefaultNamespace is that of -n, or else of the kubeconfig's context.
 	DefaultNamespace string
 
 	warnings []string
+	// lists has what List has read.
+	lists *cluster.Cache
 }
 
 // Factory makes a Connection once a verb needs one, which is after the flags have been parsed.
@@ -73,6 +78,9 @@ func connect(flags *genericclioptions.ConfigFlags) (*Connection, error) {
 	c.ListQuotas = func(ctx context.Context, namespace string) (*v1alpha1.SchedulingQuotaList, error) {
 		return apicall.List(ctx, c.Caller, quotas.In(namespace).List, metav1.ListOptions{})
 	}
+	c.WatchQuotas = func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+		return quotas.In(namespace).Watch(ctx, options)
+	}
 	return c, nil
 }
 
@@ -87,14 +95,4 @@ func (c *Connection) ListPods(ctx context.Context, namespace string, options met
 		pods[i] = &list.Items[i]
 	}
 	return pods, nil
-}
-
-// ResourceQuotas lists those of a namespace, or of all for "". A failure becomes a warning.
-func (c *Connection) ResourceQuotas(ctx context.Context, namespace string) []corev1.ResourceQuota {
-	list, err := apicall.List(ctx, c.Caller, c.Client.CoreV1().ResourceQuotas(namespace).List, metav1.ListOptions{})
-	if err != nil {
-		c.Warn("ResourceQuotas are not shown: %v", err)
-		return nil
-	}
-	return list.Items
 }

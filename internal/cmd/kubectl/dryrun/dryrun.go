@@ -3,6 +3,8 @@ package dryrun
 
 import (
 	"context"
+	"reflect"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
@@ -25,20 +27,58 @@ type Result struct {
 	NoVerdicts bool
 }
 
-// Run makes the dry run on the nodes and pods of source. It gives no verdicts if the policy is nil.
-func Run(ctx context.Context, c *connection.Connection, clock clock.Clock, p *policy.Policy, source cluster.Source) (result Result, err error) {
-	options := judge.Options{CacheOptions: cluster.CacheOptions{API: c.API, Source: source, Clock: clock}, Onlooker: true}
-	var limits judge.Limits
-	if p != nil {
-		options.Profiles, limits, err = LoadProfiles(ctx, c, p)
+// Runner makes dry runs on the nodes and pods of a Source.
+type Runner struct {
+	Connection *connection.Connection
+	Clock      clock.PassiveClock
+	Source     cluster.Source
+	// Watch keeps the objects current from one run to the next.
+	Watch bool
+	// FailedToTaint is as in judge.Options.
+	FailedToTaint func(*corev1.Node) time.Time
+
+	// planner is for policy, or has no profiles if that could not be loaded. stop ends it.
+	planner *judge.Planner
+	stop    context.CancelFunc
+	policy  *policy.Policy
+	limits  judge.Limits
+	loadErr error
+}
+
+// Run makes a dry run. It gives no verdicts if the policy is nil. What it reads and watches ends with ctx.
+func (r *Runner) Run(ctx context.Context, p *policy.Policy) (Result, error) {
+	if r.planner == nil || r.loadErr != nil || !reflect.DeepEqual(p, r.policy) {
+		r.load(ctx, p)
 	}
-	result.NoVerdicts = p == nil || err != nil
-	if err != nil {
-		c.Warn("no verdicts could be given: %v", err)
+	if r.loadErr != nil {
+		r.Connection.Warn("no verdicts could be given: %v", r.loadErr)
+	}
+	f, err := forecast.Await(ctx, r.planner, r.limits)
+	return Result{Forecast: f, NoVerdicts: p == nil || r.loadErr != nil}, err
+}
+
+func (r *Runner) load(ctx context.Context, p *policy.Policy) {
+	ctx, stop := context.WithCancel(ctx)
+	options := judge.Options{
+		CacheOptions: cluster.CacheOptions{API: r.Connection.API, Source: r.Source, Clock: r.Clock, Watch: r.Watch, PollNodes: true},
+		Onlooker:     true, FailedToTaint: r.FailedToTaint,
+	}
+	failedBefore := r.loadErr != nil
+	r.policy, r.loadErr = p, nil
+	if p != nil {
+		options.Profiles, r.limits, r.loadErr = LoadProfiles(ctx, r.Connection, p)
+	}
+	if r.loadErr != nil {
 		options.Profiles = nil
 	}
-	result.Forecast, err = forecast.Once(ctx, options, limits)
-	return result, err
+	if failedBefore && r.loadErr != nil {
+		stop() // The planner that there is has no profiles either.
+		return
+	}
+	if r.stop != nil {
+		r.stop()
+	}
+	r.planner, r.stop = judge.NewPlanner(ctx, options), stop
 }
 
 // LoadProfiles returns a policy's profiles and its limits on evictions.

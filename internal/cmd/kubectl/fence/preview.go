@@ -57,7 +57,8 @@ func (o *options) fetchPreview(ctx context.Context, c *connection.Connection, na
 	if err != nil {
 		return nil, err
 	}
-	f, err := dryrun.Run(ctx, c, o.clock, p, fencedSource{API: c.API, nodes: names, now: o.clock.Now()})
+	runner := dryrun.Runner{Connection: c, Clock: o.clock, Source: fencedSource{API: c.API, nodes: names, now: o.clock.Now()}}
+	f, err := runner.Run(ctx, p)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/policy"
 )
@@ -35,6 +34,8 @@ type PolicySource struct {
 	LookupFailed bool `json:"unseen,omitempty"`
 	// Kind is the kind of descheduler that a file of the chart's values sets, if it does.
 	Kind string `json:"-"`
+	// Namespace is that of the ConfigMap, and so of the installed descheduler.
+	Namespace string `json:"-"`
 }
 
 func (s PolicySource) String() string {
@@ -69,7 +70,7 @@ func FindPolicy(ctx context.Context, c *connection.Connection, file string) (*po
 		if err != nil {
 			c.Warn("no verdicts could be given: %v", err)
 		}
-		return p, PolicySource{Source: "ConfigMap", Name: klog.KObj(&installed[0]).String()}, nil
+		return p, PolicySource{Source: "ConfigMap", Name: klog.KObj(&installed[0]).String(), Namespace: installed[0].Namespace}, nil
 	}
 	names := make([]string, len(installed))
 	for i := range installed {
@@ -82,11 +83,11 @@ func FindPolicy(ctx context.Context, c *connection.Connection, file string) (*po
 // PolicyConfigMaps lists the ConfigMaps of all namespaces that are labelled as a descheduler's policy.
 func PolicyConfigMaps(ctx context.Context, c *connection.Connection) ([]corev1.ConfigMap, error) {
 	options := metav1.ListOptions{LabelSelector: NameLabel + "," + componentLabel + "=descheduler"}
-	list, err := apicall.List(ctx, c.Caller, c.Client.CoreV1().ConfigMaps(metav1.NamespaceAll).List, options)
+	configMaps, err := connection.List[*corev1.ConfigMap](ctx, c, "ConfigMaps", c.Client.CoreV1().ConfigMaps, metav1.NamespaceAll, options)
 	if err != nil {
 		return nil, fmt.Errorf("looking for its ConfigMap: %w", err)
 	}
-	return list.Items, nil
+	return connection.Values(configMaps), nil
 }
 
 // ReadPolicy parses and validates the policy in one of the PolicyConfigMaps.

@@ -8,9 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/internal/advice"
-	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
@@ -37,7 +37,7 @@ func readRelatedObjects(ctx context.Context, c *connection.Connection, namespace
 
 // readBudgets returns the PodDisruptionBudgets by namespace. A failure becomes a warning.
 func readBudgets(ctx context.Context, c *connection.Connection, namespace string) map[string]judge.Budgets {
-	all, err := cluster.ListKind[*policyv1.PodDisruptionBudget](ctx, c.Caller, "PodDisruptionBudgets", c.Client.PolicyV1().PodDisruptionBudgets(namespace).List)
+	all, err := connection.List[*policyv1.PodDisruptionBudget](ctx, c, "PodDisruptionBudgets", c.Client.PolicyV1().PodDisruptionBudgets, namespace, metav1.ListOptions{})
 	if err != nil {
 		c.Warn("a budget may delay an eviction that is not yet due: %v", err)
 	}
@@ -58,11 +58,20 @@ func (r *relatedObjects) blockersOf(node *judge.Node, planned *judge.Pod, up []*
 	if next, found := forecast.AfterEviction(node, planned); found {
 		blockers = append(blockers, verdictBlockers(pod, next)...)
 	}
+	blockers = append(blockers, verdictBlockers(pod, r.laterRefusal(planned))...)
+	// That a pod needs a fence is said before all else.
+	if i := slices.IndexFunc(blockers, func(b blocker.Blocker) bool { return b.Kind == string(verdict.Exclusive) }); i > 0 {
+		blockers[0], blockers[i] = blockers[i], blockers[0]
+	}
 	if finalizers := dryrun.RulesFor(planned).LastingFinalizers(pod); len(finalizers) > 0 {
 		blockers = append(blockers, blocker.Blocker{Kind: "Finalizer", Message: fmt.Sprintf(
 			"the pod object stays until the finalizer %s is gone. %s", strings.Join(finalizers, ", "), advice.ForPod(pod, verdict.FinalizerBlocked))})
 	}
 	return slices.Concat(blockers, r.volumes.OfPod(pod, node.Object, up), r.quotas.OfPod(pod))
+}
+
+func (r *relatedObjects) laterRefusal(pod *judge.Pod) verdict.Verdict {
+	return forecast.LaterRefusal(pod, r.budgets[pod.Pod.Namespace])
 }
 
 // verdictBlockers returns the verdict as a Blocker if it blocks the pod. It leaves out finalizers, which blockersOf reports whatever the verdict is.

@@ -61,49 +61,77 @@ func (o *options) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	result, err := o.fetch(ctx, c, selection)
+	ctx, cancel := context.WithCancel(ctx) // Watches and DefaultEvictor's caches end with it.
+	defer cancel()
+	f := o.newFetcher(ctx, c, selection)
+	result, err := f.fetch(ctx)
 	if err == nil {
 		err = o.out.Print(result, result.print)
 	}
 	if err != nil || !o.watch {
 		return err
 	}
-	return o.watchStatus(ctx, c, selection, result)
+	return o.watchStatus(ctx, f, result)
 }
 
-// fetch reads the cluster and returns one answer.
-func (o *options) fetch(ctx context.Context, c *connection.Connection, selection nodeargs.Selection) (*status, error) {
-	ctx, cancel := context.WithCancel(ctx) // DefaultEvictor's caches end with it.
-	defer cancel()
+// fetcher makes one answer after another. With --watch it reads each object once, and then follows its changes.
+type fetcher struct {
+	*options
+	connection *connection.Connection
+	selection  nodeargs.Selection
+	// namespace is empty for all.
+	namespace string
+	pods      *tenantSource
+	runner    *dryrun.Runner
+	// reports is for the current answer.
+	reports *reports
+}
+
+func (o *options) newFetcher(ctx context.Context, c *connection.Connection, selection nodeargs.Selection) *fetcher {
+	if o.watch {
+		c.Watch(ctx)
+	}
+	f := &fetcher{options: o, connection: c, selection: selection, namespace: c.NamespaceOrAll(o.allNamespaces)}
+	f.pods = &tenantSource{API: c.API, namespace: f.namespace}
+	f.runner = &dryrun.Runner{
+		Connection: c, Clock: o.clock, Source: f.pods, Watch: o.watch,
+		FailedToTaint: func(node *corev1.Node) time.Time { return f.reports.failedToTaint(node) },
+	}
+	return f
+}
+
+func (f *fetcher) fetch(ctx context.Context) (*status, error) {
+	c := f.connection
 	c.ResetWarnings()
-	p, source, err := installation.FindPolicy(ctx, c, o.policyFile)
+	p, source, err := installation.FindPolicy(ctx, c, f.policyFile)
 	if err != nil {
 		return nil, err
 	}
-	result := &status{Time: o.clock.Now().UTC().Truncate(time.Second), Policy: source, Brakes: []brakeStatus{}, Nodes: []nodeStatus{}, Pods: []podStatus{}}
-	namespace := c.NamespaceOrAll(o.allNamespaces)
-	pods := &tenantSource{API: c.API, namespace: namespace}
-	switch dryRun, err := dryrun.Run(ctx, c, o.clock, p, pods); {
-	case apierrors.IsForbidden(err) && selection.Selector == nil:
+	f.reports = newReports(ctx, c, f.namespace, source)
+	result := &status{Time: f.clock.Now().UTC().Truncate(time.Second), Policy: source, Brakes: []brakeStatus{}, Nodes: []nodeStatus{}, Pods: []podStatus{}}
+	dryRun, err := f.runner.Run(ctx, p)
+	switch {
+	case apierrors.IsForbidden(err) && f.selection.Selector == nil:
 		c.Warn("which nodes are down is not known, so pods are shown as stranded by what they and their Events say: %v", err)
-		result.addForTenant(readTenantObjects(ctx, c, namespace), selection)
+		result.addForTenant(readTenantObjects(ctx, c, f.namespace), f.reports, f.selection)
 	case err != nil:
 		return nil, err
 	default:
-		if _, err := selection.Among(dryRun.AllNodes); err != nil {
+		if _, err := f.selection.Among(dryRun.AllNodes); err != nil {
 			return nil, err
 		}
-		if denied := pods.denied.Load(); denied != nil {
-			c.Warn("only the pods of namespace %s are counted: %v", namespace, *denied)
+		if denied := f.pods.denied.Load(); denied != nil {
+			c.Warn("only the pods of namespace %s are counted: %v", f.namespace, *denied)
 		}
+		// A node that is up is shown only if Lifeboat cannot take its taints off.
 		dryRun.Nodes = slices.DeleteFunc(dryRun.Nodes, func(node *judge.Node) bool {
-			return !selection.Has(node.Object) || !verdict.IsDown(node.Object) && !node.Silent
+			return !f.selection.Has(node.Object) || !hasFailed(node) && f.reports.onNode(node) == nil
 		})
 		result.addBrakes(dryRun)
 		if len(dryRun.Nodes) > 0 {
-			result.addNodes(dryRun, readRelatedObjects(ctx, c, namespace), namespace, c.WarnOf)
+			result.addNodes(dryRun, readRelatedObjects(ctx, c, f.namespace), f.reports, f.namespace, c.WarnOf)
 		}
 	}
-	result.nodesSelected, result.Completeness = selection.Given(), c.Completeness()
+	result.nodesSelected, result.Completeness = f.selection.Given(), c.Completeness()
 	return result, nil
 }

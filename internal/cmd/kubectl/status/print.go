@@ -81,6 +81,17 @@ func (r *status) podRows() [][]string {
 
 // next returns the NEXT column: what will happen to a pod, and in how long.
 func (r *status) next(p podStatus) string {
+	step := r.nextStep(p)
+	switch {
+	case !p.NeedsFence:
+		return step
+	case step == "":
+		return "needs a fence"
+	}
+	return "needs a fence (" + step + ")"
+}
+
+func (r *status) nextStep(p podStatus) string {
 	action := "evict"
 	if p.State == "Terminating" {
 		action = "remove"
@@ -94,6 +105,8 @@ func (r *status) next(p podStatus) string {
 		return "Kubernetes evicts now" + then
 	case p.EvictedBy == "Kubernetes":
 		return "Kubernetes evicts in " + output.Age(r.Time, *p.EvictedAt) + then
+	case p.heldUp:
+		return action + " is held up"
 	case p.Action != verdict.Leave:
 		return action + " now" + then
 	case p.EvictedAt == nil && slices.ContainsFunc(p.Blockers, func(b blocker.Blocker) bool { return b.Kind == string(verdict.EvictionBlocked) }):
@@ -114,7 +127,7 @@ func (r *status) blockerLines() []string {
 	listed := map[blocker.Blocker]bool{}
 	for _, p := range r.Pods {
 		for _, b := range p.Blockers {
-			if listed[b] && b.Kind == string(verdict.BrakeEngaged) {
+			if listed[b] && (b.Kind == string(verdict.BrakeEngaged) || p.heldUp && b == p.Blockers[0]) {
 				continue // It is the same for every pod of a node.
 			}
 			listed[b] = true

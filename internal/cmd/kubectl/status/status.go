@@ -62,6 +62,8 @@ type podStatus struct {
 	Action  verdict.Action `json:"action"`
 	Reason  verdict.Reason `json:"reason"`
 	Detail  string         `json:"detail"`
+	// NeedsFence is set if the pod will stay until its node is fenced, even once it has been evicted.
+	NeedsFence bool `json:"needsFence,omitempty"`
 	// Due is when Lifeboat is to evict the pod or, if it is terminating, remove it.
 	Due *time.Time `json:"due,omitempty"`
 	// EvictedAt and RemovedAt are when that will happen if nobody intervenes. EvictedBy is Lifeboat or Kubernetes.
@@ -69,6 +71,9 @@ type podStatus struct {
 	EvictedBy string            `json:"evictedBy,omitempty"`
 	RemovedAt *time.Time        `json:"removedAt,omitempty"`
 	Blockers  []blocker.Blocker `json:"blockers,omitempty"`
+
+	// heldUp is set if the pod is due, and the descheduler has reported why it stays.
+	heldUp bool
 }
 
 func (r *status) addBrakes(dryRun dryrun.Result) {
@@ -79,11 +84,18 @@ func (r *status) addBrakes(dryRun dryrun.Result) {
 }
 
 // addNodes adds the nodes of a dry run and their pods in a namespace, or in all for "". It passes each failed lookup to warn.
-func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, namespace string, warn func(...error)) {
+func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, reports *reports, namespace string, warn func(...error)) {
 	up := slices.DeleteFunc(slices.Clone(dryRun.AllNodes), verdict.IsDown)
 	for _, node := range dryRun.Nodes {
 		warn(node.LeaseErr, node.PodsErr)
-		r.Nodes = append(r.Nodes, describeNode(node, related.volumes.OfNode(node.Object, up), r.Time))
+		var blockers []blocker.Blocker
+		if event := reports.onNode(node); event != nil {
+			blockers = append(blockers, reported(event))
+		}
+		if hasFailed(node) {
+			blockers = append(blockers, related.volumes.OfNode(node.Object, up)...)
+		}
+		r.Nodes = append(r.Nodes, describeNode(node, blockers, r.Time))
 		for i := range node.Pods {
 			pod := &node.Pods[i]
 			if namespace != "" && pod.Pod.Namespace != namespace {
@@ -93,15 +105,30 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, namespa
 			for j := range pod.Judgements {
 				warn(j.Err)
 			}
-			refusal := forecast.LaterRefusal(pod, related.budgets[pod.Pod.Namespace])
-			blockers := related.blockersOf(node, pod, up)
-			if refusal.Reason != "" {
-				blockers = append(verdictBlockers(pod.Pod, refusal), blockers...)
+			described := describePod(pod, dryRun.NoVerdicts, related.blockersOf(node, pod, up), r.Time)
+			described.NeedsFence = dryRun.NeedFence[pod.Pod]
+			if event := reports.onPod(node, pod); event != nil {
+				described.holdUp(node, pod, event)
+			} else {
+				described.Blockers = append(reports.overdue(pod.Verdict, r.Time), described.Blockers...)
+				described.setTimes(forecast.TimelineOf(node, pod, related.laterRefusal(pod)))
 			}
-			described := describePod(pod, dryRun.NoVerdicts, blockers, r.Time)
-			described.setTimes(forecast.TimelineOf(node, pod, refusal))
 			r.Pods = append(r.Pods, described)
 		}
+	}
+}
+
+func hasFailed(node *judge.Node) bool { return node.Silent || verdict.IsDown(node.Object) }
+
+// holdUp records that the descheduler cannot do what is due. Only Kubernetes' own eviction is still expected.
+func (p *podStatus) holdUp(node *judge.Node, pod *judge.Pod, event *corev1.Event) {
+	p.heldUp, p.Blockers = true, append([]blocker.Blocker{reported(event)}, p.Blockers...)
+	refusal := judge.Refusal(event.Message)
+	if event.Reason == string(refusal.Reason) {
+		p.Action, p.Reason, p.Detail, p.Due = refusal.Action, refusal.Reason, refusal.Detail, nil
+	}
+	if pod.Verdict.Action == verdict.Evict {
+		p.setTimes(forecast.TimelineOf(node, pod, refusal))
 	}
 }
 

@@ -1,9 +1,15 @@
 package status_test
 
 import (
+	"cmp"
 	"testing"
+	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/clitest"
 )
@@ -25,5 +31,58 @@ func TestGolden(t *testing.T) {
 		"status-node":          {Args: "status -A node/dead --no-headers", Denied: []string{"resourcequotas"}},
 		"status-up":            {Args: "status up1"},
 		"status-no-match":      {Args: "status -l zone=none"},
+	})
+}
+
+// warning returns an Event of the descheduler's about an object of the fake cluster.
+func warning(kind, namespace, name, reason, action, message string, age time.Duration) runtime.Object {
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: cmp.Or(namespace, metav1.NamespaceDefault), Name: name + "." + reason + action},
+		InvolvedObject: corev1.ObjectReference{Kind: kind, Namespace: namespace, Name: name, UID: types.UID(namespace + name)},
+		Type:           corev1.EventTypeWarning, Reason: reason, Action: action, Message: message, LastTimestamp: metav1.NewTime(clitest.Now.Add(-age)),
+	}
+}
+
+func TestWhatTheDeschedulerHasReportedIsShown(t *testing.T) {
+	// The node quiet has stopped renewing its Lease, and has no taint.
+	untainted := func(warnings ...runtime.Object) []runtime.Object {
+		objects := clitest.SilentAndUntainted()
+		objects[0].(*corev1.Node).Spec.Taints = nil
+		return append(objects, warnings...)
+	}
+	const streaming = " --policy-config-file testdata/streaming.yaml"
+	clitest.RunGolden(t, map[string]clitest.Case{
+		"reported-refusal": {Args: "status -A dead", Extra: []runtime.Object{
+			warning("Pod", "shop", "web", "EvictionBlocked", "evict", "ValidatingAdmissionPolicy 'keep' \x1b[31mdenied request", time.Minute),
+		}},
+		"reported-throttling": {Args: "status -A dead -o yaml", Extra: []runtime.Object{
+			warning("Node", "", "dead", "RecoveryDelayed", "evict", "The API server is throttling Lifeboat", time.Minute),
+		}},
+		"reported-backlog": {Args: "status -A dead", Extra: []runtime.Object{
+			warning("Pod", "lifeboat-system", "lifeboat", "RecoveryDelayed", "recover", "They wait for the request limit", time.Minute),
+		}},
+		"reported-about-something-else": {Args: "status -A dead", Extra: []runtime.Object{
+			warning("Pod", "shop", "web", "EvictionBlocked", "evict", "This was before the node went down", time.Hour),
+			warning("Pod", "shop", "web", "EvictionBlocked", "remove", "This is about another step", time.Minute),
+			warning("Pod", "shop", "web", "EvictionBlocked", "", "This is about a budget, which status reads for itself", time.Minute),
+		}},
+		"reported-unreadable": {Args: "status -A dead", Denied: []string{"events"}},
+		"reported-silent-taint": {Args: "status -A quiet" + streaming, Extra: untainted(
+			warning("Node", "", "quiet", "NodeUpdateBlocked", "taint_silent", "Lifeboat may not add the taint", time.Second))},
+		"reported-silent-taint-before-a-renewal": {Args: "status -A quiet" + streaming, Extra: untainted(
+			warning("Node", "", "quiet", "NodeUpdateBlocked", "taint_silent", "Lifeboat may not add the taint", time.Minute))},
+		"reported-fence-left-on": {Args: "status back", Extra: []runtime.Object{
+			&coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: "back"},
+				Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(clitest.Now))},
+			},
+			warning("Node", "", "back", "NodeUpdateBlocked", "untaint,record", "Lifeboat may not take the fence's taints off", time.Minute),
+		}},
+		"needs-a-fence": {Args: "status -A recent -o wide", Extra: []runtime.Object{&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "kafka-0", OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "kafka", Controller: new(true)},
+			}},
+			Spec: corev1.PodSpec{NodeName: "recent", Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists, TolerationSeconds: new(int64(300))}}},
+		}}},
 	})
 }

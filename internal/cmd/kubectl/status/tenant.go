@@ -9,46 +9,41 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
 	"lifeboat.dev/lifeboat/internal/judge"
-	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/text"
 )
 
 // tenantObjects are what someone who may not read nodes can still read in a namespace.
 type tenantObjects struct {
-	pods         []*corev1.Pod
-	lastWarnings map[types.UID]*corev1.Event
-	quotas       *blocker.Quotas
+	pods   []*corev1.Pod
+	quotas *blocker.Quotas
 }
 
 // readTenantObjects turns each failure into a warning.
 func readTenantObjects(ctx context.Context, c *connection.Connection, namespace string) tenantObjects {
-	pods, err := c.ListPods(ctx, namespace, metav1.ListOptions{})
+	pods, err := connection.List[*corev1.Pod](ctx, c, "pods", c.Client.CoreV1().Pods, namespace, metav1.ListOptions{})
 	c.WarnOf(err)
 	return tenantObjects{
-		pods:         pods,
-		lastWarnings: lastWarnings(ctx, c, namespace),
-		quotas:       &blocker.Quotas{ResourceQuotas: c.ResourceQuotas(ctx, namespace)},
+		pods:   pods,
+		quotas: &blocker.Quotas{ResourceQuotas: c.ResourceQuotas(ctx, namespace)},
 	}
 }
 
 // addForTenant is for a user who may not read nodes. It adds the pods that look
 // stranded, each with the descheduler's latest warning Event about it.
-func (r *status) addForTenant(objects tenantObjects, selection nodeargs.Selection) {
+func (r *status) addForTenant(objects tenantObjects, reports *reports, selection nodeargs.Selection) {
 	r.nodesUnknown = true
 	for _, pod := range objects.pods {
 		if !looksStranded(pod, r.Time) || !selection.Has(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}}) {
 			continue
 		}
 		blockers := objects.quotas.OfPod(pod)
-		if event := objects.lastWarnings[pod.UID]; event != nil {
+		if event := reports.latestAbout(pod); event != nil {
 			blockers = append(blockers, blocker.Blocker{Kind: text.Clean(event.Reason), Message: text.Clean(event.Message)})
 		}
 		withoutVerdict := &judge.Pod{}
@@ -68,24 +63,6 @@ func looksStranded(pod *corev1.Pod, now time.Time) bool {
 	}
 	overdue := pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(now)
 	return pod.Spec.NodeName != "" && (overdue || hasCondition(corev1.PodReady, corev1.ConditionFalse) && hasCondition(corev1.ContainersReady, corev1.ConditionTrue))
-}
-
-// lastWarnings returns the descheduler's latest warning about each pod of a namespace.
-func lastWarnings(ctx context.Context, c *connection.Connection, namespace string) map[types.UID]*corev1.Event {
-	options := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning + ",source=" + events.Component}
-	list, err := apicall.List(ctx, c.Caller, c.Client.CoreV1().Events(namespace).List, options)
-	if err != nil {
-		c.Warn("what the descheduler has said about the pods is not shown: %v", err)
-		return nil
-	}
-	last := map[types.UID]*corev1.Event{}
-	for i := range list.Items {
-		event := &list.Items[i]
-		if known := last[event.InvolvedObject.UID]; known == nil || known.LastTimestamp.Before(&event.LastTimestamp) {
-			last[event.InvolvedObject.UID] = event
-		}
-	}
-	return last
 }
 
 // tenantSource falls back to the pods of one namespace if the user may not list those of all.

@@ -7,17 +7,15 @@ import (
 	"slices"
 	"time"
 
-	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
-	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
 	"lifeboat.dev/lifeboat/internal/text"
 )
 
-// watchInterval is the pause between two answers.
+// watchInterval is the pause between two answers. They are made from caches, and time alone can change them.
 const watchInterval = 2 * time.Second
 
 // watchStatus prints each answer that differs from the last, until ctx ends. A
 // failure does not end it, as an outage is when it is most wanted.
-func (o *options) watchStatus(ctx context.Context, c *connection.Connection, selection nodeargs.Selection, last *status) error {
+func (o *options) watchStatus(ctx context.Context, f *fetcher, last *status) error {
 	var lastFailure string
 	for {
 		select {
@@ -25,7 +23,7 @@ func (o *options) watchStatus(ctx context.Context, c *connection.Connection, sel
 			return nil
 		case <-o.clock.After(watchInterval):
 		}
-		result, err := o.fetch(ctx, c, selection)
+		result, err := f.fetch(ctx)
 		switch {
 		case ctx.Err() != nil:
 		case err != nil && err.Error() != lastFailure:
