@@ -115,11 +115,13 @@ func (r *reports) onPod(node *judge.Node, pod *judge.Pod) *corev1.Event {
 		action = events.ActionRemove
 	}
 	_, since := verdict.Readiness(node.Object) // An Event from before is about an earlier failure.
-	warnings := slices.Concat(r.about(r.podNamespace, pod.Pod.UID), r.about(metav1.NamespaceDefault, node.Object.UID))
-	if event := latest(warnings, since, action, events.ActionRead); event != nil {
+	if event := latest(r.about(r.podNamespace, pod.Pod.UID), since, action, events.ActionRead); event != nil {
 		return event
 	}
-	warnings = r.about(metav1.NamespaceDefault, "")
+	if event := latest(r.about(metav1.NamespaceDefault, node.Object.UID), since, action, events.ActionRead); event != nil {
+		return event
+	}
+	warnings := r.about(metav1.NamespaceDefault, "")
 	if r.ownNamespace != "" {
 		warnings = slices.Concat(warnings, r.about(r.ownNamespace, ""))
 	}

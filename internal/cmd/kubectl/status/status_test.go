@@ -54,6 +54,7 @@ func TestWhatTheDeschedulerHasReportedIsShown(t *testing.T) {
 	clitest.RunGolden(t, map[string]clitest.Case{
 		"reported-refusal": {Args: "status -A dead", Extra: []runtime.Object{
 			warning("Pod", "shop", "web", "EvictionBlocked", "evict", "ValidatingAdmissionPolicy 'keep' \x1b[31mdenied request", time.Minute),
+			warning("Node", "", "dead", "RecoveryDelayed", "evict", "This is later, but not about the pod itself", time.Second),
 		}},
 		"reported-throttling": {Args: "status -A dead -o yaml", Extra: []runtime.Object{
 			warning("Node", "", "dead", "RecoveryDelayed", "evict", "The API server is throttling Lifeboat", time.Minute),
