@@ -31,8 +31,8 @@ func (w *world) releasedAccount(sample string) string {
 
 func TestPodsAreRecoveredUnderTheReleasedChartsRBAC(t *testing.T) {
 	t.Parallel()
-	for name, sample := range map[string]string{"once": "cronjob-v0.1.0.yaml", "long-running": "deployment-v0.1.0.yaml"} {
-		t.Run(name, func(t *testing.T) {
+	for _, sample := range []string{"cronjob-v0.1.0.yaml", "deployment-v0.1.0.yaml", "cronjob-v0.2.0.yaml", "deployment-v0.2.0.yaml"} {
+		t.Run(sample, func(t *testing.T) {
 			w := newWorld(t, 2)
 			asReleased := w.releasedAccount(sample)
 			// Between them, these pods need every kind of lookup.
@@ -43,7 +43,7 @@ func TestPodsAreRecoveredUnderTheReleasedChartsRBAC(t *testing.T) {
 			w.budget("last-one", "guarded")
 			w.killVictim()
 			act := func() { w.pass(nil, asReleased) }
-			if name == "long-running" {
+			if strings.HasPrefix(sample, "deployment") {
 				act = func() {}
 				w.descheduler(w.policy(nil), asReleased, longRunning,
 					"--leader-elect", "--leader-elect-resource-namespace="+w.namespace, "--leader-elect-resource-name="+w.namespace)
@@ -64,4 +64,17 @@ func TestPodsAreRecoveredUnderTheReleasedChartsRBAC(t *testing.T) {
 			w.awaitGone(exclusive, guarded)
 		})
 	}
+}
+
+func TestASilentNodeIsRecoveredWithTheReleasedStreamingPolicyAndRBAC(t *testing.T) {
+	w := newSchedulerWorld(t, 4)
+	asReleased := w.releasedAccount("deployment-v0.2.0.yaml")
+	lost, spared := w.executorsOn(w.victim), w.pod("web")
+	descheduler := w.descheduler(releasedSamples+"policy-streaming-v0.2.0.yaml", asReleased, longRunning)
+	w.must(descheduler.WaitOutput(w.ctx, "Watching for down nodes"))
+
+	w.victim.Kill()
+
+	w.expectRemovedAsSilent(lost...)
+	w.expectUntouched(spared)
 }

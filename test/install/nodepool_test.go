@@ -31,7 +31,7 @@ func TestANodePoolKeepsTheSchedulersApart(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.addNodes(t, "shared")
-	s.installChart(t, chartWithReleasedDefaults(t), noDescheduler, "--set=scheduler.replicas=1")
+	s.installChart(t, chartWithReleasedDefaults(t, "0.1.0"), noDescheduler, "--set=scheduler.replicas=1")
 	s.waitPods(t, scheduler, 1) // Not on the pool, which comes next.
 	_, err := s.AddNode(t.Context(), "pooled", map[string]string{"pool": "flink"}, nil)
 	must(t, err)

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 	"sigs.k8s.io/yaml"
+
+	"lifeboat.dev/lifeboat/test/cluster"
 )
 
 const everything = "--set=admissionPolicies.enabled=true,serviceMonitor.enabled=true,prometheusRule.enabled=true,grafanaDashboard.enabled=true"
@@ -26,6 +28,11 @@ type object struct {
 type manifest []object
 
 func render(t *testing.T, flags ...string) manifest {
+	t.Helper()
+	return renderChart(t, chart, flags...)
+}
+
+func renderChart(t *testing.T, chart string, flags ...string) manifest {
 	t.Helper()
 	output, err := helm(t, append([]string{"template", release, chart}, flags...)...)
 	must(t, err)
@@ -169,13 +176,13 @@ func TestDeschedulerGetsOptionalPermissionsOnlyWhenItNeedsThem(t *testing.T) {
 	}
 }
 
-// chartWithReleasedDefaults returns a copy of the chart that has the values.yaml of the
-// first release. With --reuse-values, Helm puts those defaults in the place of today's.
-func chartWithReleasedDefaults(t *testing.T) string {
+// chartWithReleasedDefaults returns a copy of the chart that has the values.yaml of a
+// release. With --reuse-values, Helm puts those defaults in the place of today's.
+func chartWithReleasedDefaults(t *testing.T, version string) string {
 	t.Helper()
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS(chart)))
-	released, err := os.ReadFile("testdata/values-v0.1.0.yaml")
+	released, err := os.ReadFile("testdata/values-v" + version + ".yaml")
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "values.yaml"), released, 0o600))
 	return dir
@@ -187,8 +194,34 @@ func TestTheReleasedDefaultsGiveTheSameScheduler(t *testing.T) {
 		must(t, err)
 		return output
 	}
-	if diff := cmp.Diff(template(chart), template(chartWithReleasedDefaults(t))); diff != "" {
-		t.Errorf("-today's defaults +the released ones:\n%s", diff)
+	for _, version := range releasedVersions {
+		if diff := cmp.Diff(template(chart), template(chartWithReleasedDefaults(t, version))); diff != "" {
+			t.Errorf("-today's defaults +those of %s:\n%s", version, diff)
+		}
+	}
+}
+
+func TestTheReleasedValuesFilesGiveTheSamePolicyAndWorkloads(t *testing.T) {
+	for _, version := range releasedVersions {
+		for _, file := range []string{"values.yaml", "values-streaming.yaml"} {
+			t.Run(version+"/"+file, func(t *testing.T) {
+				content, err := run(t.Context(), cluster.Command{Path: "tar", Args: []string{"-xzOf", releasedChart(version), "lifeboat/" + file}})
+				must(t, err)
+				given := values(t, content)
+
+				then, now := renderChart(t, releasedChart(version), given), render(t, given)
+
+				policy := func(m manifest) map[string]string { return find[corev1.ConfigMap](t, m, "ConfigMap", descheduler).Data }
+				if diff := cmp.Diff(policy(then), policy(now)); diff != "" {
+					t.Errorf("-the released chart's policy +today's:\n%s", diff)
+				}
+				for _, kind := range []string{"CronJob", "Deployment"} {
+					if diff := cmp.Diff(then.halves(kind), now.halves(kind)); diff != "" {
+						t.Errorf("the halves that are a %s, -then +now:\n%s", kind, diff)
+					}
+				}
+			})
+		}
 	}
 }
 

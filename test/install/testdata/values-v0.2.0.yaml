@@ -1,0 +1,127 @@
+# One image holds both programs. None is published: build and push it with
+# make image, and name it here.
+image:
+  repository: lifeboat
+  tag: "" # The chart's appVersion when empty.
+  digest: "" # Such as sha256:0123..., which then decides in place of the tag.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The descheduler half. Its keys are at the top level, under the names that the
+# descheduler's own chart gives them. That chart's service, leaderElection and
+# deschedulerPolicyAPIVersion are accepted too, and its other keys are refused.
+descheduler:
+  enabled: true
+
+# A CronJob makes one pass per run. A Deployment watches the cluster, acts the
+# moment a pod is due, and can be scraped for metrics.
+kind: CronJob
+
+# CronJob only.
+schedule: "* * * * *"
+suspend: false
+
+# Deployment only. The interval resets the eviction limits and paces stock
+# plugins; recovery does not wait for it. Each replica needs a node of its own.
+deschedulingInterval: 5m
+replicas: 2
+
+# Further flags, without their dashes, such as {dry-run: true, v: 3}.
+cmdOptions: {}
+
+# A Deployment requests 50m and 128Mi unless told otherwise. A CronJob requests nothing,
+# so that on full nodes its runs preempt no pod. Set no limits: the work peaks during
+# an outage, the worst time to be killed.
+resources: {}
+
+serviceAccount:
+  create: true
+  name: "" # RELEASE-descheduler when empty.
+  annotations: {}
+
+# The policy file. Helm replaces lists whole, so profiles given in another
+# values file take the place of this one. The descheduler's RBAC follows from it.
+deschedulerPolicy:
+  profiles:
+    - name: lost-nodes
+      pluginConfig:
+        - name: DefaultEvictor
+          args:
+            podProtections:
+              # An emptyDir on a dead node is lost already.
+              defaultDisabled: [PodsWithLocalStorage]
+        - name: RemovePodsFromNotReadyNodes
+          args:
+            evictAfter: 5m
+            forceRemoveAfter: 1m
+            forceRemove: Replaceable
+            forgetAfter: 24h # Nodes that nobody has deleted must not hold the brake for ever.
+      plugins:
+        deschedule:
+          enabled: [RemovePodsFromNotReadyNodes]
+
+# The scheduler half, and the SchedulingQuota CRD. By default it places only the
+# pods that have schedulerName: lifeboat-scheduler.
+scheduler:
+  enabled: true
+  replicas: 2 # Each needs a node of its own.
+  # How long a node's Lease may go unrenewed before its terminating pods stop
+  # counting against a quota. 0s waits for Kubernetes to call the node down.
+  silentAfter: 15s
+  # Two schedulers that place pods on the same nodes can overcommit them. Either
+  # of the next two keys avoids that; see docs/scheduler.md.
+  # Place pods only on the nodes that have all these labels, such as {pool: flink}.
+  # Where the scheduler itself runs is up to nodeSelector, below.
+  nodePool: {}
+  # Place the pods of default-scheduler too. kube-scheduler must be stopped.
+  replacesDefault: false
+  # A KubeSchedulerConfiguration of your own, in place or from --set-file. The
+  # chart adds TerminatingAwareQuota to each of its profiles.
+  config: null
+  # On Kubernetes 1.34 and 1.35, emulated-version defaults to the cluster's version.
+  cmdOptions: {}
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+  serviceAccount:
+    create: true
+    name: "" # RELEASE-scheduler when empty.
+    annotations: {}
+
+# Keep pods from getting round a SchedulingQuota, in the namespaces labelled
+# lifeboat.dev/enforce-quota=true. Needs the scheduler half.
+admissionPolicies:
+  enabled: false
+
+# These apply to the pods of both halves.
+priorityClassName: system-cluster-critical # Losing a node makes room scarce.
+nodeSelector: {}
+tolerations: []
+affinity: {} # A required podAntiAffinity replaces the one-replica-per-node rule.
+podAnnotations: {}
+podLabels: {}
+
+# These two apply to each half that is a Deployment.
+topologySpreadConstraints: [] # When empty, replicas prefer different zones.
+podDisruptionBudget:
+  enabled: true # With two replicas or more, a drain leaves one running.
+
+# For every object that the chart makes.
+commonLabels: {}
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  additionalLabels: {}
+  interval: "" # Prometheus's own when empty.
+prometheusRule:
+  enabled: false
+  additionalLabels: {}
+  # An alert's delay and severity, such as {LifeboatFenceNeeded: {for: 5m, severity: warning}}.
+  alerts: {}
+
+# A ConfigMap labelled grafana_dashboard=1, for Grafana's sidecar to load.
+grafanaDashboard:
+  enabled: false
+  additionalLabels: {}
