@@ -12,7 +12,7 @@ func (w *world) awaitEnforced(reason string) {
 }
 
 func TestAQuotaSaysThatNoProfileEnforcesIt(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	for name, profiles := range map[string]string{
 		"the plugin is left out":   "[{schedulerName: lifeboat-scheduler}]",
 		"the plugin cannot charge": "[{plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}, reserve: {disabled: [{name: '*'}]}}}]",
@@ -34,7 +34,7 @@ func TestAQuotaSaysThatNoProfileEnforcesIt(t *testing.T) {
 }
 
 func TestAQuotaSaysThatItsPodsGoToAnotherScheduler(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	scheduler := w.scheduler(w.Kubeconfig, "{}")
 	w.quota("q", `{hard: {pods: "1"}}`)
 	w.awaitBound(w.submit("ours"))

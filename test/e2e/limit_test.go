@@ -23,7 +23,7 @@ var (
 )
 
 func TestALeaderThatThawsBindsNothingMore(t *testing.T) {
-	w := newSchedulerWorld(t, 4)
+	w := newBareWorld(t, 4)
 	const limit = 200 // The leader's client sends 100 requests at once, and then 50 a second.
 	w.must(w.applyQuota("q", fmt.Sprintf(`{hard: {pods: "%d"}}`, limit)))
 	w.inParallel(limit, func(i int) { w.submit(fmt.Sprint("burst-", i), tiny) })
@@ -69,7 +69,7 @@ func TestANomineesChargeEndsWithItsNomination(t *testing.T) {
 }
 
 func TestAPreemptorGoesToASilentNodeOnlyIfNoOtherWouldDo(t *testing.T) {
-	w := newSchedulerWorld(t, 3)
+	w := newBareWorld(t, 3)
 	scheduler := w.scheduler(w.Kubeconfig, "{silentAfter: 5s}")
 	// Preemption prefers the victim of the lowest priority, which is the one on the silent node.
 	w.kubectl("create", "priorityclass", "middling", "--value=10")

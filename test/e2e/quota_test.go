@@ -123,7 +123,7 @@ func TestEachDiscountMode(t *testing.T) {
 
 func TestAWaitingPodIsBoundAtTheDeadlineOfAPodThatOverruns(t *testing.T) {
 	// Nothing else happens here: there are no other tests' pods, and no Lease is watched.
-	w := newSchedulerWorld(t, 2)
+	w := newBareWorld(t, 2)
 	w.scheduler(w.Kubeconfig, "{silentAfter: 0}")
 	overrunning := w.pod("overrunning", cluster.WithOverrun(), cluster.WithGrace(3*time.Second))
 	w.quota("q", `{hard: {pods: "1"}}`)

@@ -74,7 +74,7 @@ func TestAReservationThatWasStoredUnderTheReleasedCRDIsTakenOver(t *testing.T) {
 
 func TestAReleasedFenceRecordStillDatesItsTaint(t *testing.T) {
 	const node = "shut-down"
-	w := newSchedulerWorld(t, 2)
+	w := newBareWorld(t, 2)
 	_, err := w.Kubectl(w.ctx, "create", "-f", releasedSamples+"node/fenced-v0.2.0.yaml")
 	w.must(err)
 	w.kubectl("label", "node", node, corev1.LabelTopologyZone+"="+w.zone, "--overwrite")

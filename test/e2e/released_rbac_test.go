@@ -67,7 +67,7 @@ func TestPodsAreRecoveredUnderTheReleasedChartsRBAC(t *testing.T) {
 }
 
 func TestASilentNodeIsRecoveredWithTheReleasedStreamingPolicyAndRBAC(t *testing.T) {
-	w := newSchedulerWorld(t, 4)
+	w := newBareWorld(t, 4)
 	asReleased := w.releasedAccount("deployment-v0.2.0.yaml")
 	lost, spared := w.executorsOn(w.victim), w.pod("web")
 	descheduler := w.descheduler(releasedSamples+"policy-streaming-v0.2.0.yaml", asReleased, longRunning)

@@ -120,7 +120,7 @@ func TestEveryKindOfOwnerGetsItsRoomBackFromABacklog(t *testing.T) {
 }
 
 func TestReservedRoomOutlivesThePodAndAFirstReplacementAndIsNotCountedTwice(t *testing.T) {
-	w := newSchedulerWorld(t, 2)
+	w := newBareWorld(t, 2)
 	port, serving := w.endpoint()
 	w.scheduler(w.Kubeconfig, "{silentAfter: 0}", append(serving, "--authorization-always-allow-paths=/metrics")...)
 	w.worker("survivor", cluster.OnNode(w.nodes[1].Name))
@@ -150,7 +150,7 @@ func TestReservedRoomOutlivesThePodAndAFirstReplacementAndIsNotCountedTwice(t *t
 }
 
 func TestOnlyAControllerThatLostAPodWithItsNodeKeepsRoomAndOnlyForReserveFor(t *testing.T) {
-	w := newSchedulerWorld(t, 2)
+	w := newBareWorld(t, 2)
 	w.scheduler(w.Kubeconfig, "{silentAfter: 0}")
 	healthy := cluster.OnNode(w.nodes[1].Name)
 	w.victim.Kill()
@@ -188,7 +188,7 @@ func TestOnlyAControllerThatLostAPodWithItsNodeKeepsRoomAndOnlyForReserveFor(t *
 }
 
 func TestAReservationOutlivesItsScheduler(t *testing.T) {
-	w := newSchedulerWorld(t, 2)
+	w := newBareWorld(t, 2)
 	start := func() *cluster.Process { return w.scheduler(w.Kubeconfig, "{silentAfter: 0}", quickElection...) }
 	leader := start()
 	removed, discounted := w, w.inNewNamespace()
@@ -220,7 +220,7 @@ func TestAReservationOutlivesItsScheduler(t *testing.T) {
 }
 
 func TestTheRoomOfAPodThatTheDeschedulerRemovesFromASilentNodeIsKept(t *testing.T) {
-	w := newSchedulerWorld(t, 3)
+	w := newBareWorld(t, 3)
 	w.scheduler(w.Kubeconfig, "{silentAfter: 0}")
 	lost := w.worker("lost", cluster.OnNode(w.victim.Name))
 	w.quota("q", `{hard: {pods: "1"}}`)

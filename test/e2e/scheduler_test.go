@@ -15,9 +15,9 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
-// newSchedulerWorld has no controller manager, so no node turns Unknown, gets a
+// newBareWorld has no controller manager, so no node turns Unknown, gets a
 // taint or loses its pods unless the test says so.
-func newSchedulerWorld(t *testing.T, nodes int) *world {
+func newBareWorld(t *testing.T, nodes int) *world {
 	w := newPrivateWorld(t, cluster.Options{NoControllerManager: true, NoScheduler: true}, nodes)
 	w.must(w.Apply(w.ctx, crdManifest))
 	return w
@@ -49,7 +49,7 @@ func (w *world) setReady(node *cluster.Kubelet, status corev1.ConditionStatus) {
 }
 
 func TestADownNodeIsRefusedBeforeItsTaintArrives(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	w.victim.Kill()
 	w.setReady(w.victim, corev1.ConditionUnknown)
 	w.scheduler(w.Kubeconfig, "{silentAfter: 0}")
@@ -63,7 +63,7 @@ func TestADownNodeIsRefusedBeforeItsTaintArrives(t *testing.T) {
 }
 
 func TestASilentNodeIsDiscountedAndChosenLast(t *testing.T) {
-	w := newSchedulerWorld(t, 4)
+	w := newBareWorld(t, 4)
 	port, serving := w.endpoint()
 	w.scheduler(w.Kubeconfig, "{silentAfter: 5s}", append(serving, "--authorization-always-allow-paths=/metrics")...)
 	w.quota("q", `{hard: {pods: "1"}}`)
@@ -91,7 +91,7 @@ func TestASilentNodeIsDiscountedAndChosenLast(t *testing.T) {
 }
 
 func TestNeitherAStalledWatchNorAPauseMakesNodesSilent(t *testing.T) {
-	w := newSchedulerWorld(t, 2)
+	w := newBareWorld(t, 2)
 	// One watch delivers the Leases as they are. The next never answers.
 	var stalled atomic.Bool
 	proxy, _ := w.proxy(func(r cluster.Request) cluster.Fault {
@@ -123,7 +123,7 @@ func TestNeitherAStalledWatchNorAPauseMakesNodesSilent(t *testing.T) {
 }
 
 func TestTheSchedulerRestartsBesidePodsWhoseNodeQuotaOrNamespaceIsGone(t *testing.T) {
-	w := newSchedulerWorld(t, 2)
+	w := newBareWorld(t, 2)
 	first := w.scheduler(w.Kubeconfig, "{}")
 	noQuota, noNamespace := w.inNewNamespace(), w.inNewNamespace()
 	for _, in := range []*world{w, noQuota, noNamespace} {
@@ -152,7 +152,7 @@ func TestTheSchedulerRestartsBesidePodsWhoseNodeQuotaOrNamespaceIsGone(t *testin
 }
 
 func TestAFailedBindingGivesItsRoomBack(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	proxy, _ := w.proxy(forbid("unbindable", "binding"))
 	w.scheduler(proxy.Kubeconfig, "{}")
 	w.quota("q", `{hard: {pods: "1"}}`)
@@ -163,7 +163,7 @@ func TestAFailedBindingGivesItsRoomBack(t *testing.T) {
 }
 
 func TestOnlyTheLeaderWritesStatus(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	leader := w.scheduler(w.Kubeconfig, "{}", "--leader-elect=true")
 	w.quota("q", `{hard: {pods: "1"}}`)
 	proxy, _ := w.proxy(nil)

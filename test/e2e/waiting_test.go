@@ -56,7 +56,7 @@ func (w *world) cycles(scheduler *cluster.Process) (n int) {
 }
 
 func TestWaitingPodsCostNothingWhenANodeJoinsOrTheSchedulerRestarts(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	proxy, _ := w.proxy(nil)
 	const limit, burst = 5, 150
 	// The whole burst fits until its first pods are charged, so all of it enters the queue.
@@ -92,7 +92,7 @@ func TestWaitingPodsCostNothingWhenANodeJoinsOrTheSchedulerRestarts(t *testing.T
 }
 
 func TestNoMorePodsAreUnschedulableThanTheirQuotaCouldAdmit(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	proxy, _ := w.proxy(nil)
 	w.scheduler(proxy.Kubeconfig, "{}")
 	running := []*corev1.Pod{w.pod("first"), w.pod("second")}
@@ -126,7 +126,7 @@ func TestNoMorePodsAreUnschedulableThanTheirQuotaCouldAdmit(t *testing.T) {
 }
 
 func TestAPodIsNotRewrittenWhileOneOfItsQuotasStaysFull(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	proxy, _ := w.proxy(nil)
 	w.scheduler(proxy.Kubeconfig, "{}")
 	w.pod("running", tiny)
@@ -163,7 +163,7 @@ func TestAPodThatAnotherPluginHoldsBackStopsBlamingTheQuota(t *testing.T) {
 }
 
 func TestAWaitingPodsConditionFollowsItsCause(t *testing.T) {
-	w := newSchedulerWorld(t, 1)
+	w := newBareWorld(t, 1)
 	proxy, _ := w.proxy(forbid("a-unwritable", "status"))
 	w.scheduler(proxy.Kubeconfig, "{}")
 	w.pod("running")
