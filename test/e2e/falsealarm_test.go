@@ -16,8 +16,12 @@ const quickSilence = 6 * time.Second
 
 // newSilentWorld has Leases that are renewed every second, and a Kubernetes that calls no node down.
 func newSilentWorld(t *testing.T) (*world, string) {
-	w := newPrivateWorld(t, cluster.Options{NoControllerManager: true, NoScheduler: true}, 4)
-	return w, w.policy(args{"silentAfter": quickSilence.String(), "waitForTaint": "false"})
+	w := newBareWorld(t, 4)
+	return w, w.quickSilencePolicy()
+}
+
+func (w *world) quickSilencePolicy() string {
+	return w.policy(args{"silentAfter": quickSilence.String(), "waitForTaint": "false"})
 }
 
 // outlast lets a fault last for longer than silentAfter. No condition could show that nothing will happen.
@@ -27,8 +31,8 @@ func (w *world) outlast() {
 }
 
 func TestNoFaultOfTheControlPlaneOrOfLifeboatMakesANodeSilent(t *testing.T) {
-	w, policy := newSilentWorld(t)
-	pods := w.executorsOn(w.nodes...)
+	w := newPrivateWorld(t, bare, 4)
+	policy, pods := w.quickSilencePolicy(), w.executorsOn(w.nodes...)
 	stalled := make(chan struct{})
 	var first sync.Once
 	proxy, viaProxy := w.proxy(func(r cluster.Request) (fault cluster.Fault) {

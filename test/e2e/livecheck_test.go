@@ -40,7 +40,7 @@ type retry struct {
 }
 
 func TestAFailedWriteIsSentAgainOnlyIfTheNodeIsStillDue(t *testing.T) {
-	t.Parallel()
+	newWorld(t, 0)
 	faults := map[string]cluster.Fault{
 		"500": {Status: http.StatusInternalServerError},
 		"429": {Status: http.StatusTooManyRequests, RetryAfter: 1},

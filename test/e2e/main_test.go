@@ -1,12 +1,17 @@
 // Package e2e runs the real programs against a real control plane.
 //
 // Most tests share one cluster. Each has a zone of nodes and a namespace to
-// itself, and gives the descheduler a policy that selects only that zone.
+// itself, and gives the descheduler a policy that selects only that zone. Tests
+// that run a scheduler of their own take turns on a few bare clusters.
+//
+// A test here shows what only real programs can. The variants of a case belong
+// on the fake cluster of internal/recovery, or in pkg/verdict.
 package e2e
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -33,13 +38,18 @@ func TestMain(m *testing.M) {
 func runWithCluster(m *testing.M) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	// The clusters limit how many tests run at once. Under Go's limit, a test that waits for
+	// one cluster would keep the others idle. A -parallel on the command line still applies.
+	if err := flag.Set("test.parallel", "1000"); err != nil {
+		return err
+	}
 	if err := cluster.BuildPrograms(); err != nil {
 		return err
 	}
-	if shared, err = cluster.Start(ctx, cluster.Options{}); err != nil {
+	defer func() { err = errors.Join(err, clusters.stop(ctx)) }()
+	if shared, err = clusters.start(ctx, cluster.Options{}); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, shared.Stop(ctx)) }()
 	// Kubernetes taints no node while every zone is down.
 	if _, err := shared.AddNode(ctx, "bystander", cluster.Zone("bystander"), nil); err != nil {
 		return err

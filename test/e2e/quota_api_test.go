@@ -132,7 +132,8 @@ func TestReserveForTakesEveryDurationAndNothingElse(t *testing.T) {
 }
 
 func TestAQuotaStoredUnderTheReleasedCRDOpensUnchanged(t *testing.T) {
-	w := newPrivateWorld(t, cluster.Options{NoControllerManager: true, NoScheduler: true}, 0)
+	w := newBareWorld(t, 0)
+	w.deleteCRD()
 	w.must(w.Apply(w.ctx, "test/e2e/testdata/released/crd/schedulingquotas-v0.1.0.yaml"))
 	w.kubectl("create", "-f", "testdata/released/schedulingquota-v0.1.0.yaml")
 	client, err := quotaclient.New(w.Config)

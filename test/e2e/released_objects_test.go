@@ -51,7 +51,8 @@ func TestAReleasedQuotaWithReservationsOpensWhole(t *testing.T) {
 }
 
 func TestAReservationThatWasStoredUnderTheReleasedCRDIsTakenOver(t *testing.T) {
-	w := newPrivateWorld(t, cluster.Options{NoControllerManager: true, NoScheduler: true}, 1)
+	w := newBareWorld(t, 1)
+	w.deleteCRD()
 	w.must(w.Apply(w.ctx, "test/e2e/testdata/released/crd/schedulingquotas-v0.2.0.yaml"))
 	sample, _ := w.storeQuota(reservingQuota)
 	w.kubectl("create", "priorityclass", "high", "--value=1000")

@@ -15,14 +15,6 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
-// newBareWorld has no controller manager, so no node turns Unknown, gets a
-// taint or loses its pods unless the test says so.
-func newBareWorld(t *testing.T, nodes int) *world {
-	w := newPrivateWorld(t, cluster.Options{NoControllerManager: true, NoScheduler: true}, nodes)
-	w.must(w.Apply(w.ctx, crdManifest))
-	return w
-}
-
 func (w *world) scheduler(kubeconfig, pluginArgs string, flags ...string) *cluster.Process {
 	w.Helper()
 	return w.schedulerWith(kubeconfig, fmt.Sprintf(`
@@ -184,7 +176,8 @@ func TestOnlyTheLeaderWritesStatus(t *testing.T) {
 }
 
 func TestTheSchedulerRefusesToStartWithoutItsCRDOrWithBadArguments(t *testing.T) {
-	w := newPrivateWorld(t, cluster.Options{NoControllerManager: true, NoScheduler: true}, 0)
+	w := newBareWorld(t, 0)
+	w.deleteCRD()
 	w.contains("the error", w.expectExit(1, w.scheduler(w.Kubeconfig, "{}")), crdManifest)
 	for pluginArgs, words := range map[string]string{
 		"{silentAftr: 15s}":  "args.silentAftr: Forbidden: unknown field",

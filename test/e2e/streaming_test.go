@@ -28,11 +28,6 @@ func flinkPod(mode, component string) cluster.PodOption {
 	return cluster.WithLabels(map[string]string{"type": "flink-" + mode + "-kubernetes", "component": component})
 }
 
-// newUsualWorld has a cluster of its own at Kubernetes' default timers, for which the streaming values are made.
-func newUsualWorld(t *testing.T, nodes int) *world {
-	return newPrivateWorld(t, cluster.Options{DefaultTimers: true}, nodes)
-}
-
 // streamingPolicy writes the policy of the chart's streaming values, for this world's nodes.
 func (w *world) streamingPolicy() string {
 	w.Helper()

@@ -36,30 +36,9 @@ var serial atomic.Int32
 
 func uniqueName(prefix string) string { return fmt.Sprintf("%s%d", prefix, serial.Add(1)) }
 
-// newWorld makes the test parallel, and gives it nodes in the shared cluster.
-func newWorld(t *testing.T, nodes int) *world {
-	t.Parallel()
-	return worldIn(t, shared, nodes)
-}
-
 // newBusyWorld is for a test that would starve the simulated kubelets of tests beside it.
 func newBusyWorld(t *testing.T, nodes int) *world {
 	return worldIn(t, shared, nodes)
-}
-
-// newPrivateWorld is newWorld with a cluster of its own.
-func newPrivateWorld(t *testing.T, options cluster.Options, nodes int) *world {
-	t.Parallel()
-	c, err := cluster.Start(t.Context(), options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := c.Stop(t.Context()); err != nil {
-			t.Error(err)
-		}
-	})
-	return worldIn(t, c, nodes)
 }
 
 func worldIn(t *testing.T, c *cluster.Cluster, nodes int) *world {
