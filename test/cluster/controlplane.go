@@ -39,7 +39,7 @@ func (c *Cluster) startComponent(name string, flags ...[]string) (*Process, erro
 	if err != nil {
 		return nil, err
 	}
-	return c.Exec(Command{Path: path, Args: slices.Concat(flags...), Dir: c.Dir})
+	return c.Exec(Command{Path: path, Args: slices.Concat(flags...), Env: c.options.Env, Dir: c.Dir})
 }
 
 func (c *Cluster) startEtcd(ctx context.Context) (string, error) {

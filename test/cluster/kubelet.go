@@ -198,7 +198,7 @@ func (k *Kubelet) WaitDown(ctx context.Context) error {
 }
 
 func (k *Kubelet) waitNode(ctx context.Context, what string, condition func(*corev1.Node) bool) error {
-	return Eventually(ctx, what+" on node "+k.Name, func(ctx context.Context) (bool, error) {
+	return Await(ctx, what+" on node "+k.Name, func(ctx context.Context) (bool, error) {
 		node, err := k.cluster.Client.CoreV1().Nodes().Get(ctx, k.Name, metav1.GetOptions{})
 		return err == nil && condition(node), err
 	})

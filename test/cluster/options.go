@@ -22,6 +22,9 @@ type Options struct {
 	ControllerManagerFlags []string
 	SchedulerFlags         []string
 
+	// Env has NAME=value pairs for the control plane's programs.
+	Env []string
+
 	// Runtime runs pods as local processes. Without one, they only seem to run.
 	Runtime Runtime
 }

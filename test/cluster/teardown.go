@@ -56,6 +56,14 @@ func (c *Cluster) RemoveNamespace(ctx context.Context, name string) error {
 	return ignoreNotFound(err)
 }
 
+// RemoveWorkloads is [Cluster.RemoveNamespace], but leaves the namespace and its other
+// objects. To delete those, Kubernetes sends several requests for every kind of object.
+func (c *Cluster) RemoveWorkloads(ctx context.Context, namespace string) error {
+	ctx, cancel := teardownContext(ctx)
+	defer cancel()
+	return c.removeWorkloads(ctx, namespace)
+}
+
 // Remove deletes the Node, its Lease and any pod that is still bound to it.
 // Remove namespaces first, or their controllers will replace those pods.
 func (k *Kubelet) Remove(ctx context.Context) error {

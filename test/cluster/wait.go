@@ -11,6 +11,8 @@ import (
 
 const (
 	pollInterval = 50 * time.Millisecond
+	// slowPollInterval is the longest pause of Await.
+	slowPollInterval = 250 * time.Millisecond
 
 	// defaultPatience bounds a wait whose context has no deadline, so that a
 	// stuck test says what it waited for.
@@ -38,6 +40,20 @@ func Eventually(ctx context.Context, what string, check func(context.Context) (b
 		return fmt.Errorf("waiting for %s: %w", what, errors.Join(err, last))
 	}
 	return nil
+}
+
+// Await is [Eventually] for a check that asks the API server, where nothing is
+// timed. It checks less often as the wait goes on, down to four times a second.
+func Await(ctx context.Context, what string, check func(context.Context) (bool, error)) error {
+	start := time.Now()
+	next := start
+	return Eventually(ctx, what, func(ctx context.Context) (bool, error) {
+		if err := SleepUntil(ctx, next); err != nil {
+			return false, err
+		}
+		next = time.Now().Add(min(time.Since(start)/2, slowPollInterval))
+		return check(ctx)
+	})
 }
 
 // SleepUntil returns at the given time, or with an error when the context ends.

@@ -51,7 +51,7 @@ func (c *Cluster) CreatePod(ctx context.Context, pod *corev1.Pod) (created *core
 func (c *Cluster) WaitRunning(ctx context.Context, namespace, app string, count int) ([]corev1.Pod, error) {
 	var running []corev1.Pod
 	what := fmt.Sprintf("%d running pods of %s/%s", count, namespace, app)
-	err := Eventually(ctx, what, func(ctx context.Context) (bool, error) {
+	err := Await(ctx, what, func(ctx context.Context) (bool, error) {
 		pods, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: AppLabel + "=" + app})
 		if err != nil {
 			return false, err

@@ -53,6 +53,7 @@ type clusterSet struct {
 func (s *clusterSet) start(ctx context.Context, options cluster.Options) (*cluster.Cluster, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	options.Env = []string{"GOGC=300"} // At the default, an API server spends much of its time collecting garbage.
 	c, err := cluster.Start(ctx, options)
 	if err == nil {
 		s.all = append(s.all, c)
@@ -134,6 +135,7 @@ func newPrivateWorld(t *testing.T, options cluster.Options, nodes int) *world {
 	return worldIn(t, c, nodes)
 }
 
+// emptied deletes what a world leaves behind and the next test could notice, and reports whether that worked.
 func emptied(t *testing.T, c *cluster.Cluster) bool {
 	ctx := context.WithoutCancel(t.Context())
 	err := errors.Join(deleteQuotas(ctx, c), deleteNodes(ctx, c), deletePriorityClasses(ctx, c), deleteLeases(ctx, c))
@@ -143,7 +145,6 @@ func emptied(t *testing.T, c *cluster.Cluster) bool {
 	return err == nil
 }
 
-// deleteQuotas is needed because no controller empties a deleted namespace.
 func deleteQuotas(ctx context.Context, c *cluster.Cluster) error {
 	client, err := quotaclient.New(c.Config)
 	if err != nil {

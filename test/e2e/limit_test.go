@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -36,7 +37,9 @@ func TestALeaderThatThawsBindsNothingMore(t *testing.T) {
 		return cluster.Fault{Hang: frozen.Load() && r.Resource == "leases" && r.Name == "lifeboat-scheduler"}
 	})
 	leader := w.scheduler(proxy.Kubeconfig, "{silentAfter: 0}", append(quickElection, "-v=3")...)
-	w.eventually("the leader to have placed the burst", func() bool { return binding.Load() && w.cycles(leader) >= limit })
+	w.must(leader.WaitUntil(w.ctx, "the leader to have placed the burst", func(context.Context) (bool, error) {
+		return binding.Load() && w.cycles(leader) >= limit, nil
+	}))
 	frozen.Store(true)
 	w.must(leader.Signal(syscall.SIGSTOP))
 	important := w.priority()

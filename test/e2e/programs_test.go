@@ -185,7 +185,7 @@ func (w *world) awaitServed(e endpoint, path string, parts ...string) {
 	w.Helper()
 	// The certificate is self-signed.
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}}
-	w.must(cluster.Eventually(w.ctx, path, func(context.Context) (bool, error) {
+	w.must(cluster.Await(w.ctx, path, func(context.Context) (bool, error) {
 		response, err := client.Get(fmt.Sprintf("https://127.0.0.1:%d%s", e, path))
 		if err != nil {
 			return false, err

@@ -58,7 +58,7 @@ func (w *world) inNewNamespace() *world {
 	other := *w
 	other.namespace = uniqueName(w.zone + "-ns")
 	w.must(w.CreateNamespace(w.ctx, other.namespace))
-	w.Cleanup(func() { w.report(w.RemoveNamespace(w.ctx, other.namespace)) })
+	w.Cleanup(func() { w.report(w.RemoveWorkloads(w.ctx, other.namespace)) })
 	return &other
 }
 
@@ -87,7 +87,7 @@ func (w *world) report(err error) {
 
 func (w *world) eventually(what string, check func() bool) {
 	w.Helper()
-	w.must(cluster.Eventually(w.ctx, what, func(context.Context) (bool, error) { return check(), nil }))
+	w.must(cluster.Await(w.ctx, what, func(context.Context) (bool, error) { return check(), nil }))
 }
 
 func (w *world) contains(what, text string, parts ...string) {
