@@ -13,12 +13,15 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
-func TestALargeStatefulSetStaysUntilFencedOrOptedIn(t *testing.T) {
-	w := newBusyWorld(t, 4)
-	tiny := cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "10m"})
-	_, err := w.Client.AppsV1().StatefulSets(w.namespace).Create(w.ctx, cluster.NewStatefulSet(w.namespace, "db", 250, tiny, cluster.WithNodeSelector(cluster.Zone(w.zone))), create)
+func TestAStatefulSetStaysUntilFencedOrOptedIn(t *testing.T) {
+	const replicas = 5
+	w := newWorld(t, 4)
+	_, err := w.Client.AppsV1().StatefulSets(w.namespace).Create(w.ctx, cluster.NewStatefulSet(w.namespace, "db", replicas, w.onVictim(tiny)...), create)
 	w.must(err)
-	stranded := boundTo(w.victim, w.running("db", 250))
+	stranded := boundTo(w.victim, w.running("db", replicas))
+	if len(stranded) < 2 {
+		t.Fatalf("only %d pods started on the victim", len(stranded))
+	}
 	w.killVictim()
 
 	w.pass(nil)
@@ -38,7 +41,7 @@ func TestALargeStatefulSetStaysUntilFencedOrOptedIn(t *testing.T) {
 	w.taint(w.victim, corev1.Taint{Key: shutdownTaint})
 	w.pass(args{"evictAfter": "1h", "forceRemoveAfter": "1h"})
 	w.expectGone(stranded...)
-	running := w.running("db", 250)
+	running := w.running("db", replicas)
 	for _, old := range stranded {
 		if !slices.ContainsFunc(running, func(pod *corev1.Pod) bool { return pod.Name == old.Name }) {
 			t.Errorf("no pod runs under the name %s", old.Name)

@@ -44,12 +44,11 @@ var callsOfARemoval = []call{
 	{"create event", is("create", "events", ""), 0},
 }
 
-func (c call) comesBefore(other string) bool {
-	position := func(name string) int {
-		return slices.IndexFunc(callsOfARemoval, func(c call) bool { return c.name == name })
-	}
-	return position(c.name) < position(other)
+func positionOf(name string) int {
+	return slices.IndexFunc(callsOfARemoval, func(c call) bool { return c.name == name })
 }
+
+func (c call) comesBefore(other string) bool { return positionOf(c.name) < positionOf(other) }
 
 // trial is a namespace with a pod whose removal takes every call, beside two that must stay.
 type trial struct {
@@ -82,9 +81,9 @@ func (w *world) newTrials(n int) []*trial {
 	return trials
 }
 
-// inParallel is for work that mostly waits, and so need not count against -parallel.
+// inParallel does a few things at a time, so that it starves no other test.
 func (w *world) inParallel(n int, do func(i int)) {
-	slots := make(chan struct{}, 16)
+	slots := make(chan struct{}, 8)
 	var running sync.WaitGroup
 	for i := range n {
 		slots <- struct{}{}
@@ -108,6 +107,8 @@ func (t *trial) finish(w *world, proxy *cluster.Proxy) {
 	w.expectKept(t.protected...)
 }
 
+// The fake cluster has every fault at every call. Here each call gets one through the real client. The
+// eviction gets them all, as it goes through upstream's evictor, which keeps only the text of an error.
 func TestAFaultAtAnyCallLeavesTheWorkForTheNextPass(t *testing.T) {
 	type scenario struct {
 		call
@@ -115,18 +116,17 @@ func TestAFaultAtAnyCallLeavesTheWorkForTheNextPass(t *testing.T) {
 		fault cluster.Fault
 	}
 	var scenarios []scenario
-	for _, fault := range []scenario{
-		{kind: "time-out", fault: cluster.Fault{Hang: true}},
-		{kind: "403", fault: cluster.Fault{Status: http.StatusForbidden}},
-		{kind: "429", fault: cluster.Fault{Status: http.StatusTooManyRequests}},
-		{kind: "500", fault: cluster.Fault{Status: http.StatusInternalServerError}},
-		{kind: "dropped connection", fault: cluster.Fault{Drop: true}},
-	} {
-		for _, fault.call = range callsOfARemoval {
-			scenarios = append(scenarios, fault)
+	add := func(kind string, fault cluster.Fault, calls ...string) {
+		for _, name := range calls {
+			scenarios = append(scenarios, scenario{callsOfARemoval[positionOf(name)], kind, fault})
 		}
 	}
-	w := newBusyWorld(t, 4)
+	add("time-out", cluster.Fault{Hang: true}, "evict", "get pod", "watch quotas")
+	add("403", cluster.Fault{Status: http.StatusForbidden}, "evict", "list nodes", "get claim", "patch finalizers", "create event")
+	add("429", cluster.Fault{Status: http.StatusTooManyRequests}, "evict", "get lease", "get job", "patch status")
+	add("500", cluster.Fault{Status: http.StatusInternalServerError}, "evict", "list pods", "recheck node", "list quotas")
+	add("dropped connection", cluster.Fault{Drop: true}, "evict", "get namespace", "recheck lease", "delete")
+	w := newWorld(t, 4)
 	trials := w.newTrials(len(scenarios))
 
 	w.inParallel(len(scenarios), func(i int) {
@@ -164,14 +164,14 @@ func TestAFaultAtAnyCallLeavesTheWorkForTheNextPass(t *testing.T) {
 }
 
 func TestACrashOrALostAnswerAfterAnyStepIsFinished(t *testing.T) {
-	steps := slices.DeleteFunc(slices.Clone(callsOfARemoval), func(c call) bool {
-		return !slices.Contains([]string{"recheck lease", "evict", "patch status", "watch quotas", "delete", "patch finalizers"}, c.name)
-	})
-	w := newBusyWorld(t, 4)
-	trials := w.newTrials(2 * len(steps))
+	crashes := []string{"recheck lease", "evict", "patch status", "watch quotas", "delete", "patch finalizers"}
+	lostAnswers := []string{"evict", "delete"} // The fake cluster loses the others.
+	steps := slices.Concat(crashes, lostAnswers)
+	w := newWorld(t, 4)
+	trials := w.newTrials(len(steps))
 
 	w.inParallel(len(trials), func(i int) {
-		step, crash, trial := steps[i/2], i%2 == 0, trials[i]
+		step, crash, trial := callsOfARemoval[positionOf(steps[i])], i < len(crashes), trials[i]
 		trial.run(map[bool]string{true: "kill", false: "lost answer"}[crash]+" after "+step.name, func(w *world) {
 			var seen atomic.Int32
 			started := make(chan *cluster.Process, 1)

@@ -39,38 +39,35 @@ type retry struct {
 	pod    *corev1.Pod
 }
 
+// The fake cluster has every combination. A real client is needed to show that it does not
+// follow a Retry-After by itself, which would send the write again with no check.
 func TestAFailedWriteIsSentAgainOnlyIfTheNodeIsStillDue(t *testing.T) {
-	newWorld(t, 0)
-	faults := map[string]cluster.Fault{
-		"500": {Status: http.StatusInternalServerError},
-		"429": {Status: http.StatusTooManyRequests, RetryAfter: 1},
+	w := newWorld(t, 0)
+	broken, busy := cluster.Fault{Status: http.StatusInternalServerError}, cluster.Fault{Status: http.StatusTooManyRequests, RetryAfter: 1}
+	turnReady := func(w *world) {
+		w.victim.Revive()
+		w.report(w.victim.WaitReady(w.ctx, corev1.ConditionTrue))
 	}
-	changes := map[string]func(*world){
-		"stays down": nil,
-		"turns Ready": func(w *world) {
-			w.victim.Revive()
-			w.report(w.victim.WaitReady(w.ctx, corev1.ConditionTrue))
-		},
-		"is held": func(w *world) {
-			w.report(w.victim.Update(w.ctx, func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, "lifeboat.dev/hold", "repair") }))
-		},
+	hold := func(w *world) {
+		w.report(w.victim.Update(w.ctx, func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, "lifeboat.dev/hold", "repair") }))
 	}
-	var retries []retry
+	retries := []retry{
+		{name: "the eviction gets a 500 and the node stays down", write: writesOfARemoval["eviction"], fault: broken},
+		{name: "the delete gets a 429 and the node stays down", write: writesOfARemoval["delete"], fault: busy},
+		{name: "the eviction gets a 429 and the node turns Ready", write: writesOfARemoval["eviction"], fault: busy, change: turnReady},
+		{name: "the patch gets a 429 and the node is held", write: writesOfARemoval["patch"], fault: busy, change: hold},
+		{name: "the delete gets a 429 and the node turns Ready", write: writesOfARemoval["delete"], fault: busy, change: turnReady},
+	}
 	var victims []*cluster.Kubelet
-	for writeName, write := range writesOfARemoval {
-		for faultName, fault := range faults {
-			for changeName, change := range changes {
-				w := worldIn(t, shared, 1)
-				name := fmt.Sprintf("the %s gets a %s and the node %s", writeName, faultName, changeName)
-				retries = append(retries, retry{w, name, write, fault, change, w.pod("stranded", cluster.WithOverrun())})
-				victims = append(victims, w.victim)
-			}
-		}
+	for i := range retries {
+		r := &retries[i]
+		r.world = worldIn(t, w.Cluster, 1)
+		r.pod = r.world.pod("stranded", cluster.WithOverrun())
+		victims = append(victims, r.victim)
 	}
-	first := retries[0].world
-	first.down((*cluster.Kubelet).Kill, victims...)
+	w.down((*cluster.Kubelet).Kill, victims...)
 
-	first.inParallel(len(retries), func(i int) { retries[i].run(retries[i].name, retries[i].test) })
+	w.inParallel(len(retries), func(i int) { retries[i].run(retries[i].name, retries[i].test) })
 }
 
 func (r retry) test(w *world) {

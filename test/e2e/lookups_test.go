@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -20,46 +19,34 @@ func (w *world) sharingPod(name string) *corev1.Pod {
 }
 
 func TestClaimsThatCannotBeReadDelayOnlyTheirOwnPods(t *testing.T) {
-	t.Parallel()
-	for name, flags := range modes {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, 2)
-			var namespaces []*world
-			for range 7 {
-				namespaces = append(namespaces, w.inNewNamespace())
-			}
-			sharing := make([]*corev1.Pod, len(namespaces))
-			w.inParallel(len(sharing), func(i int) { sharing[i] = namespaces[i].sharingPod("sharing") })
-			stuck, free := sharing[:6], []*corev1.Pod{w.pod("plain"), namespaces[0].pod("plain"), sharing[6]}
-			w.killVictim()
-			proxy, viaProxy := w.proxy(func(r cluster.Request) cluster.Fault {
-				return cluster.Fault{Hang: r.Resource == "persistentvolumeclaims" && r.Namespace != sharing[6].Namespace}
-			})
-
-			process := w.descheduler(w.policy(nil), append([]string{viaProxy}, flags...)...)
-
-			if flags == nil {
-				w.expectExit(1, process)
-				w.expectGone(free...)
-			} else {
-				w.awaitGone(free...)
-			}
-			w.expectUntouched(stuck...)
-			if givenUp, all := firstClaimReadsEnded(proxy, stuck); all {
-				for _, pod := range free {
-					if writes := writesTo(proxy, pod); len(writes) > 0 && writes[0].Time.After(givenUp) {
-						t.Errorf("%s came only after a read of every hanging claim had timed out", writes[0])
-					}
-				}
-			}
-
-			proxy.SetHook(nil)
-			if flags == nil {
-				w.pass(nil, viaProxy)
-			}
-			w.awaitGone(stuck...)
-		})
+	w := newWorld(t, 2)
+	var namespaces []*world
+	for range 7 {
+		namespaces = append(namespaces, w.inNewNamespace())
 	}
+	sharing := make([]*corev1.Pod, len(namespaces))
+	w.inParallel(len(sharing), func(i int) { sharing[i] = namespaces[i].sharingPod("sharing") })
+	stuck, free := sharing[:6], []*corev1.Pod{w.pod("plain"), namespaces[0].pod("plain"), sharing[6]}
+	w.killVictim()
+	proxy, viaProxy := w.proxy(func(r cluster.Request) cluster.Fault {
+		return cluster.Fault{Hang: r.Resource == "persistentvolumeclaims" && r.Namespace != sharing[6].Namespace}
+	})
+
+	w.expectExit(1, w.descheduler(w.policy(nil), viaProxy))
+
+	w.expectGone(free...)
+	w.expectUntouched(stuck...)
+	if givenUp, all := firstClaimReadsEnded(proxy, stuck); all {
+		for _, pod := range free {
+			if writes := writesTo(proxy, pod); len(writes) > 0 && writes[0].Time.After(givenUp) {
+				t.Errorf("%s came only after a read of every hanging claim had timed out", writes[0])
+			}
+		}
+	}
+
+	proxy.SetHook(nil)
+	w.pass(nil, viaProxy)
+	w.awaitGone(stuck...)
 }
 
 // firstClaimReadsEnded reports whether the first read of claims in each pod's
@@ -81,46 +68,36 @@ func firstClaimReadsEnded(proxy *cluster.Proxy, pods []*corev1.Pod) (last time.T
 }
 
 func TestANamespaceThatOptsOutUnseenKeepsItsPods(t *testing.T) {
-	t.Parallel()
-	for _, watches := range []string{"stalled", "denied"} {
-		t.Run(watches, func(t *testing.T) {
-			w := newWorld(t, 2)
-			other := w.inNewNamespace()
-			// With no owner, these two are never evicted. They fall due when the test deletes them.
-			pod, control := w.createPod("late", cluster.OnNode(w.victim.Name)), other.createPod("control", cluster.OnNode(w.victim.Name))
-			held := w.pod("held", singleWriter)
-			w.killVictim()
-			stall := make(chan struct{})
-			proxy, viaProxy := w.proxy(func(r cluster.Request) cluster.Fault {
-				switch {
-				case r.Resource != "namespaces" || r.Verb == "get":
-					return cluster.Fault{}
-				case watches == "denied":
-					return cluster.Fault{Status: http.StatusForbidden}
-				case r.Verb == "watch":
-					return cluster.Fault{Mute: stall}
-				}
-				return cluster.Fault{}
-			})
-			process := w.descheduler(w.policy(nil), viaProxy, longRunning)
-			w.awaitEvent(held.UID, "ForceRemovalHeld") // It has read the namespace by now.
+	w := newWorld(t, 2)
+	other := w.inNewNamespace()
+	// With no owner, these two are never evicted. They fall due when the test deletes them.
+	pod, control := w.createPod("late", cluster.OnNode(w.victim.Name)), other.createPod("control", cluster.OnNode(w.victim.Name))
+	held := w.pod("held", singleWriter)
+	w.killVictim()
+	stall := make(chan struct{})
+	proxy, viaProxy := w.proxy(func(r cluster.Request) cluster.Fault {
+		if is("watch", "namespaces", "")(r) {
+			return cluster.Fault{Mute: stall}
+		}
+		return cluster.Fault{}
+	})
+	process := w.descheduler(w.policy(nil), viaProxy, longRunning)
+	w.awaitEvent(held.UID, "ForceRemovalHeld") // It has read the namespace by now.
 
-			close(stall)
-			w.kubectl("annotate", "namespace", w.namespace, forceRemove+"=false")
-			w.outliveChecks()
-			due := time.Now()
-			w.terminate(pod)
+	close(stall)
+	w.kubectl("annotate", "namespace", w.namespace, forceRemove+"=false")
+	w.outliveChecks()
+	due := time.Now()
+	w.terminate(pod)
 
-			w.eventually("the pod to be judged", func() bool {
-				return len(w.events(pod.UID, "ForceRemovalHeld")) > 0 || len(writesTo(proxy, pod)) > 0 ||
-					slices.ContainsFunc(proxy.Requests(), func(r cluster.Request) bool {
-						return is("get", "namespaces", "")(r) && r.Name == w.namespace && r.Time.After(due)
-					})
+	w.eventually("the pod to be judged", func() bool {
+		return len(w.events(pod.UID, "ForceRemovalHeld")) > 0 || len(writesTo(proxy, pod)) > 0 ||
+			slices.ContainsFunc(proxy.Requests(), func(r cluster.Request) bool {
+				return is("get", "namespaces", "")(r) && r.Name == w.namespace && r.Time.After(due)
 			})
-			w.terminate(control)
-			w.awaitGone(control)
-			w.stop(process)
-			w.expectKept(pod, held)
-		})
-	}
+	})
+	w.terminate(control)
+	w.awaitGone(control)
+	w.stop(process)
+	w.expectKept(pod, held)
 }

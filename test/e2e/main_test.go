@@ -2,7 +2,8 @@
 //
 // Most tests share one cluster. Each has a zone of nodes and a namespace to
 // itself, and gives the descheduler a policy that selects only that zone. Tests
-// that run a scheduler of their own take turns on a few bare clusters.
+// that run a scheduler of their own take turns on a few bare clusters. The time
+// that go test reports for a test includes the wait for its turn.
 //
 // A test here shows what only real programs can. The variants of a case belong
 // on the fake cluster of internal/recovery, or in pkg/verdict.

@@ -36,11 +36,6 @@ var serial atomic.Int32
 
 func uniqueName(prefix string) string { return fmt.Sprintf("%s%d", prefix, serial.Add(1)) }
 
-// newBusyWorld is for a test that would starve the simulated kubelets of tests beside it.
-func newBusyWorld(t *testing.T, nodes int) *world {
-	return worldIn(t, shared, nodes)
-}
-
 func worldIn(t *testing.T, c *cluster.Cluster, nodes int) *world {
 	w := &world{T: t, Cluster: c, ctx: t.Context(), zone: uniqueName("w")}
 	w.must(cluster.TrackSources())
