@@ -32,20 +32,36 @@ demo: control-plane build ## Kill a node under four jobs and time their recovery
 # The tests leave go vet to make lint, as it would go through all of Kubernetes once more.
 test: test-unit test-e2e ## Run the unit and end-to-end tests.
 
+# These packages of test/ need a control plane or build the image, and have targets of their own.
+SLOW_TESTS := cluster|e2e|install|image
+
+test-unit: ## Run the tests that need no control plane.
+	$(GO) test -vet=off ./pkg/... ./internal/... $$(go list ./test/... | grep -Ev '/test/($(SLOW_TESTS))$$')
+
 # The race detector needs a build of its own of all that a package imports, so by default
 # it runs only where the tests have many goroutines. RACE="./pkg/... ./internal/..." is all.
 RACE ?= ./internal/apicall ./internal/nodehealth ./internal/recovery/...
 
-test-unit: ## Run the unit tests, those of the packages in RACE with the race detector.
-	$(GO) test -vet=off ./pkg/... ./internal/...
+test-race: ## Run the tests of the packages in RACE with the race detector. It needs a C compiler.
 	. hack/env.sh && CGO_ENABLED=1 GOGC=400 go test -vet=off -race $(RACE)
 
 other-kubernetes:
 	@$(if $(KUBERNETES),hack/build.sh kubernetes '$(KUBERNETES)')
 
-test-e2e: other-kubernetes control-plane build ## Run the end-to-end tests. RUN=regexp picks some; KUBERNETES=1.35 picks a version.
+helm:
 	@hack/build.sh tool helm
-	$(if $(KUBERNETES),export LIFEBOAT_CONTROL_PLANE='$(CURDIR)/.cache/kubernetes-$(KUBERNETES)' && )$(GO) test -vet=off -count=1 -p 1 -parallel 6 -timeout 25m $(if $(RUN),-run '$(RUN)') ./test/...
+
+# One package at a time, since each keeps the processor busy.
+TEST_ON_CLUSTER = $(if $(KUBERNETES),export LIFEBOAT_CONTROL_PLANE='$(CURDIR)/.cache/kubernetes-$(KUBERNETES)' && )$(GO) test -vet=off -count=1 -p 1 -timeout 25m $(if $(RUN),-run '$(RUN)')
+
+test-e2e: other-kubernetes control-plane build helm ## Run the end-to-end tests. RUN=regexp picks some; KUBERNETES=1.35 picks a version.
+	$(TEST_ON_CLUSTER) ./test/cluster ./test/e2e
+
+test-install: other-kubernetes control-plane build helm ## Render, install and upgrade the chart. It takes RUN and KUBERNETES too.
+	$(TEST_ON_CLUSTER) -parallel 6 ./test/install
+
+test-image: ## Build the image, and push it to a registry on loopback.
+	$(GO) test -vet=off -count=1 -timeout 25m ./test/image
 
 test-engines: control-plane build ## Kill a node under real Flink and Spark, which it installs.
 	hack/test-engines.sh
@@ -69,6 +85,6 @@ verify: ## Check the generated files and the released Go API, without rewriting 
 lint: ## Run golangci-lint and go vet, and check the layers.
 	hack/lint.sh
 
-check: lint verify test ## Run lint, verify and test.
+check: lint verify test test-race test-install test-image ## Run lint, verify, test, and the race, install and image tests.
 
-.PHONY: help build install dist image control-plane other-kubernetes demo test test-unit test-e2e test-engines test-nodes soak bench generate verify lint check
+.PHONY: help build install dist image control-plane other-kubernetes helm demo test test-unit test-race test-e2e test-install test-image test-engines test-nodes soak bench generate verify lint check
