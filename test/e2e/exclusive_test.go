@@ -22,18 +22,27 @@ func TestAStatefulSetStaysUntilFencedOrOptedIn(t *testing.T) {
 	if len(stranded) < 2 {
 		t.Fatalf("only %d pods started on the victim", len(stranded))
 	}
+	batch := w.waitingJob("batch", tiny)
 	w.killVictim()
 
 	w.pass(nil)
 	w.pass(nil)
-	w.expectKept(stranded...)
+	w.expectKept(append(stranded, batch)...)
 	first := stranded[0]
-	w.expectEvent(first.UID, corev1.EventTypeWarning, "ForceRemovalHeld", "kubectl lifeboat fence "+w.victim.Name, forceRemove+"=true")
+	w.expectEvent(first.UID, corev1.EventTypeWarning, "ForceRemovalHeld", "it needs a fence", "kubectl lifeboat fence "+w.victim.Name)
+	for _, said := range []string{w.events(first.UID, "ForceRemovalHeld")[0].Message, w.status(nil, "-o", "wide")} {
+		if strings.Contains(said, first.Name+" "+forceRemove) || strings.Contains(said, "replaceableOwners") {
+			t.Errorf("this invites a second copy of a StatefulSet's pod: %s", said)
+		}
+	}
 
-	// The advice works as it is given.
-	_, advice, _ := strings.Cut(w.events(first.UID, "ForceRemovalHeld")[0].Message, "kubectl annotate")
+	// A pod that holds no data is offered the annotation, and that advice works as it is given.
+	w.expectEvent(batch.UID, corev1.EventTypeWarning, "ForceRemovalHeld", forceRemove+"=true")
+	_, advice, _ := strings.Cut(w.events(batch.UID, "ForceRemovalHeld")[0].Message, "kubectl annotate")
 	w.kubectl(append([]string{"annotate"}, strings.Fields(advice)...)...)
+	w.kubectl("annotate", "pod", first.Name, forceRemove+"=true")
 	w.pass(nil)
+	w.awaitGone(batch)
 	w.expectGone(first)
 	w.expectKept(stranded[1:]...)
 

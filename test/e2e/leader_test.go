@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -67,6 +70,44 @@ func TestALeaderThatLosesItsLeaseStopsAndExits1(t *testing.T) {
 	w.replica("--kubeconfig=" + w.Kubeconfig)
 	w.awaitGone(pod)
 	w.expectKept(protected)
+}
+
+func TestADeschedulerThatThawsSendsNoEventAndNoStockEviction(t *testing.T) {
+	const pods = 30
+	w := newWorld(t, 4)
+	w.killVictim()
+	w.inParallel(2*pods, func(i int) {
+		if i < pods {
+			w.terminate(w.createPod(fmt.Sprint("held-", i), cluster.OnNode(w.victim.Name), singleWriter))
+		} else {
+			w.createPod(fmt.Sprint("old-", i), cluster.OnNode(w.nodes[1].Name), evictable, cluster.WithLabels(map[string]string{"app": "old"}))
+		}
+	})
+	var frozen atomic.Bool
+	proxy, viaProxy := w.proxy(func(r cluster.Request) cluster.Fault {
+		// Leader election learns nothing after the thaw, so only the guard can stop it.
+		return cluster.Fault{Hang: frozen.Load() && r.Resource == "leases" && r.Namespace == w.namespace}
+	})
+	// At this rate, most Events and evictions are still waiting when it is frozen.
+	leader := w.descheduler(w.withStockPlugin(), viaProxy, "--descheduling-interval=1s", "--client-connection-qps=3", "--client-connection-burst=15",
+		"--leader-elect", "--leader-elect-resource-namespace="+w.namespace)
+	w.eventually("a stock eviction and a warning", func() bool {
+		return slices.ContainsFunc(proxy.Requests(), is("create", "pods", "eviction")) && strings.Contains(leader.Output(), "ForceRemovalHeld")
+	})
+	frozen.Store(true)
+	w.must(leader.Signal(syscall.SIGSTOP))
+	successor := w.replica("--kubeconfig=" + w.Kubeconfig)
+	w.must(successor.WaitOutput(w.ctx, "Watching for down nodes"))
+
+	beforeTheThaw := len(proxy.Requests())
+	w.must(leader.Signal(syscall.SIGCONT))
+
+	w.expectExit(1, leader)
+	for _, r := range proxy.Requests()[beforeTheThaw:] {
+		if r.IsWrite() && r.Resource != "leases" {
+			t.Errorf("after the thaw it sent %s", r)
+		}
+	}
 }
 
 func TestACandidateThatMayNotReadTheLeaseSaysSo(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/test/cluster"
@@ -23,7 +24,7 @@ var (
 	tiny            = cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: "1m"})
 )
 
-func TestALeaderThatThawsBindsNothingMore(t *testing.T) {
+func TestALeaderThatThawsBindsAndWritesNothingMore(t *testing.T) {
 	w := newBareWorld(t, 4)
 	const limit = 200 // The leader's client sends 100 requests at once, and then 50 a second.
 	w.must(w.applyQuota("q", fmt.Sprintf(`{hard: {pods: "%d"}}`, limit)))
@@ -47,9 +48,16 @@ func TestALeaderThatThawsBindsNothingMore(t *testing.T) {
 	w.scheduler(w.Kubeconfig, "{silentAfter: 0}", patientElection...)
 	w.awaitSettled(limit)
 
+	beforeTheThaw := len(proxy.Requests())
 	w.must(leader.Signal(syscall.SIGCONT))
 
 	w.expectExit(1, leader)
+	for _, r := range proxy.Requests()[beforeTheThaw:] {
+		// kube-scheduler's own Events, and leader election, have clients that no plugin can reach.
+		if r.IsWrite() && r.Resource != "leases" && r.APIGroup != "events.k8s.io" && r.Namespace != metav1.NamespaceSystem {
+			t.Errorf("after the thaw it sent %s", r)
+		}
+	}
 	w.awaitSettled(limit)
 }
 
