@@ -2,9 +2,8 @@ package main
 
 import (
 	"fmt"
-	"math"
-	"slices"
-	"strconv"
+
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 // figure is one quantity, measured for Lifeboat and for what it is compared with.
@@ -28,19 +27,9 @@ type series struct {
 }
 
 // add keeps four significant digits, which is more than any of these measurements has.
-func (s *series) add(sample float64) { s.Samples = append(s.Samples, round(sample, 4)) }
+func (s *series) add(sample float64) { s.Samples = append(s.Samples, stats.Round(sample, 4)) }
 
-func (s series) spread() spread {
-	sorted := slices.Sorted(slices.Values(s.Samples))
-	n := len(sorted)
-	return spread{Median: (sorted[(n-1)/2] + sorted[n/2]) / 2, Min: sorted[0], Max: sorted[n-1]}
-}
-
-type spread struct{ Median, Min, Max float64 }
-
-func (s spread) String() string {
-	return fmt.Sprintf("%s (%s to %s)", format(s.Median), format(s.Min), format(s.Max))
-}
+func (s series) spread() stats.Spread[float64] { return stats.SpreadOf(s.Samples) }
 
 // target is a number that follows from a figure, and the most that it should be.
 type target struct {
@@ -54,25 +43,9 @@ func (t target) String() string {
 	if t.Value > t.Limit {
 		outcome = "MISSED"
 	}
-	return fmt.Sprintf("%s: %s, at most %s: %s", t.Name, format(t.Value), format(t.Limit), outcome)
+	return fmt.Sprintf("%s: %s, at most %s: %s", t.Name, stats.Format(t.Value), stats.Format(t.Limit), outcome)
 }
 
-// ratio compares within each round and then takes the median, so that a slow
-// spell of the machine weighs on both sides alike.
 func ratio(ours, peer series, limit float64) target {
-	var ratios series
-	for i, sample := range ours.Samples {
-		ratios.add(sample / peer.Samples[i])
-	}
-	return target{Name: ours.Name + " over " + peer.Name, Value: ratios.spread().Median, Limit: limit}
+	return target{Name: ours.Name + " over " + peer.Name, Value: stats.Round(stats.Ratio(ours.Samples, peer.Samples), 4), Limit: limit}
 }
-
-func round(value float64, digits int) float64 {
-	if value == 0 {
-		return 0
-	}
-	scale := math.Pow10(digits - 1 - int(math.Floor(math.Log10(math.Abs(value)))))
-	return math.Round(value*scale) / scale
-}
-
-func format(value float64) string { return strconv.FormatFloat(round(value, 3), 'f', -1, 32) }

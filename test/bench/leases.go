@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 const (
@@ -78,7 +79,7 @@ func measureWatchers(ctx context.Context, c *cluster.Cluster, leases *renewals, 
 		Targets: []target{
 			ratio(all[0], all[1], 1.1),
 			// This judges the measurement: did the API server keep up with the kubelets?
-			{Name: "longest round over the renewal period", Value: round(lengths.spread().Max/renewalPeriod.Seconds(), 4), Limit: 1.1},
+			{Name: "longest round over the renewal period", Value: stats.Round(lengths.spread().Max/renewalPeriod.Seconds(), 4), Limit: 1.1},
 		},
 	}, nil
 }

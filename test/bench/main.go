@@ -121,7 +121,8 @@ func run(ctx context.Context, chosen []string, rounds int, output string) error 
 		return err
 	}
 	results = slices.Insert(results, 0, result{Row: "engines", Figures: engines})
-	return errors.Join(printResults(os.Stdout, results), saveChart(output, results))
+	fmt.Print(describe(results))
+	return saveChart(output, results)
 }
 
 // onCluster gives a row a cluster of its own.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 const (
@@ -80,7 +81,7 @@ func outageFigures(ours, bare, small *rescuer) []figure {
 		last.compare(bare.last, 2)
 		// This judges the measurement: a busy machine slows the peer, which flatters Lifeboat.
 		atTheLimit := float64(len(bareWrites)*bare.pods()-requestBurst) / requestsPerSecond
-		last.Targets = append(last.Targets, target{Name: "bare workers over what the limit allows", Value: round(bare.last.spread().Median/atTheLimit, 4), Limit: 1.1})
+		last.Targets = append(last.Targets, target{Name: "bare workers over what the limit allows", Value: stats.Round(bare.last.spread().Median/atTheLimit, 4), Limit: 1.1})
 		first.Series, perPod.Series = append(first.Series, bare.first), append(perPod.Series, bare.perPod)
 	}
 	if small != nil {

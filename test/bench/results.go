@@ -4,15 +4,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
-	"text/tabwriter"
 	"time"
+
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 const resultsFile = "bench.json"
@@ -84,8 +84,8 @@ func writeFile(dir, name string, data []byte) error {
 	return os.WriteFile(filepath.Join(dir, name), data, 0o600)
 }
 
-// printResults reports a miss and does not fail for it, as a busy machine can cause one.
-func printResults(out io.Writer, results []result) error {
+// describe reports a miss and does not fail for it, as a busy machine can cause one.
+func describe(results []result) string {
 	text := []byte("Each line is a median (least to most).\n")
 	for _, r := range results {
 		for _, f := range r.Figures {
@@ -98,7 +98,5 @@ func printResults(out io.Writer, results []result) error {
 			}
 		}
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, err := table.Write(text)
-	return errors.Join(err, table.Flush())
+	return stats.Table(text)
 }

@@ -81,5 +81,6 @@ func run(ctx context.Context, o options) (err error) {
 		return err
 	}
 	report := newReport(now, results)
-	return errors.Join(report.print(os.Stdout), report.with(kept).save(o), report.check())
+	fmt.Print(report)
+	return errors.Join(report.with(kept).save(o), report.check())
 }

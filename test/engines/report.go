@@ -7,14 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"text/tabwriter"
 	"time"
+
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 // report is the content of engines.json.
@@ -115,7 +115,7 @@ func (r report) check() error {
 	return errors.Join(errs...)
 }
 
-func (r report) print(out io.Writer) error {
+func (r report) String() string {
 	text := []byte("\nSeconds from the node's death: median (least to most). A dash is \"not within the limit\", or does not apply.\n\n")
 	text = append(text, "SCENARIO\tLIMIT\tRECOVERED\tUNKNOWN\tREPLACEMENT BOUND\tAFTER UNKNOWN\tAFTER PEER\tALL TASKS RUN\tTIMES PEER\tCOUNTED FAILURES\tBACKLOG BOUND\n"...)
 	for _, result := range r.Results {
@@ -127,9 +127,7 @@ func (r report) print(out io.Writer) error {
 			result.Scenario, cmp.Or(result.LimitSeconds, r.LimitSeconds), result.Recovered, len(result.Trials),
 			result.Unknown, result.Bound, result.BoundAfterUnknown, result.BoundAfterPeer, result.Running, ratio, result.CountedFailures, result.BacklogBound)
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, err := table.Write(text)
-	return errors.Join(err, table.Flush())
+	return stats.Table(text)
 }
 
 func (r report) save(o options) error {

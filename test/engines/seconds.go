@@ -2,11 +2,11 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"time"
+
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 // seconds is a measured time. It is infinite for what did not happen, so that a
@@ -22,14 +22,9 @@ func between(start, end time.Time) seconds {
 	return seconds(end.Sub(start).Seconds())
 }
 
-func (s seconds) happened() bool { return !math.IsInf(float64(s), 0) && !math.IsNaN(float64(s)) }
+func (s seconds) happened() bool { return stats.Finite(s) }
 
-func (s seconds) String() string {
-	if !s.happened() {
-		return "-"
-	}
-	return fmt.Sprintf("%.1f", float64(s))
-}
+func (s seconds) String() string { return stats.Format(s) }
 
 // field is the form for a CSV file: empty for what did not happen.
 func (s seconds) field() string {
@@ -54,11 +49,7 @@ func (s *seconds) UnmarshalJSON(data []byte) error {
 }
 
 // spread sums up one measurement over a scenario's trials.
-type spread struct {
-	Median seconds `json:"median"`
-	Min    seconds `json:"min"`
-	Max    seconds `json:"max"`
-}
+type spread = stats.Spread[seconds]
 
 func spreadOf(trials []trial, pick func(trial) seconds) spread {
 	values := make([]seconds, len(trials))
@@ -67,14 +58,5 @@ func spreadOf(trials []trial, pick func(trial) seconds) spread {
 			values[i] = never
 		}
 	}
-	slices.Sort(values)
-	n := len(values)
-	return spread{Median: (values[(n-1)/2] + values[n/2]) / 2, Min: values[0], Max: values[n-1]}
-}
-
-func (s spread) String() string {
-	if !s.Min.happened() {
-		return "-"
-	}
-	return fmt.Sprintf("%v (%v to %v)", s.Median, s.Min, s.Max)
+	return stats.SpreadOf(values)
 }

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
-	"text/tabwriter"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,6 +14,7 @@ import (
 
 	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/nodes/realnode"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 var runOnceKinds = []kind{
@@ -181,7 +180,6 @@ func judgeRunOnce(outages []outage, workloads map[string][]workload) error {
 			}
 		}
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, err := table.Write(text)
-	return errors.Join(err, table.Flush(), errors.Join(broken...))
+	fmt.Print(stats.Table(text))
+	return errors.Join(broken...)
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,6 +16,7 @@ import (
 
 	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/nodes/realnode"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 const deaths = 5
@@ -58,17 +58,12 @@ func powerLoss(ctx context.Context, o options) error {
 		if err := group.Wait(); err != nil {
 			return err
 		}
-		ratios := make([]float64, deaths)
-		for i := range ratios {
-			ratios[i] = running[i] / unknown[i]
-		}
-		fmt.Printf("\nSeconds from each power loss to the new container: %.1f, median %.1f\n", running, median(running))
-		fmt.Printf("Seconds until Kubernetes marked the node Unknown:  %.1f, median %.1f\nMedian ratio: %.2f\n", unknown, median(unknown), median(ratios))
+		fmt.Printf("\nSeconds from each power loss to the new container: %.1f, median %.1f\n", running, stats.SpreadOf(running).Median)
+		fmt.Printf("Seconds until Kubernetes marked the node Unknown:  %.1f, median %.1f\n", unknown, stats.SpreadOf(unknown).Median)
+		fmt.Printf("Median ratio: %.2f\n", stats.Ratio(running, unknown))
 		return nil
 	})
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // timePowerLoss fails unless the pod was removed for its node's silence.
 func (b *testbed) timePowerLoss(ctx context.Context, w workload) (running, unknown float64, err error) {

@@ -77,7 +77,8 @@ func run(ctx context.Context, o options) (err error) {
 	r := report{options: o, outages: outages, findings: s.judge(), recovery: recovery, programs: []role{
 		{"descheduler", s.descheduler}, {"leading scheduler", s.leader}, {"standby scheduler", s.standby},
 	}}
-	return errors.Join(r.print(os.Stdout), r.check())
+	fmt.Print(r)
+	return r.check()
 }
 
 // soak is one run's cluster, programs and records.

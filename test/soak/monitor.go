@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 const (
@@ -109,8 +109,7 @@ func (p *program) sample(ctx context.Context) error {
 func (p *program) quarters(g gauge) (medians [4]float64) {
 	samples := p.samples[g]
 	for i := range medians {
-		quarter := slices.Sorted(slices.Values(samples[i*len(samples)/4 : (i+1)*len(samples)/4]))
-		medians[i] = quarter[len(quarter)/2]
+		medians[i] = stats.SpreadOf(samples[i*len(samples)/4 : (i+1)*len(samples)/4]).Median
 	}
 	return medians
 }

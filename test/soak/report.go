@@ -3,12 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"runtime"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
+
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 // listedViolations is how many violations of each invariant a failed run prints.
@@ -29,7 +29,7 @@ type role struct {
 	*program
 }
 
-func (r report) print(out io.Writer) error {
+func (r report) String() string {
 	text := fmt.Appendf(nil, "Soak of %v from seed %d: %d nodes, %d workloads, on %d cores.\n", r.duration, r.seed, nodeCount, len(workloads), runtime.NumCPU())
 	if r.loosen {
 		text = append(text, "The settings were loosened, so the checks should fail.\n"...)
@@ -47,9 +47,7 @@ func (r report) print(out io.Writer) error {
 	if r.check() == nil {
 		text = append(text, "\nPASS: every workload is back at full strength, no charge or reservation is left over, and every check held.\n"...)
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, err := table.Write(text)
-	return errors.Join(err, table.Flush())
+	return stats.Table(text)
 }
 
 func (r report) appendOutages(text []byte) []byte {
