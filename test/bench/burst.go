@@ -10,8 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -19,11 +21,15 @@ const (
 	burstPods  = 2000
 )
 
+var capacityScheduling = []configv1.Plugin{{Name: "CapacityScheduling"}}
+
 var burstSchedulers = []scheduler{
-	{name: "Lifeboat", program: ourScheduler, profile: ourProfile},
-	{name: "kube-scheduler", program: stockScheduler},
-	{name: "CapacityScheduling", program: capacityScheduler, profile: "plugins: {multiPoint: {enabled: [{name: CapacityScheduling}]}, " +
-		`postFilter: {enabled: [{name: CapacityScheduling}], disabled: [{name: "*"}]}}`},
+	{"Lifeboat", launch.Scheduler{}},
+	{"kube-scheduler", launch.Scheduler{Peer: stockScheduler}},
+	{"CapacityScheduling", launch.Scheduler{Peer: capacityScheduler, PeerPlugins: &configv1.Plugins{
+		MultiPoint: configv1.PluginSet{Enabled: capacityScheduling},
+		PostFilter: configv1.PluginSet{Enabled: capacityScheduling, Disabled: []configv1.Plugin{{Name: "*"}}},
+	}}},
 }
 
 // burst is a queue of pods that exactly fills some quotas, one to a namespace.
@@ -46,7 +52,7 @@ func (b burst) measure(ctx context.Context, c *cluster.Cluster, rounds int) ([]f
 	}
 	var all []series
 	for _, s := range burstSchedulers {
-		all = append(all, series{Name: s.name, Ours: s.program == ourScheduler})
+		all = append(all, series{Name: s.name, Ours: s.config.Peer == ""})
 	}
 	err = takeTurns(rounds, len(all), func(i int) error {
 		cpu, err := b.schedule(ctx, c, burstSchedulers[i], &bound)
@@ -115,7 +121,7 @@ func (b burst) schedule(ctx context.Context, c *cluster.Cluster, s scheduler, bo
 		return 0, err
 	}
 	cpu := process.CPUTime()
-	if s.profile != "" {
+	if s.config.Peer != stockScheduler {
 		if err := b.checkFull(ctx, c, process); err != nil {
 			return 0, err
 		}
@@ -127,7 +133,7 @@ func (b burst) schedule(ctx context.Context, c *cluster.Cluster, s scheduler, bo
 }
 
 // checkFull shows that the scheduler was really counting: it must refuse one pod more.
-func (b burst) checkFull(ctx context.Context, c *cluster.Cluster, process *cluster.Process) error {
+func (b burst) checkFull(ctx context.Context, c *cluster.Cluster, process *launch.Program) error {
 	extra, err := b.createPod(ctx, c, burstPods)
 	if err != nil {
 		return err

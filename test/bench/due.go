@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -48,7 +49,7 @@ func measureDue(ctx context.Context, c *cluster.Cluster, _ int) ([]figure, error
 		scope = append(scope, pair[0].namespace)
 	}
 	args := fmt.Sprintf("forceRemoveAfter: %v, maxNotReadyNodes: 100%%, namespaces: {include: [%s]}", forceRemoveAfter, strings.Join(scope, ", "))
-	if _, err := startProgram(c, ourDescheduler, "--policy-config-file", ourPolicy(args), "--kubeconfig", c.Kubeconfig, "--descheduling-interval=5m"); err != nil {
+	if _, err := (launch.Descheduler{Policy: ourPolicy(args), Interval: 5 * time.Minute}).Start(c); err != nil {
 		return nil, err
 	}
 

@@ -13,7 +13,10 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
-const workers = 16
+const (
+	workers    = 16
+	nodePrefix = "node-"
+)
 
 // apiServerOnly leaves the CPU to the program under test and its API server.
 // Nothing in it would take the taint off a new node, so none is put on.
@@ -41,7 +44,7 @@ func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) 
 	return ctx.Err()
 }
 
-func nodeName(i int) string { return fmt.Sprint("node-", i) }
+func nodeName(i int) string { return fmt.Sprint(nodePrefix, i) }
 
 // createNodes makes Ready nodes with no kubelets, whose work would compete for the CPU.
 func createNodes(ctx context.Context, c *cluster.Cluster, count int) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -14,7 +15,7 @@ const (
 
 // idler is a descheduler whose policy finds nothing to do, with what its passes cost.
 type idler struct {
-	program, policy  string
+	peer, policy     string
 	memory, podBytes series
 }
 
@@ -52,8 +53,8 @@ func idleAt(ctx context.Context, c *cluster.Cluster, present, pods, rounds int) 
 	}
 	ours, stock := series{Name: fmt.Sprintf("Lifeboat, %d pods", pods), Ours: true}, series{Name: fmt.Sprintf("stock, %d pods", pods)}
 	idlers := []*idler{
-		{program: ourDescheduler, policy: ourPolicy(""), memory: ours, podBytes: ours},
-		{program: stockDescheduler, policy: fmt.Sprintf(policy, "RemovePodsViolatingNodeTaints", ""), memory: stock, podBytes: stock},
+		{policy: ourPolicy(""), memory: ours, podBytes: ours},
+		{peer: stockDescheduler, policy: fmt.Sprintf(policy, "RemovePodsViolatingNodeTaints", ""), memory: stock, podBytes: stock},
 	}
 	return idlers, takeTurns(rounds, len(idlers), func(i int) error { return idlers[i].pass(ctx, c) })
 }
@@ -64,7 +65,7 @@ func (d *idler) pass(ctx context.Context, c *cluster.Cluster) error {
 		return err
 	}
 	defer proxy.Close()
-	process, err := runPass(ctx, c, d.program, d.policy, proxy.Kubeconfig)
+	process, err := runPass(ctx, c, launch.Descheduler{Peer: d.peer, Policy: d.policy, Kubeconfig: proxy.Kubeconfig})
 	if err != nil {
 		return err
 	}

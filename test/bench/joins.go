@@ -18,7 +18,7 @@ type joins struct{ delays, writes, attempts series }
 func (r *waitingRun) measureJoins(ctx context.Context, name string) (joins, error) {
 	empty := series{Name: name, Ours: true}
 	j := joins{delays: empty, writes: empty, attempts: empty}
-	before, err := r.scheduler.effortAtRest(ctx)
+	before, err := effortAtRest(ctx, r.scheduler)
 	if err != nil {
 		return j, err
 	}
@@ -31,7 +31,7 @@ func (r *waitingRun) measureJoins(ctx context.Context, name string) (joins, erro
 		if err != nil {
 			return j, err
 		}
-		after, err := r.scheduler.effortAtRest(ctx)
+		after, err := effortAtRest(ctx, r.scheduler)
 		if err != nil {
 			return j, err
 		}

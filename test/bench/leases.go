@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 	"lifeboat.dev/lifeboat/test/stats"
 )
 
@@ -20,8 +21,8 @@ const (
 )
 
 var leaseSchedulers = []scheduler{
-	{name: "scheduler", program: ourScheduler, profile: ourProfile},
-	{name: "scheduler, silentAfter: 0", program: ourScheduler, profile: ourProfile + "\n    pluginConfig: [{name: TerminatingAwareQuota, args: {silentAfter: 0}}]"},
+	{"scheduler", launch.Scheduler{}},
+	{"scheduler, silentAfter: 0", launch.Scheduler{SilentAfter: new(time.Duration)}},
 }
 
 // measureLeases runs a descheduler with the streaming profiles and two schedulers side by side,
@@ -45,12 +46,12 @@ func measureLeases(ctx context.Context, c *cluster.Cluster, rounds int) (figures
 }
 
 func measureWatchers(ctx context.Context, c *cluster.Cluster, leases *renewals, rounds int) (figure, error) {
-	descheduler, err := startStreamer(c)
+	descheduler, err := startStreamer(c, c.Kubeconfig)
 	if err != nil {
 		return figure{}, err
 	}
 	defer descheduler.Kill()
-	processes, all := []*cluster.Process{descheduler.Process}, []series{{Name: "descheduler", Ours: true}}
+	processes, all := []*launch.Program{descheduler}, []series{{Name: "descheduler", Ours: true}}
 	for i, s := range leaseSchedulers {
 		process, err := s.start(c)
 		if err != nil {
@@ -91,7 +92,7 @@ func measurePodReads(ctx context.Context, c *cluster.Cluster, leases *renewals) 
 		return figure{}, err
 	}
 	defer proxy.Close()
-	descheduler, err := startStreamerAs(c, proxy.Kubeconfig)
+	descheduler, err := startStreamer(c, proxy.Kubeconfig)
 	if err != nil {
 		return figure{}, err
 	}
@@ -102,7 +103,7 @@ func measurePodReads(ctx context.Context, c *cluster.Cluster, leases *renewals) 
 		}), nil
 	})
 	for n := 0; n < proxiedRounds && err == nil; n++ {
-		_, err = leaseRound(ctx, []*cluster.Process{descheduler.Process}, leases)
+		_, err = leaseRound(ctx, []*launch.Program{descheduler}, leases)
 	}
 	reads := series{Name: "descheduler", Ours: true}
 	reads.add(float64(len(slices.DeleteFunc(proxy.Requests(), func(r cluster.Request) bool { return r.Resource != "pods" }))))
@@ -114,7 +115,7 @@ func measurePodReads(ctx context.Context, c *cluster.Cluster, leases *renewals) 
 
 // leaseRound lasts for a number of renewals and not for a time, so that an API
 // server that falls behind cannot hide part of their cost.
-func leaseRound(ctx context.Context, processes []*cluster.Process, leases *renewals) ([]float64, error) {
+func leaseRound(ctx context.Context, processes []*launch.Program, leases *renewals) ([]float64, error) {
 	before, first := make([]time.Duration, len(processes)), leases.count.Load()
 	for i, process := range processes {
 		before[i] = process.CPUTime()

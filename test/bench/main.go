@@ -9,14 +9,12 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 // row is one kind of work. Rows share nothing, so each can be run alone.
@@ -75,16 +73,9 @@ func main() {
 	flag.BoolVar(&tuning.small, "small", false, "run outage, staying, waiting, leases and simulate at a tenth of their size; needs --output")
 	flag.BoolVar(&tuning.alone, "alone", false, "run only Lifeboat's turn of together, outage and staying, at one size; needs --output")
 	flag.Uint64Var(&seed, "seed", 1, "the seed for which nodes die in together, and when")
-	flag.Parse()
-	log.SetFlags(log.Ltime)
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, strings.FieldsFunc(*chosen, func(r rune) bool { return r == ',' }), *rounds, *output)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
+	launch.Main("bench", func(ctx context.Context) error {
+		return run(ctx, strings.FieldsFunc(*chosen, func(r rune) bool { return r == ',' }), *rounds, *output)
+	})
 }
 
 func run(ctx context.Context, chosen []string, rounds int, output string) error {
@@ -128,25 +119,12 @@ func run(ctx context.Context, chosen []string, rounds int, output string) error 
 // onCluster gives a row a cluster of its own.
 func onCluster(options cluster.Options, measure func(context.Context, *cluster.Cluster, int) ([]figure, error)) func(context.Context, int) ([]figure, error) {
 	return func(ctx context.Context, rounds int) (figures []figure, err error) {
-		err = withCluster(ctx, options, func(ctx context.Context, c *cluster.Cluster) (err error) {
+		err = launch.WithLargeCluster(ctx, options, func(ctx context.Context, c *cluster.Cluster) (err error) {
 			figures, err = measure(ctx, c, rounds)
 			return err
 		})
 		return figures, err
 	}
-}
-
-// withCluster starts a cluster for use. The cluster is closed and not stopped,
-// as deleting thousands of pods first would only take time.
-func withCluster(ctx context.Context, options cluster.Options, use func(context.Context, *cluster.Cluster) error) error {
-	c, err := cluster.Start(ctx, options)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	err = use(ctx, c)
-	cancel()
-	return errors.Join(err, c.Close())
 }
 
 // takeTurns gives each contender a turn in each round. Who goes first rotates, so

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 	"lifeboat.dev/lifeboat/test/stats"
 )
 
@@ -58,7 +59,7 @@ func measureOutage(ctx context.Context, rounds int) ([]figure, error) {
 		all = append(all, small)
 	}
 	err := takeTurns(rounds, len(all), func(i int) error {
-		return withCluster(ctx, withControllers("resourcequota-controller"), all[i].turn)
+		return launch.WithLargeCluster(ctx, withControllers("resourcequota-controller"), all[i].turn)
 	})
 	if err != nil {
 		return nil, err
@@ -149,17 +150,17 @@ func createFullQuota(ctx context.Context, c *cluster.Cluster, namespace string, 
 }
 
 func (r *rescuer) removeByDescheduler(ctx context.Context, c *cluster.Cluster, removed *tally) error {
-	descheduler, err := startStreamer(c)
+	descheduler, err := startStreamer(c, c.Kubeconfig)
 	if err != nil {
 		return err
 	}
 	defer descheduler.Kill()
-	if err := descheduler.await(ctx, removalPatience, "every pod to be removed", removed.reaches(r.pods())); err != nil {
+	if err := descheduler.Await(ctx, removalPatience, "every pod to be removed", removed.reaches(r.pods())); err != nil {
 		return err
 	}
 	// This watch starts only now, so that it takes no CPU from the removals.
 	told := tallyEvents(ctx, c, "reason=ForceRemoved")
-	if err := descheduler.await(ctx, eventPatience, "every pod's ForceRemoved Event", told.reaches(r.pods())); err != nil {
+	if err := descheduler.Await(ctx, eventPatience, "every pod's ForceRemoved Event", told.reaches(r.pods())); err != nil {
 		return err
 	}
 	spent, err := costAtLastEvent(ctx, descheduler)
@@ -167,8 +168,8 @@ func (r *rescuer) removeByDescheduler(ctx context.Context, c *cluster.Cluster, r
 		return err
 	}
 	log.Printf("%s: requests %v, %d log lines", r.last.Name, spent.byMethod, spent.logLines)
-	r.requests.add(spent.requests())
-	r.perPod.add(spent.requests() / float64(r.pods()))
+	r.requests.add(spent.requests)
+	r.perPod.add(spent.requests / float64(r.pods()))
 	r.cpu.add(spent.cpu.Seconds())
 	r.memory.add(float64(spent.peakRSS) / (1 << 20))
 	return nil
@@ -176,12 +177,12 @@ func (r *rescuer) removeByDescheduler(ctx context.Context, c *cluster.Cluster, r
 
 // costAtLastEvent waits for a second in which nothing is created, as Events of
 // other reasons may follow the last ForceRemoved.
-func costAtLastEvent(ctx context.Context, descheduler *streamer) (cost, error) {
+func costAtLastEvent(ctx context.Context, descheduler *launch.Program) (cost, error) {
 	ctx, cancel := context.WithTimeout(ctx, eventPatience)
 	defer cancel()
 	var before cost
 	for {
-		latest, err := descheduler.cost(ctx)
+		latest, err := costOf(ctx, descheduler)
 		if err != nil || latest.byMethod[http.MethodPost] == before.byMethod[http.MethodPost] {
 			return before, err
 		}

@@ -3,32 +3,20 @@ package main
 import (
 	"context"
 	"fmt"
-	"path/filepath"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
-// Programs, by their path from the repository's root.
+// The peers, by their path from the repository's root.
 const (
-	ourDescheduler    = "bin/lifeboat-descheduler"
-	ourScheduler      = "bin/lifeboat-scheduler"
 	stockDescheduler  = ".cache/bin/descheduler"
 	stockScheduler    = ".cache/bin/kube-scheduler"
+	stockKubectl      = ".cache/bin/kubectl"
 	capacityScheduler = ".cache/bin/capacity-scheduler"
 )
-
-// startProgram starts a program with one file of configuration, and no port unless args give one.
-func startProgram(c *cluster.Cluster, program, configFlag, config string, args ...string) (*cluster.Process, error) {
-	root, err := cluster.Root()
-	if err != nil {
-		return nil, err
-	}
-	path, err := c.WriteFile("config.yaml", []byte(config))
-	if err != nil {
-		return nil, err
-	}
-	return c.Exec(cluster.Command{Path: filepath.Join(root, program), Args: append([]string{configFlag, path, "--secure-port=0"}, args...), Dir: c.Dir})
-}
 
 const policy = `
 apiVersion: descheduler/v1alpha2
@@ -42,44 +30,23 @@ profiles:
 func ourPolicy(args string) string { return fmt.Sprintf(policy, "RemovePodsFromNotReadyNodes", args) }
 
 // runPass runs a descheduler once, and fails unless it succeeds.
-func runPass(ctx context.Context, c *cluster.Cluster, program, policy, kubeconfig string) (*cluster.Process, error) {
-	process, err := startProgram(c, program, "--policy-config-file", policy, "--kubeconfig", kubeconfig)
+func runPass(ctx context.Context, c *cluster.Cluster, descheduler launch.Descheduler) (*launch.Program, error) {
+	program, err := descheduler.Start(c)
 	if err != nil {
 		return nil, err
 	}
-	code, err := process.Wait(ctx)
-	if err == nil && code != 0 {
-		err = fmt.Errorf("%s exited with %d:\n%s", process.Name(), code, process.Tail(20))
-	}
-	return process, err
+	_, err = program.Result(ctx)
+	return program, err
 }
 
-// scheduler is a scheduler and the profile it runs. All take the default
-// scheduler's name, so that the same pods serve for each.
+// scheduler is a scheduler under the name that its series has.
 type scheduler struct {
-	name, program string
-	// profile continues the profile in schedulerConfig.
-	profile string
+	name   string
+	config launch.Scheduler
 }
 
-const schedulerConfig = `
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-clientConnection: {kubeconfig: %q, %s}
-leaderElection: {leaderElect: false}
-profiles:
-  - schedulerName: default-scheduler
-    %s
-`
-
-// These are request limits for schedulerConfig.
-const (
-	defaultRate   = ""
-	unlimitedRate = "qps: 5000, burst: 5000"
-)
-
-const ourProfile = "plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}}"
-
-func (s scheduler) start(c *cluster.Cluster) (*cluster.Process, error) {
-	return startProgram(c, s.program, "--config", fmt.Sprintf(schedulerConfig, c.Kubeconfig, unlimitedRate, s.profile))
+// start gives it the default scheduler's name, so that the same pods serve for each, and a request limit that it never reaches.
+func (s scheduler) start(c *cluster.Cluster) (*launch.Program, error) {
+	s.config.Name, s.config.RequestLimit = corev1.DefaultSchedulerName, 5000
+	return s.config.Start(c)
 }

@@ -4,18 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
-const (
-	ourCLI       = "bin/kubectl-lifeboat"
-	stockKubectl = ".cache/bin/kubectl"
-
-	podsPerHealthyNode = 30
-)
+const podsPerHealthyNode = 30
 
 // measureSimulate times a forecast for each node of a healthy cluster. Its peer only prints the same pods.
 func measureSimulate(ctx context.Context, c *cluster.Cluster, rounds int) ([]figure, error) {
@@ -25,12 +20,12 @@ func measureSimulate(ctx context.Context, c *cluster.Cluster, rounds int) ([]fig
 	}
 	times := []series{{Name: "kubectl lifeboat simulate", Ours: true}, {Name: "kubectl get pods"}}
 	commands := [][]string{
-		{ourCLI, "simulate", "--output=json", "--policy-config-file", streamingValues},
+		{launch.CLI, "simulate", "--output=json", "--policy-config-file", launch.StreamingValues},
 		{stockKubectl, "get", "pods", "--all-namespaces", "--output=wide"},
 	}
 	err := takeTurns(rounds, len(times), func(i int) error {
 		start := time.Now()
-		output, err := runCommand(ctx, c, commands[i][0], commands[i][1:]...)
+		output, err := launch.Run(ctx, c, commands[i][0], commands[i][1:]...)
 		times[i].add(time.Since(start).Seconds())
 		if err == nil && times[i].Ours {
 			err = size.checkForecast(output)
@@ -87,18 +82,4 @@ func (l layout) checkForecast(output string) error {
 		return fmt.Errorf("the forecast has %d of %d nodes and %d of %d workloads", len(answer.Nodes), l.nodes, len(answer.Workloads), want)
 	}
 	return nil
-}
-
-// runCommand runs a client of the cluster from the repository's root, and returns its standard output.
-func runCommand(ctx context.Context, c *cluster.Cluster, program string, args ...string) (string, error) {
-	root, err := cluster.Root()
-	if err != nil {
-		return "", err
-	}
-	args = append([]string{"--kubeconfig", c.Kubeconfig, "--cache-dir", filepath.Join(c.Dir, "kubectl-cache")}, args...)
-	process, err := c.Exec(cluster.Command{Path: filepath.Join(root, program), Args: args, Dir: root})
-	if err != nil {
-		return "", err
-	}
-	return process.Result(ctx)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -37,7 +38,7 @@ func measureStaying(ctx context.Context, rounds int) ([]figure, error) {
 		delays = delays[:1]
 	}
 	err := takeTurns(rounds, len(delays), func(i int) error {
-		return withCluster(ctx, withControllers("disruption-controller"), func(ctx context.Context, c *cluster.Cluster) error {
+		return launch.WithLargeCluster(ctx, withControllers("disruption-controller"), func(ctx context.Context, c *cluster.Cluster) error {
 			run, err := startStayingRun(ctx, c, size, []int{size.pods(), 0}[i])
 			if err != nil {
 				return err
@@ -70,7 +71,7 @@ func measureStaying(ctx context.Context, rounds int) ([]figure, error) {
 type stayingRun struct {
 	layout
 	cluster     *cluster.Cluster
-	descheduler *streamer
+	descheduler *launch.Program
 	staying     int
 	removed     *tally
 }
@@ -84,13 +85,13 @@ func startStayingRun(ctx context.Context, c *cluster.Cluster, l layout, staying 
 	if r.removed, err = tallyRemovals(ctx, c); err != nil {
 		return nil, err
 	}
-	if r.descheduler, err = startStreamer(c); err != nil {
+	if r.descheduler, err = startStreamer(c, c.Kubeconfig); err != nil {
 		return nil, err
 	}
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	warned := tallyEvents(watching, c, "type="+corev1.EventTypeWarning+",reason!=RecoveryCheckFailed")
-	if r.descheduler.await(ctx, settlePatience, "every staying pod's Event", warned.reaches(staying)) != nil {
+	if r.descheduler.Await(ctx, settlePatience, "every staying pod's Event", warned.reaches(staying)) != nil {
 		log.Printf("Not settled after %v: %d of %d pods have their Event", settlePatience, warned.count(), staying)
 	}
 	// A first removal shows that the descheduler is at work, even if no pod stays.
@@ -163,20 +164,20 @@ func createBudget(ctx context.Context, c *cluster.Cluster, namespace string, min
 }
 
 func (r *stayingRun) measureQuiet(ctx context.Context, requests, logLines *series) error {
-	before, err := r.descheduler.cost(ctx)
+	before, err := costOf(ctx, r.descheduler)
 	if err != nil {
 		return err
 	}
 	if err := cluster.SleepUntil(ctx, before.at.Add(quietWindow)); err != nil {
 		return err
 	}
-	after, err := r.descheduler.cost(ctx)
+	after, err := costOf(ctx, r.descheduler)
 	if err != nil {
 		return err
 	}
 	log.Printf("Requests before the window %v, and after it %v", before.byMethod, after.byMethod)
 	seconds := after.at.Sub(before.at).Seconds()
-	requests.add((after.requests() - before.requests()) / seconds)
+	requests.add((after.requests - before.requests) / seconds)
 	logLines.add(float64(after.logLines-before.logLines) / seconds)
 	return nil
 }
@@ -212,7 +213,7 @@ func (r *stayingRun) timeNewcomer(ctx context.Context, n int, patience time.Dura
 	if err := r.cluster.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}); err != nil {
 		return 0, err
 	}
-	err := r.descheduler.await(ctx, patience, pod.Name+" to be removed", func(context.Context) (bool, error) {
+	err := r.descheduler.Await(ctx, patience, pod.Name+" to be removed", func(context.Context) (bool, error) {
 		_, gone := r.removed.when(pod)
 		return gone, nil
 	})

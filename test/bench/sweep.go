@@ -4,15 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -61,13 +60,7 @@ func timeSweep(ctx context.Context, c *cluster.Cluster, sweep func(context.Conte
 	if err := strandPods(ctx, c); err != nil {
 		return 0, err
 	}
-	var gone atomic.Int32
-	last := make(chan time.Time, 1)
-	err := watchPods(ctx, c, metav1.NamespaceDefault, cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) {
-		if gone.Add(1) == strandedPods {
-			last <- time.Now()
-		}
-	}})
+	removed, err := tallyRemovals(ctx, c)
 	if err != nil {
 		return 0, err
 	}
@@ -75,12 +68,9 @@ func timeSweep(ctx context.Context, c *cluster.Cluster, sweep func(context.Conte
 	if err := sweep(ctx, c); err != nil {
 		return 0, err
 	}
-	select {
-	case <-ctx.Done():
-		return 0, fmt.Errorf("only %d pods were removed: %w", gone.Load(), ctx.Err())
-	case end := <-last:
-		return end.Sub(start), nil
-	}
+	err = cluster.Eventually(ctx, "every pod to be removed", removed.reaches(strandedPods))
+	_, last := removed.span()
+	return last.Sub(start), err
 }
 
 func strandPods(ctx context.Context, c *cluster.Cluster) error {
@@ -94,7 +84,7 @@ func strandPods(ctx context.Context, c *cluster.Cluster) error {
 }
 
 func sweepByPass(ctx context.Context, c *cluster.Cluster) error {
-	_, err := runPass(ctx, c, ourDescheduler, ourPolicy("forceRemoveAfter: 0s"), c.Kubeconfig)
+	_, err := runPass(ctx, c, launch.Descheduler{Policy: ourPolicy("forceRemoveAfter: 0s")})
 	return err
 }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/informers"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -52,7 +53,7 @@ func measureTogether(ctx context.Context, rounds int) ([]figure, error) {
 		turns[i] = append(turns[i], turn)
 		busy, done := context.WithCancel(running)
 		group.Go(func() error {
-			return withCluster(running, cluster.Options{DefaultTimers: true}, func(ctx context.Context, c *cluster.Cluster) error {
+			return launch.WithLargeCluster(running, cluster.Options{DefaultTimers: true}, func(ctx context.Context, c *cluster.Cluster) error {
 				return turn.run(ctx, c, done)
 			})
 		})
@@ -113,7 +114,7 @@ func (r *rackLoss) run(ctx context.Context, c *cluster.Cluster, onlyWaiting func
 		onlyWaiting()
 	}
 	r.lastBound = togetherPatience
-	if err := descheduler.await(ctx, togetherPatience, "every replacement to be bound", replaced.reaches(len(lost))); err == nil {
+	if err := descheduler.Await(ctx, togetherPatience, "every replacement to be bound", replaced.reaches(len(lost))); err == nil {
 		_, last := replaced.span()
 		r.lastBound = last.Sub(death)
 	} else if descheduler.Exited() || ctx.Err() != nil {
@@ -140,31 +141,24 @@ func (r *rackLoss) run(ctx context.Context, c *cluster.Cluster, onlyWaiting func
 }
 
 // prepare starts the descheduler first, so that it has seen every node's last renewal.
-func (r *rackLoss) prepare(ctx context.Context, c *cluster.Cluster) (*streamer, error) {
+func (r *rackLoss) prepare(ctx context.Context, c *cluster.Cluster) (*launch.Program, error) {
 	var without []string
 	if r.control {
 		without = actingSooner
 	}
-	descheduler, err := startStreamerAs(c, c.Kubeconfig, without...)
+	descheduler, err := startStreamer(c, c.Kubeconfig, without...)
 	if err != nil {
 		return nil, err
 	}
 	err = descheduler.WaitUntil(ctx, "the descheduler to start", func(ctx context.Context) (bool, error) {
-		_, err := descheduler.cost(ctx)
+		_, err := costOf(ctx, descheduler)
 		return true, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	// A kubelet renews its Lease from the moment that it is added, so this spreads the renewals evenly.
-	start := time.Now()
-	for i := range togetherNodes {
-		if err := cluster.SleepUntil(ctx, start.Add(renewalPeriod*time.Duration(i)/togetherNodes)); err != nil {
-			return nil, err
-		}
-		if _, err := c.AddNode(ctx, nodeName(i), nil, nil); err != nil {
-			return nil, err
-		}
+	if err := launch.AddNodesEvenly(ctx, c, nodePrefix, togetherNodes, nil); err != nil {
+		return nil, err
 	}
 	return descheduler, inParallel(ctx, togetherTeams, func(ctx context.Context, i int) error {
 		return deployTeam(ctx, c, fmt.Sprint("team-", i))

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -77,7 +78,7 @@ func measureWaiting(ctx context.Context, c *cluster.Cluster, rounds int) (figure
 // waitingRun is a scheduler and one full quota.
 type waitingRun struct {
 	cluster   *cluster.Cluster
-	scheduler *meteredScheduler
+	scheduler *launch.Program
 	rounds    int
 	// pods is how many are to wait, and nodes how many there are so far.
 	pods, nodes int
@@ -97,7 +98,8 @@ func (r *waitingRun) start(ctx context.Context) (err error) {
 	if err := errors.Join(c.ApplyYAML(ctx, quotaOfOnePod), createAsRunning(ctx, c, running), r.startTallies(ctx)); err != nil {
 		return err
 	}
-	if r.scheduler, err = startMeteredScheduler(c); err != nil {
+	// It keeps its default request limit, for which a pod's binding competes with other writes.
+	if r.scheduler, err = (launch.Scheduler{Name: corev1.DefaultSchedulerName, Serve: true}).Start(c); err != nil {
 		return err
 	}
 	_, err = r.probe(ctx)
@@ -126,7 +128,7 @@ func (r *waitingRun) probe(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	var end time.Time
-	err = r.scheduler.await(ctx, pod.Name+" to be bound", func(context.Context) (bound bool, _ error) {
+	err = r.scheduler.Await(ctx, schedulerPatience, pod.Name+" to be bound", func(context.Context) (bound bool, _ error) {
 		end, bound = r.boundProbes.when(pod)
 		return bound, nil
 	})
@@ -170,7 +172,7 @@ func (r *waitingRun) probeAlong(ctx context.Context, progress func() int, into *
 	for i := range delays {
 		group.Go(func() error {
 			step := r.pods * (i + 1) / r.rounds
-			err := r.scheduler.await(ctx, fmt.Sprintf("%d pods to probe %s", step, into.Name), func(context.Context) (bool, error) {
+			err := r.scheduler.Await(ctx, schedulerPatience, fmt.Sprintf("%d pods to probe %s", step, into.Name), func(context.Context) (bool, error) {
 				return progress() >= step, nil
 			})
 			if err == nil {

@@ -7,21 +7,21 @@ import (
 	"time"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const victim = "node-1"
 
 type demo struct {
 	*cluster.Cluster
-	descheduler, scheduler *cluster.Process
-	policyFile             string
+	descheduler, scheduler *launch.Program
 	jobs                   []*job
 	timeline               timeline
 }
 
 func (d *demo) setUp(ctx context.Context) error {
 	fmt.Println("Starting lifeboat-descheduler and lifeboat-scheduler, and simulated kubelets.")
-	if err := errors.Join(d.addNode(ctx, victim), d.addNode(ctx, "node-2"), d.startDescheduler(), d.startScheduler(ctx)); err != nil {
+	if err := errors.Join(d.addNode(ctx, victim), d.addNode(ctx, "node-2"), d.startPrograms(ctx)); err != nil {
 		return err
 	}
 	fmt.Printf("Starting four Flink-shaped jobs. Each has %d TaskManagers, one of them on %s.\n", taskManagers, victim)

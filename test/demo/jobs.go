@@ -11,6 +11,7 @@ import (
 
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -31,7 +32,7 @@ type job struct {
 	quotaKind string
 	heartbeat time.Duration
 	// helper is the program that should recover the job, if any.
-	helper *cluster.Process
+	helper *launch.Program
 
 	flink *cluster.FlinkJob
 	// recovery is zero until the job has recovered.

@@ -5,15 +5,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 // limit is how long the demo waits for a job to recover.
@@ -21,35 +18,16 @@ const limit = 25 * time.Second
 
 func main() {
 	keep := flag.Bool("keep", false, "keep the cluster up until Ctrl-C, to try things with kubectl")
-	flag.Parse()
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *keep)
-	interrupted := ctx.Err() != nil
-	stop()
-	switch {
-	case err == nil:
-	case interrupted && errors.Is(err, context.Canceled):
-		fmt.Fprintln(os.Stderr, "\nInterrupted. The cluster is gone.")
-		os.Exit(128 + int(syscall.SIGINT))
-	default:
-		fmt.Fprintln(os.Stderr, "demo:", err)
-		os.Exit(1)
-	}
+	launch.Main("demo", func(ctx context.Context) error {
+		fmt.Println("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.")
+		return launch.WithCluster(ctx, cluster.Options{}, func(ctx context.Context, c *cluster.Cluster) error {
+			return (&demo{Cluster: c}).run(ctx, *keep)
+		})
+	})
 }
 
-func run(ctx context.Context, keep bool) (err error) {
-	fmt.Println("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.")
-	c, err := cluster.Start(ctx, cluster.Options{})
-	if err != nil {
-		return err
-	}
-	d := &demo{Cluster: c}
-	defer func() {
-		d.timeline.stop()
-		err = errors.Join(err, c.Stop(ctx))
-	}()
-
+func (d *demo) run(ctx context.Context, keep bool) error {
+	defer d.timeline.stop()
 	if err := d.setUp(ctx); err != nil {
 		return err
 	}

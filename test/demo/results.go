@@ -51,6 +51,6 @@ The cluster stays up, with %[1]s still dead, until you press Ctrl-C. In another 
   kubectl lifeboat status -A --policy-config-file %[5]q
   kubectl lifeboat fence %[1]s                    # say that it is off, and watch no-help recover here
 
-`, victim, d.Kubeconfig, filepath.Dir(plugin), filepath.Dir(kubectl), d.policyFile)
+`, victim, d.Kubeconfig, filepath.Dir(plugin), filepath.Dir(kubectl), d.descheduler.ConfigFile)
 	return nil
 }

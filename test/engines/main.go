@@ -9,12 +9,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
+
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 type options struct {
@@ -38,35 +37,24 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "the seed for the moments of the deaths")
 	flag.StringVar(&o.output, "output", filepath.Join(".cache", "engines", "results"), "`directory` for engines.json, engines.csv and logs")
 	flag.StringVar(&o.report, "report", "", "a `file` to update in place of that engines.json, such as docs/results/engines.json")
-	flag.Parse()
-	log.SetFlags(log.Ltime)
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, o)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "engines:", err)
-		os.Exit(1)
-	}
+	launch.Main("engines", func(ctx context.Context) error { return run(ctx, o) })
 }
 
-func run(ctx context.Context, o options) (err error) {
+func run(ctx context.Context, o options) error {
 	if o.repeats < 1 || o.slowRepeats < 1 || o.limit <= 0 {
 		return errors.New("--repeats, --slow-repeats and --limit must be positive")
 	}
-	chosen, err := chooseScenarios(o.scenarios)
+	chosen, err := launch.ChooseScenarios(o.scenarios, scenarios, func(s scenario) string { return s.name })
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(o.output, 0o750); err != nil {
 		return err
 	}
-	bed, err := startTestbed(ctx, chosen)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, bed.saveLogs(o.output), bed.Stop(ctx)) }()
+	return withTestbed(ctx, chosen, o.output, func(ctx context.Context, bed *testbed) error { return measureAndReport(ctx, bed, chosen, o) })
+}
 
+func measureAndReport(ctx context.Context, bed *testbed, chosen []scenario, o options) error {
 	versions, err := readVersions(bed)
 	if err != nil {
 		return err

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
 	"time"
 )
@@ -65,25 +63,6 @@ var scenarios = []scenario{
 	{name: "spark-no-quota", newEngine: newSpark, settings: sparkDefault, stuck: true},
 	{name: "spark-quota-no-help", newEngine: newSpark, settings: sparkDefault, quota: "spark-resourcequota.yaml", peer: "spark-no-quota", stuck: true},
 	{name: "spark-quota-descheduler", newEngine: newSpark, settings: sparkDefault, quota: "spark-resourcequota.yaml", help: deschedulerHelp, peer: "spark-no-quota", replacedAfter: early},
-}
-
-func chooseScenarios(pattern string) ([]scenario, error) {
-	matcher, err := regexp.Compile(pattern)
-	if err != nil {
-		return nil, fmt.Errorf("--scenarios: %w", err)
-	}
-	var chosen []scenario
-	var names []string
-	for _, s := range scenarios {
-		names = append(names, s.name)
-		if matcher.MatchString(s.name) {
-			chosen = append(chosen, s)
-		}
-	}
-	if len(chosen) == 0 {
-		return nil, fmt.Errorf("--scenarios matches none of %v", names)
-	}
-	return chosen, nil
 }
 
 func anyNeeds(chosen []scenario, half help) bool {

@@ -10,10 +10,11 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
+	configv1alpha1 "k8s.io/component-base/config/v1alpha1"
+	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -36,68 +37,54 @@ type testbed struct {
 	mu     sync.Mutex
 }
 
-func startTestbed(ctx context.Context, chosen []scenario) (*testbed, error) {
+// withTestbed starts the halves of Lifeboat that the scenarios need, and saves the logs after use.
+func withTestbed(ctx context.Context, chosen []scenario, logDir string, use func(context.Context, *testbed) error) error {
 	root, err := cluster.Root()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if os.Getenv("JOB_DIR") == "" {
-		return nil, errors.New("run this through hack/test-engines.sh, which installs the engines")
+		return errors.New("run this through hack/test-engines.sh, which installs the engines")
 	}
 	log.Print("starting the control plane")
 	bed := &testbed{root: root, logged: map[string]*cluster.Process{}}
-	if bed.Cluster, err = cluster.Start(ctx, cluster.Options{DefaultTimers: true, Runtime: bed.runPod}); err != nil {
-		return nil, err
-	}
-	_, err = bed.AddNode(ctx, masterZone, cluster.Zone(masterZone), nil)
-	if err == nil && anyNeeds(chosen, deschedulerHelp) {
-		err = errors.Join(bed.startDescheduler(ctx), bed.addBystanders(ctx))
-	}
-	if err == nil && anyNeeds(chosen, schedulerHelp) {
-		err = bed.startScheduler(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(err, bed.Close())
-	}
-	return bed, nil
+	return launch.WithCluster(ctx, cluster.Options{DefaultTimers: true, Runtime: bed.runPod}, func(ctx context.Context, c *cluster.Cluster) error {
+		bed.Cluster = c
+		_, err := bed.AddNode(ctx, masterZone, cluster.Zone(masterZone), nil)
+		if err == nil && anyNeeds(chosen, deschedulerHelp) {
+			err = bed.startDescheduler(ctx)
+		}
+		if err == nil && anyNeeds(chosen, schedulerHelp) {
+			err = bed.startScheduler(ctx)
+		}
+		if err == nil {
+			err = use(ctx, bed)
+		}
+		return errors.Join(err, bed.saveLogs(logDir))
+	})
 }
 
-// addBystanders spreads their renewals evenly.
-func (b *testbed) addBystanders(ctx context.Context) error {
-	start := time.Now()
-	for i := range bystanders {
-		if err := cluster.SleepUntil(ctx, start.Add(b.Timers.LeaseRenewal*time.Duration(i)/bystanders)); err != nil {
-			return err
-		}
-		if _, err := b.AddNode(ctx, fmt.Sprint("bystander-", i), map[string]string{deschedulerLabel: "true"}, nil); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// startDescheduler runs it with the policy of the chart's streaming values.
+// startDescheduler runs it with the policy of the chart's streaming values, and adds the bystanders.
 func (b *testbed) startDescheduler(ctx context.Context) error {
-	rendered, err := b.renderChart(ctx, "templates/descheduler/configmap.yaml", "--values=manifests/chart/values-streaming.yaml")
+	policy, err := launch.StreamingPolicy()
 	if err != nil {
 		return err
 	}
-	var configMap corev1.ConfigMap
-	if err := yaml.Unmarshal([]byte(rendered), &configMap); err != nil {
-		return err
-	}
-	policy, err := b.WriteFile("policy.yaml", fmt.Appendf(nil, "%s\nnodeSelector: %s=true\n", configMap.Data["policy.yaml"], deschedulerLabel))
+	policy += fmt.Sprintf("nodeSelector: %s=true\n", deschedulerLabel)
+	descheduler, err := launch.Descheduler{Policy: policy, Interval: 5 * time.Minute}.Start(b.Cluster)
 	if err != nil {
 		return err
 	}
-	return b.startProgram("lifeboat-descheduler", "--policy-config-file", policy, "--descheduling-interval=5m")
+	b.keepLog(descheduler.Name(), descheduler.Process)
+	return launch.AddNodesEvenly(ctx, b.Cluster, "bystander-", bystanders, map[string]string{deschedulerLabel: "true"})
 }
 
 // startScheduler also applies the chart's admission policies. They set the
 // TaskManagers' schedulerName: Flink reads a pod template only from a fixed path
 // in its image.
 func (b *testbed) startScheduler(ctx context.Context) error {
-	policies, err := b.renderChart(ctx, "templates/scheduler/admission.yaml", "--set=admissionPolicies.enabled=true",
+	policies, err := launch.Run(ctx, b.Cluster, launch.Helm, "template", "lifeboat", "manifests/chart", "--namespace=lifeboat-system",
+		"--show-only=templates/scheduler/admission.yaml", "--set=admissionPolicies.enabled=true",
 		"--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy")
 	if err != nil {
 		return err
@@ -105,31 +92,12 @@ func (b *testbed) startScheduler(ctx context.Context) error {
 	if err := errors.Join(b.Apply(ctx, "manifests/crd"), b.ApplyYAML(ctx, policies)); err != nil {
 		return err
 	}
-	return b.startProgram("lifeboat-scheduler")
-}
-
-func (b *testbed) startProgram(name string, args ...string) error {
-	process, err := b.Run(name, append(args, "--kubeconfig", b.Kubeconfig, "--secure-port=0")...)
-	if err == nil {
-		b.keepLog(name, process)
-	}
-	return err
-}
-
-func (b *testbed) renderChart(ctx context.Context, template string, flags ...string) (string, error) {
-	helm, err := b.Exec(cluster.Command{
-		Path: filepath.Join(b.root, ".cache", "bin", "helm"),
-		Args: append([]string{"template", "lifeboat", "manifests/chart", "--namespace=lifeboat-system", "--show-only", template}, flags...),
-		Dir:  b.root,
-	})
+	scheduler, err := launch.Scheduler{LeaderElection: configv1alpha1.LeaderElectionConfiguration{LeaderElect: ptr.To(true)}}.Start(b.Cluster)
 	if err != nil {
-		return "", err
+		return err
 	}
-	code, err := helm.Wait(ctx)
-	if err == nil && code != 0 {
-		err = fmt.Errorf("rendering %s: %s", template, helm.Stderr())
-	}
-	return helm.Stdout(), err
+	b.keepLog(scheduler.Name(), scheduler.Process)
+	return nil
 }
 
 func (b *testbed) example(name string) string {

@@ -11,13 +11,9 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"os"
-	"os/signal"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"syscall"
 
+	"lifeboat.dev/lifeboat/test/launch"
 	"lifeboat.dev/lifeboat/test/nodes/realnode"
 )
 
@@ -47,33 +43,15 @@ func main() {
 	flag.StringVar(&o.logDir, "logs", filepath.Join(".cache", "nodes", "logs"), "`directory` for the logs of the nodes and of Lifeboat")
 	flag.BoolVar(&o.loosen, "loosen", false, "run run-once with forceRemove: All, to see the checks fail")
 	flag.BoolVar(&o.check, "check", false, "only say whether this machine can run real nodes")
-	flag.Parse()
-	log.SetFlags(log.Ltime)
-	if flag.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "nodes: %q is not a flag; choose scenarios with --scenarios\n", flag.Arg(0))
-		os.Exit(2)
-	}
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := realnode.Isolate(ctx, func(ctx context.Context) error { return runScenarios(ctx, o) })
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "nodes:", err)
-		os.Exit(1)
-	}
+	launch.Main("nodes", func(ctx context.Context) error {
+		return realnode.Isolate(ctx, func(ctx context.Context) error { return runScenarios(ctx, o) })
+	})
 }
 
 func runScenarios(ctx context.Context, o options) error {
-	pattern, err := regexp.Compile(o.scenarios)
-	if err != nil {
-		return fmt.Errorf("--scenarios: %w", err)
-	}
-	chosen := slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !pattern.MatchString(s.name) })
-	if len(chosen) == 0 {
-		return fmt.Errorf("no scenario matches %q", o.scenarios)
-	}
-	if o.check {
-		return nil
+	chosen, err := launch.ChooseScenarios(o.scenarios, scenarios, func(s scenario) string { return s.name })
+	if err != nil || o.check {
+		return err
 	}
 	var failures []error
 	for _, s := range chosen {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 	"lifeboat.dev/lifeboat/test/nodes/realnode"
 	"lifeboat.dev/lifeboat/test/stats"
 )
@@ -22,7 +23,7 @@ import (
 const deaths = 5
 
 var (
-	streamingValues = []string{"--values=manifests/chart/values-streaming.yaml"}
+	streamingValues = []string{"--values", launch.StreamingValues}
 
 	// workerKinds has a Deployment that the streaming values take for Flink's standalone TaskManagers.
 	workerKinds = []kind{{name: "taskmanager", create: createDeployment, pod: []cluster.PodOption{

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 	"lifeboat.dev/lifeboat/test/nodes/realnode"
 )
 
@@ -91,15 +92,10 @@ func (b *testbed) addNodes(ctx context.Context, victims []string) error {
 // install installs both halves from the image, and has Lifeboat check itself.
 func (b *testbed) install(ctx context.Context, helmFlags []string) error {
 	log.Print("Installing the chart")
-	home := filepath.Join(b.Dir, "helm")
-	_, err := b.run(ctx, cluster.Command{
-		Path: ".cache/bin/helm",
-		Args: append([]string{
-			"install", "lifeboat", "manifests/chart", "--namespace", lifeboatNamespace, "--create-namespace", "--wait", "--timeout=3m",
-			"--set-json", fmt.Sprintf(`nodeSelector={%q: "true"}`, lifeboatLabel),
-		}, helmFlags...),
-		Env: []string{"HELM_CACHE_HOME=" + home, "HELM_CONFIG_HOME=" + home, "HELM_DATA_HOME=" + home, "KUBECACHEDIR=" + home},
-	})
+	_, err := launch.Run(ctx, b.Cluster.Cluster, launch.Helm, append([]string{
+		"install", "lifeboat", "manifests/chart", "--namespace", lifeboatNamespace, "--create-namespace", "--wait", "--timeout=3m",
+		"--set-json", fmt.Sprintf(`nodeSelector={%q: "true"}`, lifeboatLabel),
+	}, helmFlags...)...)
 	if err != nil {
 		return err
 	}
@@ -112,16 +108,7 @@ func (b *testbed) install(ctx context.Context, helmFlags []string) error {
 
 // lifeboat runs kubectl lifeboat.
 func (b *testbed) lifeboat(ctx context.Context, args ...string) (string, error) {
-	return b.run(ctx, cluster.Command{Path: "bin/kubectl-lifeboat", Args: args})
-}
-
-func (b *testbed) run(ctx context.Context, command cluster.Command) (string, error) {
-	command.Env = append(command.Env, "KUBECONFIG="+b.Kubeconfig)
-	process, err := b.Exec(command)
-	if err != nil {
-		return "", err
-	}
-	return process.Result(ctx)
+	return launch.Run(ctx, b.Cluster.Cluster, launch.CLI, args...)
 }
 
 // saveLogs puts the logs of Lifeboat's pods, and the cluster's pods and Events, beside the nodes' logs.

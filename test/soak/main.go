@@ -11,15 +11,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 // shortestRun leaves time for every kind of work that the report insists on.
@@ -36,31 +33,15 @@ func main() {
 	flag.DurationVar(&o.duration, "duration", 10*time.Minute, "how long nodes go on failing")
 	flag.Uint64Var(&o.seed, "seed", 1, "decides which node fails when, and how")
 	flag.BoolVar(&o.loosen, "loosen", false, "run with forceRemove: All, no timers, no brake and larger quotas, to see the checks fail")
-	flag.Parse()
-	log.SetFlags(log.Ltime)
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, o)
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "soak:", err)
-		os.Exit(1)
-	}
+	launch.Main("soak", func(ctx context.Context) error {
+		if o.duration < shortestRun {
+			return fmt.Errorf("--duration must be at least %v", shortestRun)
+		}
+		return launch.WithCluster(ctx, cluster.Options{}, o.run)
+	})
 }
 
-func run(ctx context.Context, o options) (err error) {
-	if o.duration < shortestRun {
-		return fmt.Errorf("--duration must be at least %v", shortestRun)
-	}
-	c, err := cluster.Start(ctx, cluster.Options{})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, c.Stop(ctx)) }()
-	// The record ends before the cluster does, so that its watches do not complain.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
+func (o options) run(ctx context.Context, c *cluster.Cluster) error {
 	s := &soak{Cluster: c, options: o}
 	if err := s.setUp(ctx); err != nil {
 		return err

@@ -2,22 +2,15 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
 	"time"
 
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/cert"
-
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 	"lifeboat.dev/lifeboat/test/stats"
 )
 
 const (
-	loopback     = "127.0.0.1"
 	samplePeriod = 2 * time.Second
 	// allowedGrowth is from the second quarter of the readings to the last. The first is
 	// left out, as caches and connection pools fill during it.
@@ -38,37 +31,15 @@ var gauges = []gauge{
 
 // program is one of Lifeboat's programs, with the readings of its gauges.
 type program struct {
-	*cluster.Process
-	metrics rest.Interface
+	*launch.Program
 	samples map[gauge][]float64
 	// monitored is how long a time the samples span.
 	monitored time.Duration
 }
 
-// startProgram has it serve its metrics on loopback.
-func (s *soak) startProgram(name string, args ...string) (*program, error) {
-	certificate, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	certFile, certErr := s.WriteFile("tls.crt", certificate)
-	keyFile, keyErr := s.WriteFile("tls.key", key)
-	port, portErr := cluster.FreePort()
-	if err := errors.Join(certErr, keyErr, portErr); err != nil {
-		return nil, err
-	}
-	client, err := discovery.NewDiscoveryClientForConfig(&rest.Config{
-		Host: fmt.Sprintf("https://%s:%d", loopback, port), TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
-	})
-	if err != nil {
-		return nil, err
-	}
-	process, err := s.Run(name, append(args, "--bind-address="+loopback, fmt.Sprint("--secure-port=", port),
-		"--tls-cert-file="+certFile, "--tls-private-key-file="+keyFile)...)
-	if err != nil {
-		return nil, err
-	}
-	return &program{Process: process, metrics: client.RESTClient(), samples: map[gauge][]float64{}}, nil
+// newProgram takes the results of starting a program that serves its metrics.
+func newProgram(started *launch.Program, err error) (*program, error) {
+	return &program{Program: started, samples: map[gauge][]float64{}}, err
 }
 
 // monitor samples the gauges for some time, and fails if the program stops answering.
@@ -86,16 +57,12 @@ func (p *program) monitor(ctx context.Context, length time.Duration) error {
 }
 
 func (p *program) sample(ctx context.Context) error {
-	page, err := p.metrics.Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(ctx)
+	metrics, err := p.Metrics(ctx)
 	if err != nil {
 		return err
 	}
 	for _, g := range gauges {
-		match := regexp.MustCompile(`\n` + g.metric + ` (\S+)`).FindSubmatch(page)
-		if match == nil {
-			return fmt.Errorf("%s is missing", g.metric)
-		}
-		value, err := strconv.ParseFloat(string(match[1]), 64)
+		value, err := metrics.Gauge(g.metric)
 		if err != nil {
 			return err
 		}

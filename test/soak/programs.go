@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"time"
+
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 // settings are what the programs are told.
@@ -61,10 +63,9 @@ func (s *soak) startDescheduler() (err error) {
 	}
 	s.proxy.SetHook(s.witness.hook(s.Cluster))
 	set := s.settings()
-	path, err := s.WriteFile("policy.yaml", fmt.Appendf(nil, policy, set.evictAfter, set.forceRemoveAfter, set.cooldown, set.forceRemove, set.maxNotReadyNodes, set.silentAfter))
-	if err != nil {
-		return err
-	}
-	s.descheduler, err = s.startProgram("lifeboat-descheduler", "--kubeconfig", s.proxy.Kubeconfig, "--policy-config-file", path, "--descheduling-interval=1m")
+	s.descheduler, err = newProgram(launch.Descheduler{
+		Policy:     fmt.Sprintf(policy, set.evictAfter, set.forceRemoveAfter, set.cooldown, set.forceRemove, set.maxNotReadyNodes, set.silentAfter),
+		Kubeconfig: s.proxy.Kubeconfig, Interval: time.Minute, Serve: true,
+	}.Start(s.Cluster))
 	return err
 }

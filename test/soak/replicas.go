@@ -6,24 +6,20 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	configv1alpha1 "k8s.io/component-base/config/v1alpha1"
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
-// The Lease is shorter than the default, as the nodes' timers are. The request limit is the default.
-const schedulerConfig = `
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-clientConnection: {kubeconfig: %q}
-leaderElection: {leaderElect: true, leaseDuration: 10s, renewDeadline: 8s, retryPeriod: 1s}
-profiles:
-  - plugins:
-      multiPoint: {enabled: [{name: TerminatingAwareQuota}]}
-    pluginConfig:
-      - name: TerminatingAwareQuota
-        args: {silentAfter: %v}
-`
+// leaderElection has a shorter Lease than the default, as the nodes have shorter timers.
+var leaderElection = configv1alpha1.LeaderElectionConfiguration{
+	LeaderElect:   ptr.To(true),
+	LeaseDuration: metav1.Duration{Duration: 10 * time.Second},
+	RenewDeadline: metav1.Duration{Duration: 8 * time.Second},
+	RetryPeriod:   metav1.Duration{Duration: time.Second},
+}
 
 // exitPatience is how long a deposed leader may take to exit.
 const exitPatience = 30 * time.Second
@@ -41,16 +37,13 @@ func (s *soak) startSchedulers(ctx context.Context) (err error) {
 }
 
 func (s *soak) startScheduler(ctx context.Context) (*program, error) {
-	path, err := s.WriteFile("scheduler.yaml", fmt.Appendf(nil, schedulerConfig, s.Kubeconfig, s.settings().silentAfter))
-	if err != nil {
-		return nil, err
-	}
-	p, err := s.startProgram(schedulerName, "--config", path, "--authorization-always-allow-paths=/metrics,/readyz")
+	p, err := newProgram(launch.Scheduler{SilentAfter: ptr.To(s.settings().silentAfter), LeaderElection: leaderElection, Serve: true}.Start(s.Cluster))
 	if err != nil {
 		return nil, err
 	}
 	return p, p.WaitUntil(ctx, "a scheduler to be ready", func(ctx context.Context) (bool, error) {
-		return true, p.metrics.Get().AbsPath("/readyz").Do(ctx).Error()
+		_, err := p.Get(ctx, "/readyz")
+		return true, err
 	})
 }
 
