@@ -69,8 +69,8 @@ test-engines: control-plane build ## Kill a node under real Flink and Spark, whi
 test-nodes: ## Fail real kubelets under the installed chart. It needs root. ARGS=--help lists its flags.
 	hack/test-nodes.sh $(ARGS)
 
-soak: control-plane build ## Kill and revive nodes at random for DURATION (default 10m), from SEED.
-	$(GO) run ./test/soak --duration $(or $(DURATION),10m) --seed $(or $(SEED),1)
+soak: control-plane build ## Kill and revive nodes at random for DURATION (default 10m), from SEED. ARGS=--help lists its flags.
+	$(GO) run ./test/soak --duration $(or $(DURATION),10m) --seed $(or $(SEED),1) $(ARGS)
 
 bench: control-plane build ## Measure Lifeboat against its peers.
 	hack/bench.sh

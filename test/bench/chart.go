@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"html"
+	"path/filepath"
 	"slices"
+
+	"lifeboat.dev/lifeboat/test/results"
 )
 
 // The chart's measures, in pixels.
@@ -31,9 +34,9 @@ const (
 type drawing []byte
 
 // saveChart draws one panel for each figure.
-func saveChart(dir string, results []result) error {
+func saveChart(dir string, all []result) error {
 	var figures []figure
-	for _, r := range results {
+	for _, r := range all {
 		figures = append(figures, r.Figures...)
 	}
 	var d drawing
@@ -53,7 +56,7 @@ func saveChart(dir string, results []result) error {
 <rect width="100%%" height="100%%" fill="white"/>
 %[4]s</svg>
 `
-	return writeFile(dir, "performance.svg", fmt.Appendf(nil, image, margin+columns*panelWidth, y-margin, inkColor, []byte(d)))
+	return results.WriteFile(filepath.Join(dir, "performance.svg"), fmt.Appendf(nil, image, margin+columns*panelWidth, y-margin, inkColor, []byte(d)))
 }
 
 func (d *drawing) legend() {

@@ -1,26 +1,26 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/test/results"
 )
 
 // engineReport is what the table and the chart need of engines.json, which make test-engines writes.
 type engineReport struct {
-	LimitSeconds float64        `json:"limitSeconds"`
-	Results      []engineResult `json:"results"`
+	Results []engineResult `json:"results"`
 }
 
 type engineResult struct {
 	Scenario string `json:"scenario"`
 	// Finished is the same for the scenarios of one run.
 	Finished time.Time `json:"finished"`
-	// LimitSeconds is set if the scenario has a shorter limit than the report.
+	results.Origin
 	LimitSeconds float64       `json:"limitSeconds"`
 	Trials       []engineTrial `json:"trials"`
 }
@@ -100,40 +100,45 @@ var enginePanels = []enginePanel{
 	}},
 }
 
-// engineFigures draws each panel from the report that has most of its scenarios, as reports
-// may come from different machines. It leaves out the panels whose first scenario has not been measured.
+// engineFigures takes each scenario's latest result, from whichever report has it.
+// It leaves out the panels whose first scenario has not been measured.
 func engineFigures(dir string) ([]figure, error) {
 	paths, err := filepath.Glob(filepath.Join(dir, "engines*.json"))
 	if err != nil {
 		return nil, err
 	}
-	reports := make([]engineReport, len(paths))
-	for i, path := range paths {
-		if reports[i], err = loadJSON[engineReport](path); err != nil {
+	latest := map[string]engineResult{}
+	for _, path := range paths {
+		report, err := results.LoadJSON[engineReport](path)
+		if err != nil {
 			return nil, err
+		}
+		for _, r := range report.Results {
+			if !r.Finished.Before(latest[r.Scenario].Finished) {
+				latest[r.Scenario] = r
+			}
 		}
 	}
 	var figures []figure
 	for _, panel := range enginePanels {
-		var best figure
-		for _, report := range reports {
-			if f := report.figure(panel); len(report.result(panel.bars[0]).Trials) > 0 && len(f.Series) > len(best.Series) {
-				best = f
-			}
-		}
-		if len(best.Series) > 0 {
-			figures = append(figures, best)
+		if len(latest[panel.bars[0].scenario].Trials) > 0 {
+			figures = append(figures, panel.figure(latest))
 		}
 	}
 	return figures, nil
 }
 
-func (r engineReport) figure(panel enginePanel) figure {
+// figure leaves out a bar that was measured on another processor than the first.
+func (panel enginePanel) figure(latest map[string]engineResult) figure {
 	f := figure{Title: panel.title, Unit: "s"}
+	first, second := latest[panel.bars[0].scenario], latest[panel.bars[1].scenario]
 	var cutOff float64
 	for _, bar := range panel.bars {
-		result, s := r.result(bar), series{Name: bar.label, Ours: bar.ours}
-		limit := cmp.Or(result.LimitSeconds, r.LimitSeconds)
+		result, s := latest[bar.scenario], series{Name: bar.label, Ours: bar.ours}
+		if result.Machine.CPU != first.Machine.CPU {
+			continue
+		}
+		limit := result.LimitSeconds
 		pick := panel.pick
 		if bar.pick != nil {
 			pick = bar.pick
@@ -151,19 +156,8 @@ func (r engineReport) figure(panel enginePanel) figure {
 	if cutOff > 0 {
 		f.Title += fmt.Sprintf(" (cut off at %gs)", cutOff)
 	}
-	first, second := r.result(panel.bars[0]), r.result(panel.bars[1])
-	if panel.judge != nil && len(first.Trials) > 0 && len(second.Trials) > 0 && first.Finished.Equal(second.Finished) {
+	if panel.judge != nil && len(second.Trials) > 0 && first.Finished.Equal(second.Finished) {
 		f.Targets = []target{panel.judge(f.Series[0], f.Series[1])}
 	}
 	return f
-}
-
-// result has no trials if the bar's scenario has not been measured.
-func (r engineReport) result(bar engineBar) engineResult {
-	for _, result := range r.Results {
-		if result.Scenario == bar.scenario {
-			return result
-		}
-	}
-	return engineResult{}
 }

@@ -1,20 +1,27 @@
 package main
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"lifeboat.dev/lifeboat/test/results"
 )
+
+func writeReport(t *testing.T, dir, name, content string) {
+	t.Helper()
+	if err := results.WriteFile(filepath.Join(dir, name), []byte(content)); err != nil {
+		t.Fatal(err)
+	}
+}
 
 func TestTheBacklogIsComparedWithNoBacklogAndItsControlIsCutOffAtItsOwnLimit(t *testing.T) {
 	dir := t.TempDir()
-	err := writeFile(dir, "engines.json", []byte(`{"limitSeconds": 400, "results": [
+	writeReport(t, dir, "engines.json", `{"results": [
 		{"scenario": "flink-15s-quota-scheduler", "trials": [{"bound": 15}]},
 		{"scenario": "flink-15s-backlog", "trials": [{"bound": 18}]},
-		{"scenario": "flink-15s-backlog-unreserved", "limitSeconds": 60, "trials": [{"bound": null}]}]}`))
-	if err != nil {
-		t.Fatal(err)
-	}
+		{"scenario": "flink-15s-backlog-unreserved", "limitSeconds": 60, "trials": [{"bound": null}]}]}`)
 
 	figures, err := engineFigures(dir)
 
@@ -37,12 +44,9 @@ func TestTheBacklogIsComparedWithNoBacklogAndItsControlIsCutOffAtItsOwnLimit(t *
 
 func TestScenariosOfDifferentRunsAreNotJudgedAgainstEachOther(t *testing.T) {
 	dir := t.TempDir()
-	err := writeFile(dir, "engines.json", []byte(`{"limitSeconds": 400, "results": [
+	writeReport(t, dir, "engines.json", `{"results": [
 		{"scenario": "flink-15s-quota-scheduler", "finished": "2001-01-01T00:00:00Z", "trials": [{"bound": 15}]},
-		{"scenario": "flink-15s-backlog", "finished": "2002-01-01T00:00:00Z", "trials": [{"bound": 15}]}]}`))
-	if err != nil {
-		t.Fatal(err)
-	}
+		{"scenario": "flink-15s-backlog", "finished": "2002-01-01T00:00:00Z", "trials": [{"bound": 15}]}]}`)
 
 	figures, err := engineFigures(dir)
 
@@ -53,12 +57,9 @@ func TestScenariosOfDifferentRunsAreNotJudgedAgainstEachOther(t *testing.T) {
 
 func TestAReplacementIsComparedWithUnknownInTheSameDeath(t *testing.T) {
 	dir := t.TempDir()
-	err := writeFile(dir, "engines.json", []byte(`{"limitSeconds": 400, "results": [
+	writeReport(t, dir, "engines.json", `{"results": [
 		{"scenario": "spark-quota-descheduler", "trials": [{"unknown": 40, "bound": 10}, {"unknown": 50, "bound": 20}, {"unknown": 48, "bound": 6}]},
-		{"scenario": "flink-jobmanager-descheduler", "trials": [{"unknown": 40, "bound": 44}, {"unknown": 50, "bound": 51}]}]}`))
-	if err != nil {
-		t.Fatal(err)
-	}
+		{"scenario": "flink-jobmanager-descheduler", "trials": [{"unknown": 40, "bound": 44}, {"unknown": 50, "bound": 51}]}]}`)
 
 	figures, err := engineFigures(dir)
 
@@ -75,5 +76,28 @@ func TestAReplacementIsComparedWithUnknownInTheSameDeath(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the targets differ (-want +got):\n%s", diff)
+	}
+}
+
+func TestAPanelHasTheLatestResultsOfOneProcessor(t *testing.T) {
+	dir := t.TempDir()
+	writeReport(t, dir, "engines-again.json", `{"results": [
+		{"scenario": "flink-quota-descheduler", "finished": "2002-01-01T00:00:00Z", "machine": {"cpu": "new"}, "trials": [{"running": 20}]}]}`)
+	writeReport(t, dir, "engines.json", `{"results": [
+		{"scenario": "flink-quota-descheduler", "finished": "2001-01-01T00:00:00Z", "machine": {"cpu": "old"}, "trials": [{"running": 30}]},
+		{"scenario": "flink-no-quota", "finished": "2001-01-01T00:00:00Z", "machine": {"cpu": "old"}, "trials": [{"running": 60}]},
+		{"scenario": "flink-quota-no-help", "finished": "2000-01-01T00:00:00Z", "machine": {"cpu": "new"}, "trials": [{"running": 300}]}]}`)
+
+	figures, err := engineFigures(dir)
+
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []figure{{Title: "Flink: death to all tasks running", Unit: "s", Series: []series{
+		{Name: "quota, descheduler", Ours: true, Samples: []float64{20}},
+		{Name: "quota, no help", Samples: []float64{300}},
+	}}}
+	if diff := cmp.Diff(want, figures); diff != "" {
+		t.Errorf("the figures differ (-want +got):\n%s", diff)
 	}
 }

@@ -12,9 +12,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/launch"
+	"lifeboat.dev/lifeboat/test/results"
 )
 
 // row is one kind of work. Rows share nothing, so each can be run alone.
@@ -57,8 +59,6 @@ var tuning shortcuts
 // seed decides which nodes die in the row together, and when.
 var seed uint64
 
-var publishedResults = filepath.Join("docs", "results")
-
 func rowNames() (names []string) {
 	for _, r := range rows {
 		names = append(names, r.name)
@@ -69,7 +69,7 @@ func rowNames() (names []string) {
 func main() {
 	chosen := flag.String("rows", strings.Join(rowNames(), ","), "the `rows` to measure; the others keep their saved results, and an empty list only redraws")
 	rounds := flag.Int("rounds", 0, "how often Lifeboat and each peer take their turn; by default, each row has a number of its own")
-	output := flag.String("output", publishedResults, "`directory` of bench.json, performance.svg and, if they are to be drawn too, engines*.json")
+	output := flag.String("output", results.Published, "`directory` of bench.json, performance.svg and, if they are to be drawn too, engines*.json")
 	flag.BoolVar(&tuning.small, "small", false, "run outage, staying, waiting, leases and simulate at a tenth of their size; needs --output")
 	flag.BoolVar(&tuning.alone, "alone", false, "run only Lifeboat's turn of together, outage and staying, at one size; needs --output")
 	flag.Uint64Var(&seed, "seed", 1, "the seed for which nodes die in together, and when")
@@ -82,14 +82,15 @@ func run(ctx context.Context, chosen []string, rounds int, output string) error 
 	if rounds < 0 {
 		return errors.New("--rounds must not be negative")
 	}
-	if tuning != (shortcuts{}) && filepath.Clean(output) == publishedResults {
-		return fmt.Errorf("--small and --alone give partial figures: name an --output other than %s", publishedResults)
+	if tuning != (shortcuts{}) && filepath.Clean(output) == results.Published {
+		return fmt.Errorf("--small and --alone give partial figures: name an --output other than %s", results.Published)
 	}
 	for _, name := range chosen {
 		if !slices.Contains(rowNames(), name) {
 			return fmt.Errorf("--rows: %q is none of %s", name, strings.Join(rowNames(), ", "))
 		}
 	}
+	origin := results.ReadOrigin(ctx)
 	for _, r := range rows {
 		if !slices.Contains(chosen, r.name) {
 			continue
@@ -99,11 +100,11 @@ func run(ctx context.Context, chosen []string, rounds int, output string) error 
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		if err := saveResult(output, newResult(r.name, figures)); err != nil {
+		if err := saveResult(output, result{Row: r.name, Finished: time.Now().UTC().Truncate(time.Second), Origin: origin, Figures: figures}); err != nil {
 			return err
 		}
 	}
-	results, err := loadResults(output)
+	all, err := loadResults(output)
 	if err != nil {
 		return err
 	}
@@ -111,9 +112,9 @@ func run(ctx context.Context, chosen []string, rounds int, output string) error 
 	if err != nil {
 		return err
 	}
-	results = slices.Insert(results, 0, result{Row: "engines", Figures: engines})
-	fmt.Print(describe(results))
-	return saveChart(output, results)
+	all = slices.Insert(all, 0, result{Row: "engines", Figures: engines})
+	fmt.Print(describe(all))
+	return saveChart(output, all)
 }
 
 // onCluster gives a row a cluster of its own.

@@ -3,23 +3,16 @@ package main
 import (
 	"os"
 	"path/filepath"
-	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
+
+	"lifeboat.dev/lifeboat/test/results"
 )
 
-// setup is what all results of a report have in common.
+// setup is what a result was measured on.
 type setup struct {
-	Machine      machine  `json:"machine"`
-	Versions     versions `json:"versions"`
-	LimitSeconds float64  `json:"limitSeconds"`
-}
-
-type machine struct {
-	Platform string `json:"platform"`
-	CPU      string `json:"cpu,omitempty"`
-	Cores    int    `json:"cores"`
+	results.Origin
+	Versions versions `json:"versions"`
 }
 
 type versions struct {
@@ -27,14 +20,6 @@ type versions struct {
 	Flink      string `json:"flink"`
 	Spark      string `json:"spark"`
 	Java       string `json:"java"`
-}
-
-func readMachine() machine {
-	return machine{
-		Platform: runtime.GOOS + "/" + runtime.GOARCH,
-		CPU:      findInFile("/proc/cpuinfo", `model name\s*: (.*)`),
-		Cores:    runtime.NumCPU(),
-	}
 }
 
 func readVersions(bed *testbed) (versions, error) {
@@ -45,28 +30,17 @@ func readVersions(bed *testbed) (versions, error) {
 	const pythonVersion = `__version__.*= ["'](.*)["']`
 	return versions{
 		Kubernetes: strings.TrimPrefix(server.GitVersion, "v"),
-		Flink:      findInFile(filepath.Join(os.Getenv("FLINK_HOME"), "version.py"), pythonVersion),
-		Spark:      findInFile(filepath.Join(os.Getenv("SPARK_HOME"), "version.py"), pythonVersion),
-		Java:       findInFile(filepath.Join(os.Getenv("JAVA_HOME"), "release"), `JAVA_VERSION="(.*)"`),
+		Flink:      results.FindInFile(filepath.Join(os.Getenv("FLINK_HOME"), "version.py"), pythonVersion),
+		Spark:      results.FindInFile(filepath.Join(os.Getenv("SPARK_HOME"), "version.py"), pythonVersion),
+		Java:       results.FindInFile(filepath.Join(os.Getenv("JAVA_HOME"), "release"), `JAVA_VERSION="(.*)"`),
 	}, nil
 }
 
 // loadAverage is zero where the system does not tell.
 func loadAverage() float64 {
-	load, err := strconv.ParseFloat(findInFile("/proc/loadavg", `^(\S+)`), 64)
+	load, err := strconv.ParseFloat(results.FindInFile("/proc/loadavg", `^(\S+)`), 64)
 	if err != nil {
 		return 0
 	}
 	return load
-}
-
-// findInFile returns the pattern's first group, or nothing: a detail that is
-// missing is no reason to lose a long run's results.
-func findInFile(path, pattern string) string {
-	content, err := os.ReadFile(path)
-	match := regexp.MustCompile(pattern).FindSubmatch(content)
-	if err != nil || match == nil {
-		return ""
-	}
-	return string(match[1])
 }

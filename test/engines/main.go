@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"lifeboat.dev/lifeboat/test/launch"
+	"lifeboat.dev/lifeboat/test/results"
 )
 
 type options struct {
@@ -59,16 +60,16 @@ func measureAndReport(ctx context.Context, bed *testbed, chosen []scenario, o op
 	if err != nil {
 		return err
 	}
-	now := setup{Machine: readMachine(), Versions: versions, LimitSeconds: o.limit.Seconds()}
-	kept, err := loadKept(o.reportPath(), chosen, now)
+	now := setup{Origin: results.ReadOrigin(ctx), Versions: versions}
+	kept, err := loadKept(o.reportPath(), chosen)
 	if err != nil {
 		return err
 	}
-	results, err := measure(ctx, bed, chosen, o)
+	measured, err := measure(ctx, bed, chosen, o)
 	if err != nil {
 		return err
 	}
-	report := newReport(now, results)
-	fmt.Print(report)
+	report := newReport(now, measured)
+	fmt.Printf("\nMeasured on %s.\n%v", now.Describe(), report)
 	return errors.Join(report.with(kept).save(o), report.check())
 }

@@ -2,9 +2,7 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -14,14 +12,12 @@ import (
 	"strconv"
 	"time"
 
+	"lifeboat.dev/lifeboat/test/results"
 	"lifeboat.dev/lifeboat/test/stats"
 )
 
 // report is the content of engines.json.
 type report struct {
-	// Finished is when the latest run ended.
-	Finished time.Time `json:"finished"`
-	setup
 	Results []result `json:"results"`
 }
 
@@ -30,8 +26,8 @@ type result struct {
 	Scenario string `json:"scenario"`
 	// Finished is when the scenario's run ended, since scenarios can be run apart.
 	Finished time.Time `json:"finished"`
-	// LimitSeconds is set if the scenario has a limit of its own.
-	LimitSeconds      float64 `json:"limitSeconds,omitempty"`
+	setup
+	LimitSeconds      float64 `json:"limitSeconds"`
 	Seed              uint64  `json:"seed,omitempty"`
 	Recovered         int     `json:"recovered"`
 	CountedFailures   int     `json:"countedFailures"`
@@ -51,16 +47,16 @@ type result struct {
 	backlog backlog
 }
 
-func newReport(setup setup, results []result) report {
+func newReport(setup setup, measured []result) report {
 	finished := time.Now().UTC().Truncate(time.Second)
-	for i := range results {
-		results[i].Finished = finished
-		results[i].summarize()
+	for i := range measured {
+		measured[i].Finished, measured[i].setup = finished, setup
+		measured[i].summarize()
 	}
-	for i := range results {
-		results[i].compare(results)
+	for i := range measured {
+		measured[i].compare(measured)
 	}
-	return report{Finished: finished, setup: setup, Results: results}
+	return report{Results: measured}
 }
 
 func (r *result) summarize() {
@@ -124,23 +120,19 @@ func (r report) String() string {
 			ratio = fmt.Sprintf("%.2f", *result.RunningRatio)
 		}
 		text = fmt.Appendf(text, "%s\t%g\t%d of %d\t%v\t%v\t%v\t%v\t%v\t%s\t%d\t%d\n",
-			result.Scenario, cmp.Or(result.LimitSeconds, r.LimitSeconds), result.Recovered, len(result.Trials),
+			result.Scenario, result.LimitSeconds, result.Recovered, len(result.Trials),
 			result.Unknown, result.Bound, result.BoundAfterUnknown, result.BoundAfterPeer, result.Running, ratio, result.CountedFailures, result.BacklogBound)
 	}
 	return stats.Table(text)
 }
 
 func (r report) save(o options) error {
-	document, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
 	var table bytes.Buffer
 	if err := csv.NewWriter(&table).WriteAll(r.rows()); err != nil {
 		return err
 	}
 	return errors.Join(
-		os.WriteFile(o.reportPath(), append(document, '\n'), 0o600),
+		results.SaveJSON(o.reportPath(), r),
 		os.WriteFile(filepath.Join(o.output, "engines.csv"), table.Bytes(), 0o600),
 	)
 }

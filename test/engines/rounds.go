@@ -20,10 +20,7 @@ const recoveryGap = 25 * time.Second
 func measure(ctx context.Context, bed *testbed, chosen []scenario, o options) ([]result, error) {
 	results := make([]result, len(chosen))
 	for i, s := range chosen {
-		results[i] = result{Scenario: s.name, Peer: s.peer, Seed: o.seed, stuck: s.stuck, backlog: s.backlog}
-		if s.backlog == letIn {
-			results[i].LimitSeconds = s.limit(o).Seconds()
-		}
+		results[i] = result{Scenario: s.name, Peer: s.peer, LimitSeconds: s.limit(o).Seconds(), Seed: o.seed, stuck: s.stuck, backlog: s.backlog}
 	}
 	random := rand.New(rand.NewPCG(o.seed, 0))
 	for round := range max(o.repeats, o.slowRepeats) {

@@ -2,11 +2,12 @@ package main
 
 import (
 	"os"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"lifeboat.dev/lifeboat/test/results"
 )
 
 func boundAfter(scenario string, bound seconds) result {
@@ -14,14 +15,16 @@ func boundAfter(scenario string, bound seconds) result {
 }
 
 func TestARunReplacesOnlyItsOwnResults(t *testing.T) {
-	o, same := options{output: t.TempDir()}, setup{LimitSeconds: 400}
-	earlier := newReport(same, []result{boundAfter("flink-no-quota", 50), boundAfter("flink-15s-backlog", 30), boundAfter("spark-no-quota", never)})
+	o := options{output: t.TempDir()}
+	there := setup{Origin: results.Origin{Commit: "old", Tree: results.Clean, Machine: results.Machine{CPU: "EPYC"}}, Versions: versions{Flink: "2.1"}}
+	here := setup{Origin: results.Origin{Commit: "new", Tree: results.Dirty, Machine: results.Machine{CPU: "Xeon"}}, Versions: versions{Flink: "2.2"}}
+	earlier := newReport(there, []result{boundAfter("flink-no-quota", 50), boundAfter("flink-15s-backlog", 30), boundAfter("spark-no-quota", never)})
 	if err := earlier.save(o); err != nil {
 		t.Fatal(err)
 	}
-	latest := newReport(same, []result{boundAfter("flink-15s-backlog", 15)})
+	latest := newReport(here, []result{boundAfter("flink-15s-backlog", 15)})
 
-	kept, err := loadKept(o.reportPath(), []scenario{{name: "flink-15s-backlog"}}, same)
+	kept, err := loadKept(o.reportPath(), []scenario{{name: "flink-15s-backlog"}})
 
 	if err != nil {
 		t.Fatal(err)
@@ -30,17 +33,20 @@ func TestARunReplacesOnlyItsOwnResults(t *testing.T) {
 	if diff := cmp.Diff(want, latest.with(kept).Results, cmp.AllowUnexported(result{})); diff != "" {
 		t.Errorf("the results differ (-want +got):\n%s", diff)
 	}
+	if kept[0].setup != there || latest.Results[0].setup != here {
+		t.Errorf("the results name %+v and %+v, want each its own setup", kept[0].setup, latest.Results[0].setup)
+	}
 }
 
 func TestAKeptResultKeepsTheDateOfItsOwnRun(t *testing.T) {
 	o := options{output: t.TempDir()}
-	const saved = `{"finished": "2002-01-01T00:00:00Z", "results": [
-		{"scenario": "flink-no-quota", "finished": "2001-01-01T00:00:00Z"}, {"scenario": "spark-no-quota"}]}`
+	const saved = `{"results": [
+		{"scenario": "flink-no-quota", "finished": "2001-01-01T00:00:00Z"}, {"scenario": "spark-no-quota", "finished": "2002-01-01T00:00:00Z"}]}`
 	if err := os.WriteFile(o.reportPath(), []byte(saved), 0o600); err != nil {
 		t.Fatal(err)
 	}
 
-	kept, err := loadKept(o.reportPath(), nil, setup{})
+	kept, err := loadKept(o.reportPath(), nil)
 
 	if err != nil {
 		t.Fatal(err)
@@ -51,19 +57,5 @@ func TestAKeptResultKeepsTheDateOfItsOwnRun(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{"2001-01-01", "2002-01-01"}, got); diff != "" {
 		t.Errorf("the dates differ (-want +got):\n%s", diff)
-	}
-}
-
-func TestResultsOfAnotherSetupCanBeReplacedButNotKept(t *testing.T) {
-	o, other := options{output: t.TempDir()}, setup{Machine: machine{Cores: 64}}
-	if err := newReport(setup{}, []result{boundAfter("flink-no-quota", 50)}).save(o); err != nil {
-		t.Fatal(err)
-	}
-
-	if _, err := loadKept(o.reportPath(), []scenario{{name: "flink-no-quota"}}, other); err != nil {
-		t.Errorf("replacing them: %v", err)
-	}
-	if _, err := loadKept(o.reportPath(), []scenario{{name: "spark-no-quota"}}, other); err == nil || !strings.Contains(err.Error(), "--report") {
-		t.Errorf("keeping them gave %v; want advice to name another --report", err)
 	}
 }

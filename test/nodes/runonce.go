@@ -62,7 +62,7 @@ const hastyValues = `deschedulerPolicy={"profiles": [{"name": "hasty",
 type outage struct{ began, mended time.Time }
 
 // runOnce inflicts all faults at once, and shows that no exclusive pod ever runs beside its replacement.
-func runOnce(ctx context.Context, o options) error {
+func runOnce(ctx context.Context, o options, report *log.Logger) error {
 	var victims []string
 	for _, f := range faults {
 		victims = append(victims, f.name)
@@ -88,7 +88,7 @@ func runOnce(ctx context.Context, o options) error {
 		if err := group.Wait(); err != nil {
 			return err
 		}
-		return judgeRunOnce(outages, workloads)
+		return judgeRunOnce(outages, workloads, report)
 	})
 }
 
@@ -158,7 +158,7 @@ func (b *testbed) fenceAndBoot(ctx context.Context, node *realnode.Node, workloa
 	return node.WaitUsable(ctx)
 }
 
-func judgeRunOnce(outages []outage, workloads map[string][]workload) error {
+func judgeRunOnce(outages []outage, workloads map[string][]workload, report *log.Logger) error {
 	var broken []error
 	text := fmt.Appendf(nil, "\nSeconds, with a grace period of %v that every container uses up.\n\n", grace)
 	text = append(text, "FAULT\tWORKLOAD\tEXCLUSIVE\tREPAIRED OR FENCED\tOLD COPY STOPPED\tNEW COPY STARTED\tBOTH RAN FOR\n"...)
@@ -180,6 +180,6 @@ func judgeRunOnce(outages []outage, workloads map[string][]workload) error {
 			}
 		}
 	}
-	fmt.Print(stats.Table(text))
+	report.Print(stats.Table(text))
 	return errors.Join(broken...)
 }

@@ -32,7 +32,7 @@ var (
 )
 
 // powerLoss measures the time from a node's power loss to its worker's new container, against Kubernetes' time to notice.
-func powerLoss(ctx context.Context, o options) error {
+func powerLoss(ctx context.Context, o options, report *log.Logger) error {
 	var victims []string
 	for i := range deaths {
 		victims = append(victims, fmt.Sprint("victim-", i))
@@ -59,9 +59,9 @@ func powerLoss(ctx context.Context, o options) error {
 		if err := group.Wait(); err != nil {
 			return err
 		}
-		fmt.Printf("\nSeconds from each power loss to the new container: %.1f, median %.1f\n", running, stats.SpreadOf(running).Median)
-		fmt.Printf("Seconds until Kubernetes marked the node Unknown:  %.1f, median %.1f\n", unknown, stats.SpreadOf(unknown).Median)
-		fmt.Printf("Median ratio: %.2f\n", stats.Ratio(running, unknown))
+		report.Printf("\nSeconds from each power loss to the new container: %.1f, median %.1f", running, stats.SpreadOf(running).Median)
+		report.Printf("Seconds until Kubernetes marked the node Unknown:  %.1f, median %.1f", unknown, stats.SpreadOf(unknown).Median)
+		report.Printf("Median ratio: %.2f", stats.Ratio(running, unknown))
 		return nil
 	})
 }
@@ -118,7 +118,7 @@ var interruptions = []interruption{
 }
 
 // falseAlarms shows that no interruption costs a pod. The control is a node that loses power meanwhile.
-func falseAlarms(ctx context.Context, o options) error {
+func falseAlarms(ctx context.Context, o options, report *log.Logger) error {
 	const control = "powered-off"
 	victims := []string{control}
 	for _, i := range interruptions {
@@ -131,7 +131,7 @@ func falseAlarms(ctx context.Context, o options) error {
 		}
 		group, ctx := errgroup.WithContext(ctx)
 		for _, i := range interruptions {
-			group.Go(func() error { return b.interrupt(ctx, i, workloads[i.victim][0]) })
+			group.Go(func() error { return b.interrupt(ctx, i, workloads[i.victim][0], report) })
 		}
 		group.Go(func() error {
 			_, _, err := b.timePowerLoss(ctx, workloads[control][0])
@@ -141,7 +141,7 @@ func falseAlarms(ctx context.Context, o options) error {
 	})
 }
 
-func (b *testbed) interrupt(ctx context.Context, i interruption, w workload) error {
+func (b *testbed) interrupt(ctx context.Context, i interruption, w workload, report *log.Logger) error {
 	node, random := b.victims[i.victim], rand.New(rand.NewPCG(1, 2))
 	for range i.times {
 		if err := node.Stop(i.service); err != nil {
@@ -168,6 +168,6 @@ func (b *testbed) interrupt(ctx context.Context, i interruption, w workload) err
 		return fmt.Errorf("%s: want one pod whose one container still runs, but there are %d pods, %d containers and %d NodeSilent Events",
 			i.victim, len(pods.Items), len(all), silent)
 	}
-	fmt.Printf("%s stopped %d times for %v: no pod was touched\n", i.service, i.times, i.length)
+	report.Printf("%s stopped %d times for %v: no pod was touched", i.service, i.times, i.length)
 	return nil
 }

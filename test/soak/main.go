@@ -17,15 +17,17 @@ import (
 
 	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/launch"
+	"lifeboat.dev/lifeboat/test/results"
 )
 
 // shortestRun leaves time for every kind of work that the report insists on.
 const shortestRun = 2 * time.Minute
 
 type options struct {
-	duration time.Duration
-	seed     uint64
-	loosen   bool
+	duration   time.Duration
+	seed       uint64
+	loosen     bool
+	reportFile string
 }
 
 func main() {
@@ -33,6 +35,7 @@ func main() {
 	flag.DurationVar(&o.duration, "duration", 10*time.Minute, "how long nodes go on failing")
 	flag.Uint64Var(&o.seed, "seed", 1, "decides which node fails when, and how")
 	flag.BoolVar(&o.loosen, "loosen", false, "run with forceRemove: All, no timers, no brake and larger quotas, to see the checks fail")
+	flag.StringVar(&o.reportFile, "report", "", "a `file` to save the report in if the soak passes, such as docs/results/soak.txt")
 	launch.Main("soak", func(ctx context.Context) error {
 		if o.duration < shortestRun {
 			return fmt.Errorf("--duration must be at least %v", shortestRun)
@@ -42,6 +45,7 @@ func main() {
 }
 
 func (o options) run(ctx context.Context, c *cluster.Cluster) error {
+	origin := results.ReadOrigin(ctx)
 	s := &soak{Cluster: c, options: o}
 	if err := s.setUp(ctx); err != nil {
 		return err
@@ -58,8 +62,12 @@ func (o options) run(ctx context.Context, c *cluster.Cluster) error {
 	r := report{options: o, outages: outages, findings: s.judge(), recovery: recovery, programs: []role{
 		{"descheduler", s.descheduler}, {"leading scheduler", s.leader}, {"standby scheduler", s.standby},
 	}}
-	fmt.Print(r)
-	return r.check()
+	section := results.Section{Scenario: "soak", Origin: origin, Text: r.String()}
+	fmt.Print(section)
+	if err := r.check(); err != nil || o.reportFile == "" {
+		return err
+	}
+	return section.Save(o.reportFile)
 }
 
 // soak is one run's cluster, programs and records.

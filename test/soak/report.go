@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -30,7 +29,7 @@ type role struct {
 }
 
 func (r report) String() string {
-	text := fmt.Appendf(nil, "Soak of %v from seed %d: %d nodes, %d workloads, on %d cores.\n", r.duration, r.seed, nodeCount, len(workloads), runtime.NumCPU())
+	text := fmt.Appendf(nil, "Soak of %v from seed %d: %d nodes, %d workloads.\n", r.duration, r.seed, nodeCount, len(workloads))
 	if r.loosen {
 		text = append(text, "The settings were loosened, so the checks should fail.\n"...)
 	}
