@@ -38,7 +38,7 @@ type burst struct{ quotas int }
 func (b burst) namespace(i int) string { return fmt.Sprint("team-", i%b.quotas) }
 
 // measure takes a scheduler's CPU time from its start until it has bound every pod.
-func (b burst) measure(ctx context.Context, c *cluster.Cluster, rounds int) ([]figure, error) {
+func (b burst) measure(ctx context.Context, c *cluster.Cluster, m method) ([]figure, error) {
 	if err := errors.Join(createNodes(ctx, c, burstNodes), b.createQuotas(ctx, c)); err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (b burst) measure(ctx context.Context, c *cluster.Cluster, rounds int) ([]f
 	for _, s := range burstSchedulers {
 		all = append(all, series{Name: s.name, Ours: s.config.Peer == ""})
 	}
-	err = takeTurns(rounds, len(all), func(i int) error {
+	err = takeTurns(m.Rounds, len(all), func(i int) error {
 		cpu, err := b.schedule(ctx, c, burstSchedulers[i], &bound)
 		all[i].add(cpu.Seconds())
 		return err

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	dueTrials = 20
 	// dueStagger keeps the trials from falling due together.
 	dueStagger = 1500 * time.Millisecond
 	// forceRemoveAfter is the default. The ReplicaSet backs off for all that time.
@@ -39,8 +38,9 @@ type dueTrial struct {
 }
 
 // measureDue strands two pods on each node, one for the descheduler and one for its peer.
-func measureDue(ctx context.Context, c *cluster.Cluster, _ int) ([]figure, error) {
-	pairs, err := prepareDueTrials(ctx, c)
+// Each node is a round, and the rounds run side by side.
+func measureDue(ctx context.Context, c *cluster.Cluster, m method) ([]figure, error) {
+	pairs, err := prepareDueTrials(ctx, c, m.Rounds)
 	if err != nil {
 		return nil, err
 	}
@@ -74,12 +74,12 @@ func measureDue(ctx context.Context, c *cluster.Cluster, _ int) ([]figure, error
 	}}, nil
 }
 
-func prepareDueTrials(ctx context.Context, c *cluster.Cluster) ([][2]*dueTrial, error) {
+func prepareDueTrials(ctx context.Context, c *cluster.Cluster, nodes int) ([][2]*dueTrial, error) {
 	if _, err := c.AddNode(ctx, "survivor", nil, cluster.Resources(map[corev1.ResourceName]string{corev1.ResourceCPU: "100"})); err != nil {
 		return nil, err
 	}
-	pairs := make([][2]*dueTrial, dueTrials)
-	return pairs, inParallel(ctx, dueTrials, func(ctx context.Context, i int) error {
+	pairs := make([][2]*dueTrial, nodes)
+	return pairs, inParallel(ctx, nodes, func(ctx context.Context, i int) error {
 		node, err := c.AddNode(ctx, nodeName(i), nil, nil)
 		if err != nil {
 			return err

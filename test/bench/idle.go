@@ -20,15 +20,15 @@ type idler struct {
 }
 
 // measureIdle measures a pass with no node down, then again with ten times the pods.
-func measureIdle(ctx context.Context, c *cluster.Cluster, rounds int) ([]figure, error) {
+func measureIdle(ctx context.Context, c *cluster.Cluster, m method) ([]figure, error) {
 	if err := createNodes(ctx, c, idleNodes); err != nil {
 		return nil, err
 	}
-	few, err := idleAt(ctx, c, 0, fewPods, rounds)
+	few, err := idleAt(ctx, c, 0, fewPods, m.Rounds)
 	if err != nil {
 		return nil, err
 	}
-	many, err := idleAt(ctx, c, fewPods, manyPods, rounds)
+	many, err := idleAt(ctx, c, fewPods, manyPods, m.Rounds)
 	if err != nil {
 		return nil, err
 	}

@@ -19,9 +19,9 @@ type goBenchmark struct {
 	timeUnit float64
 }
 
-func measureQuotaCheck(ctx context.Context, rounds int) ([]figure, error) {
+func measureQuotaCheck(ctx context.Context, m method) ([]figure, error) {
 	b := goBenchmark{pkg: "internal/quota", name: "QuotaCheck", cases: [2]string{"pods=100", "pods=100000"}, timeUnit: 1e3}
-	times, _, err := b.run(ctx, rounds)
+	times, _, err := b.run(ctx, m.Rounds)
 	if err != nil {
 		return nil, err
 	}
@@ -29,9 +29,9 @@ func measureQuotaCheck(ctx context.Context, rounds int) ([]figure, error) {
 	return []figure{{Title: "Quota check for one pod", Unit: "µs", Series: times, Targets: []target{ratio(times[1], times[0], 1.1)}}}, nil
 }
 
-func measureVerdicts(ctx context.Context, rounds int) ([]figure, error) {
+func measureVerdicts(ctx context.Context, m method) ([]figure, error) {
 	b := goBenchmark{pkg: "internal/judge", name: "Verdicts", cases: [2]string{"nodes=500", "nodes=5000"}, timeUnit: 1e6}
-	times, memory, err := b.run(ctx, rounds)
+	times, memory, err := b.run(ctx, m.Rounds)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (b goBenchmark) run(ctx context.Context, rounds int) (times, megabytes []se
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	binary := filepath.Join(dir, "test")
-	if output, err := exec.CommandContext(ctx, "go", "test", "-c", "-o", binary, "lifeboat.dev/lifeboat/"+b.pkg).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "test", "-vet=off", "-c", "-o", binary, "lifeboat.dev/lifeboat/"+b.pkg).CombinedOutput(); err != nil {
 		return nil, nil, fmt.Errorf("building the benchmark: %w\n%s", err, output)
 	}
 	for _, name := range b.cases {

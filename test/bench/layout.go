@@ -28,9 +28,8 @@ func (l layout) pods() int { return l.down * podsPerNode }
 
 func (l layout) tenth() layout { return layout{l.nodes / 10, l.down / 10, l.namespaces / 10} }
 
-// tuned returns the size that the flags ask for.
-func (l layout) tuned() layout {
-	if tuning.small {
+func (l layout) sizedFor(m method) layout {
+	if m.Tenth {
 		return l.tenth()
 	}
 	return l

@@ -27,8 +27,8 @@ var leaseSchedulers = []scheduler{
 
 // measureLeases runs a descheduler with the streaming profiles and two schedulers side by side,
 // with nothing to do. One scheduler watches no Leases. A round is the time in which every node renews once.
-func measureLeases(ctx context.Context, c *cluster.Cluster, rounds int) (figures []figure, err error) {
-	nodes := layout{nodes: leaseNodes}.tuned().nodes
+func measureLeases(ctx context.Context, c *cluster.Cluster, m method) (figures []figure, err error) {
+	nodes := layout{nodes: leaseNodes}.sizedFor(m).nodes
 	if err := errors.Join(createNodes(ctx, c, nodes), c.Apply(ctx, "manifests/crd")); err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func measureLeases(ctx context.Context, c *cluster.Cluster, rounds int) (figures
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, leases.stop()) }()
-	cpu, err := measureWatchers(ctx, c, leases, rounds)
+	cpu, err := measureWatchers(ctx, c, leases, m.Rounds)
 	if err != nil {
 		return nil, err
 	}

@@ -45,20 +45,20 @@ func newLifeboatRescuer(l layout) *rescuer {
 }
 
 // measureOutage gives every turn a new cluster, so that none inherits another's Events and history.
-func measureOutage(ctx context.Context, rounds int) ([]figure, error) {
-	size := zoneOutage.tuned()
+func measureOutage(ctx context.Context, m method) ([]figure, error) {
+	size := zoneOutage.sizedFor(m)
 	ours := newLifeboatRescuer(size)
 	all := []*rescuer{ours}
 	var bare, small *rescuer
-	if !tuning.alone {
+	if !m.Alone {
 		bare = newRescuer(size, series{Name: fmt.Sprint(workers, " bare workers")}, (*rescuer).removeByHand)
 		all = append(all, bare)
 	}
-	if !tuning.alone && !tuning.small {
+	if !m.Alone && !m.Tenth {
 		small = newLifeboatRescuer(size.tenth())
 		all = append(all, small)
 	}
-	err := takeTurns(rounds, len(all), func(i int) error {
+	err := takeTurns(m.Rounds, len(all), func(i int) error {
 		return launch.WithLargeCluster(ctx, withControllers("resourcequota-controller"), all[i].turn)
 	})
 	if err != nil {

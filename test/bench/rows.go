@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/launch"
@@ -10,9 +11,22 @@ import (
 // row is one kind of work. Rows share nothing, so each can be run alone.
 type row struct {
 	name string
-	// rounds is the default for --rounds.
-	rounds  int
-	measure func(ctx context.Context, rounds int) ([]figure, error)
+	// fullRounds are those of the published result.
+	fullRounds int
+	// quick is how a default run measures the row.
+	quick   method
+	measure measurer
+}
+
+type measurer func(context.Context, method) ([]figure, error)
+
+// method is how thoroughly a row is measured.
+type method struct {
+	Rounds int `json:"rounds"`
+	// Tenth divides the numbers of nodes and pods by ten.
+	Tenth bool `json:"tenth,omitempty"`
+	// Alone leaves out the turns of what Lifeboat is compared with.
+	Alone bool `json:"alone,omitempty"`
 }
 
 const (
@@ -23,21 +37,28 @@ const (
 	noisyRounds = 15
 )
 
+// The quick methods must take under 20 minutes in all, on two cores. A run prints the time of each row.
 var rows = []row{
-	{"due", usualRounds, onCluster(cluster.Options{}, measureDue)},
-	{"sweep", noisyRounds, onCluster(cluster.Options{NoScheduler: true}, measureSweep)},
-	{"together", usualRounds, measureTogether},
-	{"outage", longRounds, measureOutage},
-	{"staying", longRounds, measureStaying},
-	{"idle", usualRounds, onCluster(apiServerOnly, measureIdle)},
-	{"one-quota", noisyRounds, onCluster(apiServerOnly, burst{quotas: 1}.measure)},
-	{"many-quotas", noisyRounds, onCluster(apiServerOnly, burst{quotas: 500}.measure)},
-	{"waiting", usualRounds, onCluster(apiServerOnly, measureWaiting)},
-	{"leases", usualRounds, onCluster(apiServerOnly, measureLeases)},
-	{"simulate", usualRounds, onCluster(withControllers("resourcequota-controller", "disruption-controller"), measureSimulate)},
-	{"quota-check", noisyRounds, measureQuotaCheck},
-	{"verdicts", noisyRounds, measureVerdicts},
+	{"due", 20, method{Rounds: 10}, onCluster(cluster.Options{}, measureDue)},
+	{"sweep", noisyRounds, method{Rounds: 3}, onCluster(cluster.Options{NoScheduler: true}, measureSweep)},
+	{"together", usualRounds, method{Rounds: 1, Alone: true}, measureTogether},
+	{"outage", longRounds, method{Rounds: 1, Alone: true}, measureOutage},
+	{"staying", longRounds, method{Rounds: 1, Alone: true}, measureStaying},
+	{"idle", usualRounds, method{Rounds: 1}, onCluster(apiServerOnly, measureIdle)},
+	{"one-quota", noisyRounds, method{Rounds: 1}, onCluster(apiServerOnly, burst{quotas: 1}.measure)},
+	{"many-quotas", noisyRounds, method{Rounds: 1}, onCluster(apiServerOnly, burst{quotas: 500}.measure)},
+	{"waiting", usualRounds, method{Rounds: 3, Tenth: true}, onCluster(apiServerOnly, measureWaiting)},
+	{"leases", usualRounds, method{Rounds: 2}, onCluster(apiServerOnly, measureLeases)},
+	{"simulate", usualRounds, method{Rounds: 3, Tenth: true}, onCluster(withControllers("resourcequota-controller", "disruption-controller"), measureSimulate)},
+	{"quota-check", noisyRounds, method{Rounds: 3}, measureQuotaCheck},
+	{"verdicts", noisyRounds, method{Rounds: 3}, measureVerdicts},
 }
+
+// These are the rows that can take each shortcut.
+var (
+	tenthRows = []string{"outage", "staying", "waiting", "leases", "simulate"}
+	aloneRows = []string{"together", "outage", "staying"}
+)
 
 func rowNames() (names []string) {
 	for _, r := range rows {
@@ -46,11 +67,25 @@ func rowNames() (names []string) {
 	return names
 }
 
+// isFull reports whether a method is at least that of the published result.
+func (r row) isFull(m method) bool { return m.Rounds >= r.fullRounds && !m.Tenth && !m.Alone }
+
+func (m method) String() string {
+	text := fmt.Sprint("rounds: ", m.Rounds)
+	if m.Tenth {
+		text += ", a tenth of the size"
+	}
+	if m.Alone {
+		text += ", Lifeboat alone"
+	}
+	return text
+}
+
 // onCluster gives a row a cluster of its own.
-func onCluster(options cluster.Options, measure func(context.Context, *cluster.Cluster, int) ([]figure, error)) func(context.Context, int) ([]figure, error) {
-	return func(ctx context.Context, rounds int) (figures []figure, err error) {
+func onCluster(options cluster.Options, measure func(context.Context, *cluster.Cluster, method) ([]figure, error)) measurer {
+	return func(ctx context.Context, m method) (figures []figure, err error) {
 		err = launch.WithLargeCluster(ctx, options, func(ctx context.Context, c *cluster.Cluster) (err error) {
-			figures, err = measure(ctx, c, rounds)
+			figures, err = measure(ctx, c, m)
 			return err
 		})
 		return figures, err

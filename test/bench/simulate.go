@@ -13,8 +13,8 @@ import (
 const podsPerHealthyNode = 30
 
 // measureSimulate times a forecast for each node of a healthy cluster. Its peer only prints the same pods.
-func measureSimulate(ctx context.Context, c *cluster.Cluster, rounds int) ([]figure, error) {
-	size := layout{nodes: 1000, namespaces: 200}.tuned()
+func measureSimulate(ctx context.Context, c *cluster.Cluster, m method) ([]figure, error) {
+	size := layout{nodes: 1000, namespaces: 200}.sizedFor(m)
 	if err := size.fillHealthy(ctx, c); err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func measureSimulate(ctx context.Context, c *cluster.Cluster, rounds int) ([]fig
 		{launch.CLI, "simulate", "--output=json", "--policy-config-file", launch.StreamingValues},
 		{stockKubectl, "get", "pods", "--all-namespaces", "--output=wide"},
 	}
-	err := takeTurns(rounds, len(times), func(i int) error {
+	err := takeTurns(m.Rounds, len(times), func(i int) error {
 		start := time.Now()
 		output, err := launch.Run(ctx, c, commands[i][0], commands[i][1:]...)
 		times[i].add(time.Since(start).Seconds())

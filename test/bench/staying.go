@@ -30,14 +30,14 @@ var (
 
 // measureStaying measures what pods that must stay on down nodes cost while nothing
 // changes, and how long they make another pod wait. Its peer has no such pods.
-func measureStaying(ctx context.Context, rounds int) ([]figure, error) {
-	size := longOutage.tuned()
+func measureStaying(ctx context.Context, m method) ([]figure, error) {
+	size := longOutage.sizedFor(m)
 	requests, logLines := series{Name: "Lifeboat", Ours: true}, series{Name: "Lifeboat", Ours: true}
 	delays := []series{{Name: fmt.Sprintf("%d pods staying", size.pods()), Ours: true}, {Name: "no pod staying", Ours: true}}
-	if tuning.alone {
+	if m.Alone {
 		delays = delays[:1]
 	}
-	err := takeTurns(rounds, len(delays), func(i int) error {
+	err := takeTurns(m.Rounds, len(delays), func(i int) error {
 		return launch.WithLargeCluster(ctx, withControllers("disruption-controller"), func(ctx context.Context, c *cluster.Cluster) error {
 			run, err := startStayingRun(ctx, c, size, []int{size.pods(), 0}[i])
 			if err != nil {

@@ -21,13 +21,13 @@ const (
 
 // measureSweep times one pass from before its process starts, against a client
 // that is already connected and checks nothing.
-func measureSweep(ctx context.Context, c *cluster.Cluster, rounds int) ([]figure, error) {
+func measureSweep(ctx context.Context, c *cluster.Cluster, m method) ([]figure, error) {
 	if err := killOneOfTwo(ctx, c); err != nil {
 		return nil, err
 	}
 	all := []series{{Name: "Lifeboat", Ours: true}, {Name: fmt.Sprint(workers, " bare workers")}}
 	sweeps := []func(context.Context, *cluster.Cluster) error{sweepByPass, sweepByHand}
-	err := takeTurns(rounds, len(all), func(i int) error {
+	err := takeTurns(m.Rounds, len(all), func(i int) error {
 		took, err := timeSweep(ctx, c, sweeps[i])
 		all[i].add(took.Seconds())
 		return err

@@ -41,13 +41,13 @@ type rackLoss struct {
 
 // measureTogether gives every turn a new cluster, at Kubernetes' default timers. A turn
 // starts as soon as the one before it only waits for Kubernetes.
-func measureTogether(ctx context.Context, rounds int) ([]figure, error) {
+func measureTogether(ctx context.Context, m method) ([]figure, error) {
 	turns := make([][]*rackLoss, 2)
-	if tuning.alone {
+	if m.Alone {
 		turns = turns[:1]
 	}
 	group, running := errgroup.WithContext(ctx)
-	err := takeTurns(rounds, len(turns), func(i int) error {
+	err := takeTurns(m.Rounds, len(turns), func(i int) error {
 		// Both turns of a round draw the same numbers.
 		turn := &rackLoss{control: i == 1, random: rand.New(rand.NewPCG(seed, uint64(len(turns[i]))))}
 		turns[i] = append(turns[i], turn)
@@ -70,7 +70,7 @@ func measureTogether(ctx context.Context, rounds int) ([]figure, error) {
 	}
 	f := figure{Title: fmt.Sprintf("%d of %d nodes die: last replacement bound", togetherDead, togetherNodes), Unit: "s", Series: []series{ours}}
 	f.compare(unknown, 0.5)
-	if !tuning.alone {
+	if !m.Alone {
 		control := series{Name: "waiting for the taint"}
 		for _, turn := range turns[1] {
 			control.add(turn.lastBound.Seconds())

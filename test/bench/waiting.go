@@ -34,13 +34,13 @@ spec: {hard: {requests.cpu: "1"}}
 // measureWaiting measures what pods that wait for a full quota cost the scheduler, and
 // how long they delay a probe: a pod of another namespace. The peer is the same
 // scheduler before they arrive, since they take minutes to settle and so come only once.
-func measureWaiting(ctx context.Context, c *cluster.Cluster, rounds int) (figures []figure, err error) {
-	r := &waitingRun{cluster: c, rounds: rounds, pods: waitingPods, nodes: waitingNodes}
-	if tuning.small {
+func measureWaiting(ctx context.Context, c *cluster.Cluster, m method) (figures []figure, err error) {
+	r := &waitingRun{cluster: c, rounds: m.Rounds, pods: waitingPods, nodes: waitingNodes}
+	if m.Tenth {
 		r.pods /= 10
 	}
 	// The nodes that are yet to join have their Leases renewed too, so that none turns silent.
-	leases, err := startRenewals(ctx, c, waitingNodes+2*rounds)
+	leases, err := startRenewals(ctx, c, waitingNodes+2*m.Rounds)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func measureWaiting(ctx context.Context, c *cluster.Cluster, rounds int) (figure
 	}
 
 	alone := series{Name: "no pod waiting", Ours: true}
-	for range rounds {
+	for range m.Rounds {
 		delay, err := r.probe(ctx)
 		if err != nil {
 			return nil, err
