@@ -78,7 +78,7 @@ func (p *Policy) read(r io.Reader) error {
 		err = cmp.Or(misplacedKey(data), strict.Decode(data, &p.versioned, nil))
 	}
 	if err != nil {
-		return withOddSpace(err, file)
+		return withWhitespaceHint(err, file)
 	}
 	for i := range p.versioned.Profiles {
 		profile := &p.versioned.Profiles[i]
@@ -87,7 +87,7 @@ func (p *Policy) read(r io.Reader) error {
 		}
 	}
 	if errs := validate(&p.versioned); len(errs) > 0 {
-		return withOddSpace(errs.ToAggregate(), file)
+		return withWhitespaceHint(errs.ToAggregate(), file)
 	}
 	return nil
 }

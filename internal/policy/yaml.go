@@ -25,7 +25,7 @@ func toJSON(data []byte) ([]byte, error) {
 	if budget := maxSize; !fits(document, &budget, 0) {
 		return nil, errors.New("its YAML aliases expand to more than 1 MiB")
 	}
-	respell(document)
+	normalizeSpelling(document)
 	if err := uniqueKeys(document); err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ func TestUpstreamsSpellingOfPreEvictionFilterIsAccepted(t *testing.T) {
 	}
 }
 
-func TestASlipIsToldItsCauseAndCure(t *testing.T) {
+func TestACommonMistakeIsExplainedWithItsFix(t *testing.T) {
 	clean := withArgs("{evictAfter: 1m}")
 	for text, want := range map[string]string{
 		clean + "evictLocalStoragePods: true\n":                  "give DefaultEvictor in each profile's pluginConfig the args podProtections: {defaultDisabled: [PodsWithLocalStorage]}",

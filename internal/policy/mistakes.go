@@ -11,10 +11,10 @@ import (
 	yamlv3 "go.yaml.in/yaml/v3"
 )
 
-// This file deals with the slips that policies written for the stock descheduler are known to have.
+// This file handles mistakes that are common in policies written for the stock descheduler.
 
-// respell takes the spelling of an extension point in upstream's README, which upstream's own decoder passes over.
-func respell(node *yamlv3.Node) {
+// normalizeSpelling accepts preEvictionFilter, which is how upstream's README spells it, and which upstream's decoder ignores.
+func normalizeSpelling(node *yamlv3.Node) {
 	for i, child := range node.Content {
 		if node.Kind == yamlv3.MappingNode && i%2 == 1 && node.Content[i-1].Value == "plugins" {
 			for key := range slices.Chunk(child.Content, 2) {
@@ -23,7 +23,7 @@ func respell(node *yamlv3.Node) {
 				}
 			}
 		}
-		respell(child)
+		normalizeSpelling(child)
 	}
 }
 
@@ -48,8 +48,8 @@ func misplacedKey(policy []byte) error {
 	return nil
 }
 
-// oddSpaces look like spaces in an editor, and are none to YAML.
-var oddSpaces = []struct {
+// invalidWhitespace lists characters that look like spaces in an editor, but are not spaces in YAML.
+var invalidWhitespace = []struct {
 	name    string
 	pattern *regexp.Regexp
 }{
@@ -57,10 +57,10 @@ var oddSpaces = []struct {
 	{"a tab in its indentation, which YAML does not allow", regexp.MustCompile(`^ *\t[ \t]*[-\w]`)},
 }
 
-// withOddSpace adds the likely cause of an error, if the file has such a character.
-func withOddSpace(err error, file []byte) error {
+// withWhitespaceHint adds the likely cause of an error, if the file has such a character.
+func withWhitespaceHint(err error, file []byte) error {
 	for number, line := range strings.Split(string(file), "\n") {
-		for _, space := range oddSpaces {
+		for _, space := range invalidWhitespace {
 			if space.pattern.MatchString(line) {
 				return fmt.Errorf("line %d has %s; use ordinary spaces there (%w)", number+1, space.name, err)
 			}
