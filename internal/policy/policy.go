@@ -61,24 +61,23 @@ func ReadFile(path string) (*Policy, error) {
 
 // Read reads and checks a policy. Errors call it by that name.
 func Read(name string, r io.Reader) (*Policy, error) {
-	p := &Policy{}
-	if err := p.read(r); err != nil {
-		return nil, fmt.Errorf("invalid policy %s: %s", name, text.Shorten(text.Clean(err.Error()), 4000))
+	source, data, err := readDocument(r)
+	if err != nil {
+		return nil, invalid(name, source, err)
 	}
-	return p, nil
+	return decode(name, source, data)
 }
 
-func (p *Policy) read(r io.Reader) error {
-	file, err := io.ReadAll(io.LimitReader(r, maxSize+1))
-	if err != nil {
-		return err
-	}
-	data, err := toJSON(file)
-	if err == nil {
-		err = cmp.Or(misplacedKey(data), strict.Decode(data, &p.versioned, nil))
-	}
-	if err != nil {
-		return withWhitespaceHint(err, file)
+// invalid is the error for a policy of that name and text.
+func invalid(name string, source []byte, err error) error {
+	return fmt.Errorf("invalid policy %s: %s", name, text.Shorten(text.Clean(withWhitespaceHint(err, source).Error()), 4000))
+}
+
+// decode checks a policy that is given as JSON. Its name and text are for errors.
+func decode(name string, source, data []byte) (*Policy, error) {
+	p := &Policy{}
+	if err := cmp.Or(misplacedKey(data), strict.Decode(data, &p.versioned, nil)); err != nil {
+		return nil, invalid(name, source, err)
 	}
 	for i := range p.versioned.Profiles {
 		profile := &p.versioned.Profiles[i]
@@ -87,9 +86,9 @@ func (p *Policy) read(r io.Reader) error {
 		}
 	}
 	if errs := validate(&p.versioned); len(errs) > 0 {
-		return withWhitespaceHint(errs.ToAggregate(), file)
+		return nil, invalid(name, source, errs.ToAggregate())
 	}
-	return nil
+	return p, nil
 }
 
 // Recovers reports whether any profile enables RemovePodsFromNotReadyNodes.

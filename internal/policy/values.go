@@ -1,10 +1,8 @@
 package policy
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
@@ -27,25 +25,25 @@ func ReadFileOrValues(path string) (p *Policy, kind string, err error) {
 		return nil, "", fmt.Errorf("reading the policy: %w", err)
 	}
 	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	source, data, err := readDocument(file)
 	if err != nil {
-		return nil, "", fmt.Errorf("reading the policy: %w", err)
+		return nil, "", invalid(path, source, err)
 	}
 	if inValues, valuesKind, isValues := fromValues(data); isValues {
 		if valuesKind != "" && valuesKind != "CronJob" && valuesKind != "Deployment" {
 			return nil, "", fmt.Errorf("the chart's values in %s: kind is %q; it must be CronJob or Deployment", path, valuesKind)
 		}
-		p, err = Read("under deschedulerPolicy in "+path, bytes.NewReader(inValues))
+		p, err = decode("under deschedulerPolicy in "+path, nil, inValues)
 		return p, valuesKind, err
 	}
-	p, err = Read(path, bytes.NewReader(data))
+	p, err = decode(path, source, data)
 	return p, "", err
 }
 
-// fromValues leaves any mistake in the file to be found by Read.
+// fromValues leaves any mistake in the file to be found by decode.
 func fromValues(data []byte) (policy []byte, kind string, isValues bool) {
 	var values, merged map[string]json.RawMessage
-	if data, err := toJSON(data); err != nil || json.Unmarshal(data, &values) != nil || values["apiVersion"] != nil || values["profiles"] != nil {
+	if json.Unmarshal(data, &values) != nil || values["apiVersion"] != nil || values["profiles"] != nil {
 		return nil, "", false
 	}
 	_ = json.Unmarshal(values["kind"], &kind) // It may be absent.

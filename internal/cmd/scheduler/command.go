@@ -71,7 +71,7 @@ func run(ctx context.Context, opts *options.Options) error {
 
 	leading, guard := make(chan struct{}), leader.NewGuard(clock.RealClock{})
 	factory, hasPlugin := terminatingquota.NewFactory(leading), false
-	config, scheduler, err := app.Setup(ctx, opts, app.WithPlugin(terminatingquota.Name,
+	config, scheduler, err := setupWithinLimits(ctx, opts, app.WithPlugin(terminatingquota.Name,
 		func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 			hasPlugin = true
 			handle.KubeConfig().Dial = guard.Dial // The plugin makes its own clients from this.

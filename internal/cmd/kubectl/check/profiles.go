@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
@@ -14,6 +15,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
+	"lifeboat.dev/lifeboat/internal/yamlfile"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -58,8 +60,12 @@ func profilesOf(ctx context.Context, c *connection.Connection, scheduler install
 }
 
 func parseProfiles(file string) (schedulerProfiles, error) {
+	data, err := yamlfile.Check(strings.NewReader(file), yamlfile.SchedulerConfig)
+	if err != nil {
+		return schedulerProfiles{}, err
+	}
 	var config configv1.KubeSchedulerConfiguration
-	if err := yaml.Unmarshal([]byte(file), &config); err != nil {
+	if err := yaml.Unmarshal(data, &config); err != nil {
 		return schedulerProfiles{}, err
 	}
 	if len(config.Profiles) == 0 {

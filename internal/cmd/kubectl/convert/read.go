@@ -16,6 +16,7 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/strict"
 	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/internal/yamlfile"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -27,6 +28,8 @@ var (
 // quotaReader collects the quotas in manifests.
 type quotaReader struct {
 	input quotaSet
+	// files holds all the files to one set of limits.
+	files *yamlfile.Reader
 	// namespace is that of -n, if it was given.
 	namespace string
 	// places says where each quota was read, by its kind and name.
@@ -35,21 +38,21 @@ type quotaReader struct {
 
 // readQuotaFiles reads files, of which "-" is stdin.
 func readQuotaFiles(paths []string, stdin io.Reader, namespace string) (*quotaSet, error) {
-	r := &quotaReader{namespace: namespace, places: map[string]string{}}
+	r := &quotaReader{files: yamlfile.NewReader(yamlfile.Manifests), namespace: namespace, places: map[string]string{}}
 	var names []string
 	for _, path := range paths {
-		name, data, err := readFileOrStdin(path, stdin)
-		if err != nil {
-			return nil, err
-		}
-		documents, err := splitDocuments(data)
-		if err != nil {
-			return nil, fmt.Errorf("%s, %w", name, err)
-		}
-		for _, document := range documents {
-			if err := r.read(name+", "+document.position, document.data, metav1.TypeMeta{}); err != nil {
+		name, file := "standard input", io.NopCloser(stdin)
+		if path != "-" {
+			opened, err := os.Open(path)
+			if err != nil {
 				return nil, err
 			}
+			name, file = path, opened
+		}
+		err := r.readFile(name, file)
+		_ = file.Close()
+		if err != nil {
+			return nil, errors.New(text.Shorten(err.Error(), 4000))
 		}
 		names = append(names, name)
 	}
@@ -57,13 +60,29 @@ func readQuotaFiles(paths []string, stdin io.Reader, namespace string) (*quotaSe
 	return &r.input, nil
 }
 
-func readFileOrStdin(path string, stdin io.Reader) (name string, data []byte, err error) {
-	if path == "-" {
-		data, err = io.ReadAll(stdin)
-		return "standard input", data, err
+func (r *quotaReader) readFile(name string, file io.Reader) error {
+	source, err := r.files.ReadText(file)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	data, err = os.ReadFile(path)
-	return path, data, err
+	documents, err := r.files.Parse(source)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for _, document := range documents {
+		place := fmt.Sprintf("%s, document %d (from line %d)", name, document.Number, document.Root.Line)
+		data, err := document.JSON()
+		if errors.Is(err, yamlfile.ErrRepeatedKey) {
+			return fmt.Errorf("%s: %w: a key is repeated, or a --- is missing", place, err)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", place, err)
+		}
+		if err := r.read(place, data, metav1.TypeMeta{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // read takes an object or a list. The items of a typed list need not repeat their type, so it is implied.

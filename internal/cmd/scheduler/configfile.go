@@ -1,0 +1,46 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+	"k8s.io/kubernetes/pkg/scheduler"
+
+	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/internal/yamlfile"
+)
+
+// setupWithinLimits is app.Setup, which would read a --config of any size, behind a check of
+// that file. The plugins' arguments are part of the file, so its limits bound them too.
+func setupWithinLimits(ctx context.Context, opts *options.Options, plugins ...app.Option) (*config.CompletedConfig, *scheduler.Scheduler, error) {
+	if opts.ConfigFile != "" {
+		path, done, err := checkedConfigFile(opts.ConfigFile)
+		if err != nil {
+			return nil, nil, err
+		}
+		defer done()
+		opts.ConfigFile = path
+	}
+	return app.Setup(ctx, opts, plugins...)
+}
+
+// checkedConfigFile returns a path from which to read a file that is within the limits.
+func checkedConfigFile(path string) (checked string, done func(), err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := yamlfile.Check(file, yamlfile.SchedulerConfig)
+	if err != nil {
+		return "", nil, fmt.Errorf("invalid --config %s: %s", path, text.Shorten(text.Clean(err.Error()), 4000))
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		return path, func() {}, nil
+	}
+	return yamlfile.Pipe(data) // The check has used up a pipe, such as standard input.
+}

@@ -1,0 +1,30 @@
+package yamlfile
+
+// Limits bound one kind of input. Both also apply with its aliases expanded.
+type Limits struct {
+	// MiB is its size.
+	MiB int
+	// Values counts every key, scalar, list and mapping.
+	Values int
+}
+
+// The limits of each kind of input. docs/reference.md states them.
+var (
+	// Policy is for a descheduler's policy or the chart's values. No ConfigMap holds more than 1 MiB.
+	Policy = Limits{MiB: 1, Values: 50_000}
+	// SchedulerConfig is for a KubeSchedulerConfiguration. It has fewer values than a policy, as
+	// the time that kube-scheduler takes to report mistakes is quadratic in their number.
+	SchedulerConfig = Limits{MiB: 1, Values: 20_000}
+	// Manifests has room for what kubectl prints of 10,000 ResourceQuotas.
+	Manifests = Limits{MiB: 32, Values: 1_500_000}
+)
+
+const (
+	maxDepth     = 100
+	maxDocuments = 50_000
+
+	// The parser builds a whole document before its values can be counted, and takes some 200 bytes
+	// for each. Every value or comment needs one of these characters, so their number bounds that memory.
+	indicators    = "-?:,[{#"
+	maxIndicators = 2_000_000
+)
