@@ -86,7 +86,7 @@ func decode(name string, source, data []byte) (*Policy, error) {
 		}
 	}
 	if errs := validate(&p.versioned); len(errs) > 0 {
-		return nil, invalid(name, source, errs.ToAggregate())
+		return nil, invalid(name, source, strict.FirstErrors(errs.ToAggregate()))
 	}
 	return p, nil
 }

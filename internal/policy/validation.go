@@ -5,8 +5,11 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -18,7 +21,13 @@ import (
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
 
+// maxProfiles is a limit because check compares each profile with all the others. docs/reference.md states it.
+const maxProfiles = 500
+
 func validate(policy *v1alpha2.DeschedulerPolicy) field.ErrorList {
+	if len(policy.Profiles) > maxProfiles {
+		return field.ErrorList{field.TooMany(field.NewPath("profiles"), len(policy.Profiles), maxProfiles)}
+	}
 	errs := slices.Concat(
 		oneOf(field.NewPath("apiVersion"), policy.APIVersion, v1alpha2.SchemeGroupVersion.String()),
 		oneOf(field.NewPath("kind"), policy.Kind, "DeschedulerPolicy"),
@@ -66,13 +75,17 @@ func validateSet[P frameworktypes.Plugin](profile *v1alpha2.DeschedulerProfile, 
 		}
 	}
 	var errs field.ErrorList
+	disabled, configured := sets.New(set.Disabled...), sets.New(defaultevictor.PluginName)
+	for _, config := range profile.PluginConfigs {
+		configured.Insert(config.Name)
+	}
 	for i, name := range set.Enabled {
 		switch path := path.Child("enabled").Index(i); {
 		case !slices.Contains(choices, name):
 			errs = append(errs, field.NotSupported(path, name, choices))
-		case slices.Contains(set.Disabled, name):
+		case disabled.Has(name):
 			errs = append(errs, field.Invalid(path, name, "is also listed as disabled, which has no effect; take it out of enabled to turn it off"))
-		case name != defaultevictor.PluginName && !configures(profile, name):
+		case !configured.Has(name):
 			errs = append(errs, field.Invalid(path, name, "needs an entry in the profile's pluginConfig"))
 		}
 	}
@@ -102,26 +115,35 @@ func validateArgs(config v1alpha2.PluginConfig, path *field.Path) field.ErrorLis
 	if errs := strict.Check(config.Args.Raw, reflect.TypeOf(args), path); len(errs) > 0 {
 		return errs
 	}
-	var err error
 	if len(config.Args.Raw) > 0 {
-		err = json.Unmarshal(config.Args.Raw, args)
+		if err := json.Unmarshal(config.Args.Raw, args); err != nil {
+			return field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
+		}
 	}
-	if err == nil && plugin.PluginArgValidator != nil {
-		err = plugin.PluginArgValidator(args)
+	if errs := validateSelectors(args, path); len(errs) > 0 || plugin.PluginArgValidator == nil {
+		return errs
 	}
-	if err != nil {
-		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
+	if err := plugin.PluginArgValidator(args); err != nil {
+		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, strict.FirstErrors(err).Error())}
 	}
-	evictor, ok := args.(*defaultevictor.DefaultEvictorArgs)
-	if !ok {
-		return nil
+	return nil
+}
+
+// validateSelectors checks the selectors among any plugin's arguments. DefaultEvictor's own validation
+// checks none, and that of other stock plugins prints every mistake, in a time that is quadratic in their number.
+func validateSelectors(args runtime.Object, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if evictor, ok := args.(*defaultevictor.DefaultEvictorArgs); ok {
+		errs = strict.NodeSelector(evictor.NodeSelector, path.Child("nodeSelector"))
 	}
-	var options metav1validation.LabelSelectorValidationOptions
-	return slices.Concat(
-		strict.NodeSelector(evictor.NodeSelector, path.Child("nodeSelector")),
-		metav1validation.ValidateLabelSelector(evictor.LabelSelector, options, path.Child("labelSelector")),
-		metav1validation.ValidateLabelSelector(evictor.NamespaceLabelSelector, options, path.Child("namespaceLabelSelector")),
-	)
+	for f, value := range reflect.ValueOf(args).Elem().Fields() {
+		if f.Type == reflect.TypeFor[*metav1.LabelSelector]() {
+			key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+			selector := value.Interface().(*metav1.LabelSelector)
+			errs = append(errs, metav1validation.ValidateLabelSelector(selector, metav1validation.LabelSelectorValidationOptions{}, path.Child(key))...)
+		}
+	}
+	return errs
 }
 
 func oneOf[T ~string](path *field.Path, value T, choices ...T) field.ErrorList {

@@ -57,7 +57,7 @@ func (r *checks) print(out *output.Printer) {
 
 func (r *checks) addPolicyFile(path string) {
 	p, kind, err := policy.ReadFileOrValues(path)
-	r.addPolicy(path, p, err, wellKnownKinds)
+	r.addPolicy(path, p, err, sync.OnceValue(wellKnownKinds))
 	r.addSilentAfter(p, kind)
 }
 

@@ -19,6 +19,7 @@ func (r *checks) addOverrides(p *policy.Policy) {
 			if argument := moreAggressiveArgument(fast.Rules, slow.Rules); argument != "" && fast.Scope.Contains(slow.Scope) {
 				r.add("profiles", warned, "the %s of profile %s has no effect: profile %s covers all of its pods, and lets them go sooner; leave those pods out of %[3]s",
 					argument, slow.Name, fast.Name)
+				break // One warning for each profile, and not for each pair.
 			}
 		}
 	}

@@ -12,12 +12,13 @@ const shortestSilentAfter = 12 * time.Second
 
 // addTimers warns of timers that are valid, but do not do what they seem to.
 func (r *checks) addTimers(p *policy.Policy) {
+	leasesWatched := watchesLeases(p)
 	for profile, args := range p.Arguments {
 		rules := args.Rules()
 		if rules.ForgetAfter > 0 && rules.ForgetAfter <= max(rules.EvictAfter, rules.ForceRemoveAfter) {
 			r.add("brake", warned, "in profile %s, forgetAfter is no longer than the timers, so the brake forgets a node before its pods are due", profile)
 		}
-		if rules.SkipTaintWait && rules.EvictAfter < shortestSilentAfter && !watchesLeases(p) {
+		if rules.SkipTaintWait && rules.EvictAfter < shortestSilentAfter && !leasesWatched {
 			r.add("brake", warned, "profile %s can evict from the first nodes of a mass failure before the brake has counted the rest; "+
 				"set silentAfter, or an evictAfter of 15s or more", profile)
 		}

@@ -40,11 +40,12 @@ type conversion struct {
 // convertQuotas converts the ResourceQuotas of those names, or all of them. It leaves its input unchanged.
 func convertQuotas(in *quotaSet, names []string, headroom headroomPercent) ([]conversion, error) {
 	var conversions []conversion
+	namespaces := in.byNamespace()
 	after := map[string][]*corev1.ResourceQuota{} // By namespace, once the output is applied.
 	for i := range in.resourceQuotas {
 		rq := &in.resourceQuotas[i]
 		if len(names) == 0 || slices.Contains(names, rq.Name) {
-			c, err := convertQuota(rq, in.existingSchedulingQuota(rq), headroom)
+			c, err := convertQuota(rq, namespaces[rq.Namespace].existingSchedulingQuota(rq), headroom)
 			if err != nil {
 				return nil, fmt.Errorf("ResourceQuota %s: %w", quotaName(rq), err)
 			}
@@ -58,26 +59,40 @@ func convertQuotas(in *quotaSet, names []string, headroom headroomPercent) ([]co
 	return conversions, nil
 }
 
+// namespaceQuotas is the quotas of one namespace.
+type namespaceQuotas struct {
+	resourceQuotaNames []string
+	schedulingQuotas   []*v1alpha1.SchedulingQuota
+}
+
+func (in *quotaSet) byNamespace() map[string]namespaceQuotas {
+	namespaces := map[string]namespaceQuotas{}
+	for _, rq := range in.resourceQuotas {
+		n := namespaces[rq.Namespace]
+		n.resourceQuotaNames = append(n.resourceQuotaNames, rq.Name)
+		namespaces[rq.Namespace] = n
+	}
+	for i, q := range in.schedulingQuotas {
+		n := namespaces[q.Namespace]
+		n.schedulingQuotas = append(n.schedulingQuotas, &in.schedulingQuotas[i])
+		namespaces[q.Namespace] = n
+	}
+	return namespaces
+}
+
 // existingSchedulingQuota returns the SchedulingQuota that a ResourceQuota already has, or nil. It is the one
 // of the same name, or else one that was written by hand to put some of the same limits on the same pods.
-func (in *quotaSet) existingSchedulingQuota(rq *corev1.ResourceQuota) *v1alpha1.SchedulingQuota {
+func (n namespaceQuotas) existingSchedulingQuota(rq *corev1.ResourceQuota) *v1alpha1.SchedulingQuota {
 	var byHand *v1alpha1.SchedulingQuota
-	for i := range in.schedulingQuotas {
-		switch q := &in.schedulingQuotas[i]; {
-		case q.Namespace != rq.Namespace:
+	for _, q := range n.schedulingQuotas {
+		switch {
 		case q.Name == rq.Name:
 			return q
-		case byHand == nil && sameScopes(rq, q) && haveCommonLimit(rq.Spec.Hard, q.Spec.Hard) && !in.hasResourceQuotaNamedLike(q):
+		case byHand == nil && !slices.Contains(n.resourceQuotaNames, q.Name) && sameScopes(rq, q) && haveCommonLimit(rq.Spec.Hard, q.Spec.Hard):
 			byHand = q
 		}
 	}
 	return byHand
-}
-
-func (in *quotaSet) hasResourceQuotaNamedLike(q *v1alpha1.SchedulingQuota) bool {
-	return slices.ContainsFunc(in.resourceQuotas, func(rq corev1.ResourceQuota) bool {
-		return rq.Namespace == q.Namespace && rq.Name == q.Name
-	})
 }
 
 func sameScopes(rq *corev1.ResourceQuota, q *v1alpha1.SchedulingQuota) bool {
@@ -147,11 +162,16 @@ func (c *conversion) noteKeys() {
 }
 
 // checkHeadroom warns if one of the namespace's ResourceQuotas would still refuse a replacement pod.
+// It names only the first few, as each of them could otherwise be named once for each of the others.
 func (c *conversion) checkHeadroom(resourceQuotas []*corev1.ResourceQuota) {
+	const enoughWarnings = 20
 	if c.schedulingQuota == nil {
 		return
 	}
 	for _, rq := range resourceQuotas {
+		if len(c.warnings) >= enoughWarnings {
+			return
+		}
 		for _, reason := range (quota.Totals{Quota: c.schedulingQuota}).NoHeadroom(rq) {
 			c.warn("gives a SchedulingQuota without headroom: %s", reason)
 		}

@@ -1,8 +1,8 @@
 package convert
 
 import (
-	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,8 +15,9 @@ import (
 	coreconversion "k8s.io/kubernetes/pkg/apis/core/v1"
 	corevalidation "k8s.io/kubernetes/pkg/apis/core/validation"
 
+	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/usage"
 	"lifeboat.dev/lifeboat/internal/strict"
-	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -47,6 +48,9 @@ func decodeResourceQuota(data []byte) (*corev1.ResourceQuota, error) {
 		ObjectMeta: written.Metadata,
 		Spec:       corev1.ResourceQuotaSpec{Hard: hard, Scopes: written.Spec.Scopes, ScopeSelector: written.Spec.ScopeSelector},
 	}
+	if err := checkSpecSize(hard, usage.Scopes(q.Spec.Scopes, q.Spec.ScopeSelector)); err != nil {
+		return nil, err
+	}
 	if _, err := limitsBeforeHeadroom(q); err != nil {
 		return nil, err
 	}
@@ -56,7 +60,7 @@ func decodeResourceQuota(data []byte) (*corev1.ResourceQuota, error) {
 	}
 	if errs := corevalidation.ValidateResourceQuotaSpec(&internal, field.NewPath("spec")); len(errs) > 0 {
 		slices.SortStableFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
-		return nil, errs.ToAggregate()
+		return nil, strict.FirstErrors(errs.ToAggregate())
 	}
 	return q, nil
 }
@@ -65,9 +69,12 @@ func parseLimits(written map[corev1.ResourceName]json.RawMessage, path *field.Pa
 	limits := corev1.ResourceList{}
 	for _, name := range slices.Sorted(maps.Keys(written)) {
 		var limit *resource.Quantity // It stays nil for an omitted value, which would otherwise mean zero.
-		if json.Unmarshal(written[name], &limit) != nil || limit == nil {
-			return nil, field.Invalid(path.Key(string(name)), field.OmitValueType{},
-				"must be a quantity such as 8, 500m or 32Gi, not "+text.Shorten(string(written[name]), 80))
+		path := path.Key(string(name))
+		if err := strict.Decode(written[name], &limit, path); err != nil {
+			return nil, err
+		}
+		if limit == nil {
+			return nil, field.Invalid(path, field.OmitValueType{}, "must be a quantity such as 8, 500m or 32Gi, not null")
 		}
 		limits[name] = *limit
 	}
@@ -77,7 +84,15 @@ func parseLimits(written map[corev1.ResourceName]json.RawMessage, path *field.Pa
 // decodeSchedulingQuota refuses an unknown field, which would be lost when the quota is printed again.
 func decodeSchedulingQuota(data []byte) (*v1alpha1.SchedulingQuota, error) {
 	q := &v1alpha1.SchedulingQuota{}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	return q, decoder.Decode(q)
+	if err := strict.Decode(data, q, nil); err != nil {
+		return nil, err
+	}
+	return q, checkSpecSize(q.Spec.Hard, quota.Scopes(q))
+}
+
+func checkSpecSize(hard corev1.ResourceList, scopes []corev1.ScopedResourceSelectorRequirement) error {
+	if len(hard)+len(scopes) > maxKeysAndScopes {
+		return fmt.Errorf("spec: has more than %d keys and scopes, which is the limit", maxKeysAndScopes)
+	}
+	return nil
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"lifeboat.dev/lifeboat/internal/text"
 )
 
 // limitsAnnotation records, as JSON, the limits of a ResourceQuota that were given headroom.
@@ -98,10 +100,20 @@ func limitsBeforeHeadroom(rq *corev1.ResourceQuota) (corev1.ResourceList, error)
 	if !found {
 		return nil, nil
 	}
-	var limits corev1.ResourceList
-	err := json.Unmarshal([]byte(value), &limits)
-	if err != nil || slices.ContainsFunc(slices.Collect(maps.Values(limits)), func(limit resource.Quantity) bool { return limit.Sign() < 0 }) {
-		return nil, field.Invalid(field.NewPath("metadata", "annotations").Key(limitsAnnotation), value, `must be limits in JSON, such as {"requests.cpu":"8"}`)
+	path := field.NewPath("metadata", "annotations").Key(limitsAnnotation)
+	invalid := field.Invalid(path, text.Shorten(value, 200), `must be limits in JSON, such as {"requests.cpu":"8"}`)
+	var written map[corev1.ResourceName]json.RawMessage
+	if json.Unmarshal([]byte(value), &written) != nil {
+		return nil, invalid
+	}
+	limits, err := parseLimits(written, path)
+	if err != nil {
+		return nil, err
+	}
+	for _, limit := range limits {
+		if limit.Sign() < 0 {
+			return nil, invalid
+		}
 	}
 	return limits, nil
 }

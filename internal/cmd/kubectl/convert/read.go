@@ -25,6 +25,16 @@ var (
 	schedulingQuotaType = metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "SchedulingQuota"}
 )
 
+// These limits on files bound work that is quadratic. docs/reference.md states them.
+const (
+	// A List is decoded again for each List around it.
+	maxListDepth = 5
+	// Each quota is compared with the others of its namespace.
+	maxQuotasInNamespace = 100
+	// Each key of a quota is checked against each of its scopes.
+	maxKeysAndScopes = 1000
+)
+
 // quotaReader collects the quotas in manifests.
 type quotaReader struct {
 	input quotaSet
@@ -34,11 +44,15 @@ type quotaReader struct {
 	namespace string
 	// places says where each quota was read, by its kind and name.
 	places map[string]string
+	// counts has the number of quotas of each kind in each namespace.
+	counts map[kindInNamespace]int
 }
+
+type kindInNamespace struct{ kind, namespace string }
 
 // readQuotaFiles reads files, of which "-" is stdin.
 func readQuotaFiles(paths []string, stdin io.Reader, namespace string) (*quotaSet, error) {
-	r := &quotaReader{files: yamlfile.NewReader(yamlfile.Manifests), namespace: namespace, places: map[string]string{}}
+	r := &quotaReader{files: yamlfile.NewReader(yamlfile.Manifests), namespace: namespace, places: map[string]string{}, counts: map[kindInNamespace]int{}}
 	var names []string
 	for _, path := range paths {
 		name, file := "standard input", io.NopCloser(stdin)
@@ -78,7 +92,7 @@ func (r *quotaReader) readFile(name string, file io.Reader) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", place, err)
 		}
-		if err := r.read(place, data, metav1.TypeMeta{}); err != nil {
+		if err := r.read(place, data, metav1.TypeMeta{}, 0); err != nil {
 			return err
 		}
 	}
@@ -86,7 +100,8 @@ func (r *quotaReader) readFile(name string, file io.Reader) error {
 }
 
 // read takes an object or a list. The items of a typed list need not repeat their type, so it is implied.
-func (r *quotaReader) read(place string, data []byte, implied metav1.TypeMeta) error {
+// depth is the number of Lists around it.
+func (r *quotaReader) read(place string, data []byte, implied metav1.TypeMeta, depth int) error {
 	header := implied
 	if json.Unmarshal(data, &header) != nil || header.Kind == "" {
 		return fmt.Errorf("%s: must be a Kubernetes object, with an apiVersion and a kind", place)
@@ -94,11 +109,11 @@ func (r *quotaReader) read(place string, data []byte, implied metav1.TypeMeta) e
 	var err error
 	switch {
 	case header.Kind == "List":
-		return r.readList(place, data, metav1.TypeMeta{})
+		return r.readList(place, data, metav1.TypeMeta{}, depth+1)
 	case header.Kind == "ResourceQuotaList":
-		return r.readList(place, data, resourceQuotaType)
+		return r.readList(place, data, resourceQuotaType, depth+1)
 	case header.Kind == "SchedulingQuotaList":
-		return r.readList(place, data, schedulingQuotaType)
+		return r.readList(place, data, schedulingQuotaType, depth+1)
 	case header == resourceQuotaType:
 		err = r.readResourceQuota(place, data)
 	case header == schedulingQuotaType:
@@ -114,13 +129,16 @@ func (r *quotaReader) read(place string, data []byte, implied metav1.TypeMeta) e
 	return nil
 }
 
-func (r *quotaReader) readList(place string, data []byte, itemType metav1.TypeMeta) error {
+func (r *quotaReader) readList(place string, data []byte, itemType metav1.TypeMeta, depth int) error {
+	if depth > maxListDepth {
+		return fmt.Errorf("%s: Lists are nested more than %d deep, which is the limit", place, maxListDepth)
+	}
 	var list metav1.List
 	if err := strict.Decode(data, &list, nil); err != nil {
 		return fmt.Errorf("%s: %w", place, err)
 	}
 	for i, item := range list.Items {
-		if err := r.read(fmt.Sprintf("%s, items[%d]", place, i), item.Raw, itemType); err != nil {
+		if err := r.read(fmt.Sprintf("%s, items[%d]", place, i), item.Raw, itemType, depth); err != nil {
 			return err
 		}
 	}
@@ -159,12 +177,17 @@ func (r *quotaReader) register(place, kind string, meta *metav1.ObjectMeta) erro
 	}
 	declared := declaredMetadata(meta)
 	if errs := apivalidation.ValidateObjectMeta(&declared, meta.Namespace != "", apivalidation.NameIsDNSSubdomain, field.NewPath("metadata")); len(errs) > 0 {
-		return errs.ToAggregate()
+		return strict.FirstErrors(errs.ToAggregate())
 	}
 	name := kind + " " + quotaName(meta)
 	if first, found := r.places[name]; found {
 		return fmt.Errorf("%s is also in %s", name, first)
 	}
 	r.places[name] = place
+	group := kindInNamespace{kind, meta.Namespace}
+	r.counts[group]++
+	if r.counts[group] > maxQuotasInNamespace {
+		return fmt.Errorf("its namespace has more than %d %ss, which is the limit", maxQuotasInNamespace, kind)
+	}
 	return nil
 }

@@ -124,8 +124,10 @@ func lowestLimit(limits corev1.ResourceList, name corev1.ResourceName) (lowest r
 		return lowest, false
 	}
 	lowest, found = limits[name]
-	for other, limit := range limits {
-		if limitedResource(other) == limitedResource(name) && usage.LimitsPods(other) && (!found || limit.Cmp(lowest) < 0) {
+	limited := limitedResource(name)
+	for _, other := range []corev1.ResourceName{limited, corev1.DefaultResourceRequestsPrefix + limited, usage.ObjectCount} {
+		limit, present := limits[other]
+		if present && limitedResource(other) == limited && usage.LimitsPods(other) && (!found || limit.Cmp(lowest) < 0) {
 			lowest, found = limit, true
 		}
 	}
