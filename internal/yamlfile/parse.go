@@ -21,8 +21,6 @@ func parseYAML(text []byte) ([]*yamlv3.Node, error) {
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return roots, nil
-		case err != nil && len(roots) > 0:
-			return nil, fmt.Errorf("document %d: %w", len(roots)+1, err)
 		case err != nil:
 			return nil, err
 		}
