@@ -10,7 +10,7 @@ import (
 
 // readDocument returns a file's text, and its one document as JSON. It returns the text even if that does not parse.
 func readDocument(file io.Reader) (source, data []byte, err error) {
-	reader := yamlfile.NewReader(yamlfile.Policy)
+	reader := yamlfile.NewReader(yamlfile.Config)
 	if source, err = reader.ReadText(file); err != nil {
 		return nil, nil, err
 	}

@@ -13,7 +13,7 @@ func TestEncodingDoesNotMultiplyTheSizeOfDeepText(t *testing.T) {
 		"a comment": "\n" + strings.Repeat("#a\n", 1000) + "a",
 	} {
 		file := strings.Repeat("[", 90) + value + strings.Repeat("]", 90)
-		documents, err := NewReader(Policy).Parse([]byte(file))
+		documents, err := NewReader(Config).Parse([]byte(file))
 		if err != nil {
 			t.Fatal(err)
 		}

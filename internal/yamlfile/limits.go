@@ -10,11 +10,9 @@ type Limits struct {
 
 // The limits of each kind of input. docs/reference.md states them.
 var (
-	// Policy is for a descheduler's policy or the chart's values. No ConfigMap holds more than 1 MiB.
-	Policy = Limits{MiB: 1, Values: 50_000}
-	// SchedulerConfig is for a KubeSchedulerConfiguration. It has fewer values than a policy, as
-	// the time that kube-scheduler takes to report mistakes is quadratic in their number.
-	SchedulerConfig = Limits{MiB: 1, Values: 20_000}
+	// Config is for a descheduler's policy, the chart's values and a scheduler's configuration.
+	// No ConfigMap holds more than 1 MiB.
+	Config = Limits{MiB: 1, Values: 50_000}
 	// Manifests has room for what kubectl prints of 10,000 ResourceQuotas.
 	Manifests = Limits{MiB: 32, Values: 1_500_000}
 )

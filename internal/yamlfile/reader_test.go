@@ -77,7 +77,7 @@ func TestLimits(t *testing.T) {
 		"one level more":               {small, []string{nested(101)}, "line 1: values are nested more than 100 deep"},
 		"nesting in JSON in a row":     {small, []string{"{}\n" + nested(101)}, "line 2: values are nested more than 100 deep"},
 		"nesting past the parser's":    {small, []string{nested(20_000)}, "nested more than 100 deep"},
-		"nesting through aliases":      {Policy, []string{chain(100, "[@]")}, "nested more than 100 deep"},
+		"nesting through aliases":      {Config, []string{chain(100, "[@]")}, "nested more than 100 deep"},
 		"an anchor that holds itself":  {small, []string{"&a [*a]"}, "nested more than 100 deep"},
 		"too many documents":           {Manifests, []string{strings.Repeat("---\n", maxDocuments+1)}, "more than 50000 documents"},
 		"too many JSON documents":      {Manifests, []string{strings.Repeat("{}", maxDocuments+1)}, "more than 50000 documents"},
@@ -99,7 +99,7 @@ func TestLimits(t *testing.T) {
 
 func TestReadingStopsAtTheLimit(t *testing.T) {
 	file := strings.NewReader(strings.Repeat(" ", 3<<20))
-	if _, err := NewReader(Policy).ReadText(file); err == nil || file.Len() != 2<<20-1 {
+	if _, err := NewReader(Config).ReadText(file); err == nil || file.Len() != 2<<20-1 {
 		t.Errorf("got the error %v, with %d bytes unread", err, file.Len())
 	}
 }
@@ -115,7 +115,7 @@ func TestADocumentMeansTheSameHoweverItIsWritten(t *testing.T) {
 		"JSON in a row, in UTF-16": asUTF16(document + "\r\n" + document),
 		"JSON's own escapes":       strings.ReplaceAll(document+document, "/", `\/`),
 	} {
-		got, err := toJSON(Policy, file)
+		got, err := toJSON(Config, file)
 		if diff := cmp.Diff([]string{document, document}, got); err != nil || diff != "" {
 			t.Errorf("%s: got the error %v; -want +got:\n%s", name, err, diff)
 		}

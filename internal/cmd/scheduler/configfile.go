@@ -10,6 +10,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/scheduler"
 
+	"lifeboat.dev/lifeboat/internal/strict"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/internal/yamlfile"
 )
@@ -25,7 +26,8 @@ func setupWithinLimits(ctx context.Context, opts *options.Options, plugins ...ap
 		defer done()
 		opts.ConfigFile = path
 	}
-	return app.Setup(ctx, opts, plugins...)
+	completed, sched, err := app.Setup(ctx, opts, plugins...)
+	return completed, sched, strict.FirstErrors(err)
 }
 
 // checkedConfigFile returns a path from which to read a file that is within the limits.
@@ -35,7 +37,7 @@ func checkedConfigFile(path string) (checked string, done func(), err error) {
 		return "", nil, err
 	}
 	defer func() { _ = file.Close() }()
-	data, err := yamlfile.Check(file, yamlfile.SchedulerConfig)
+	data, err := yamlfile.Check(file, yamlfile.Config)
 	if err != nil {
 		return "", nil, fmt.Errorf("invalid --config %s: %s", path, text.Shorten(text.Clean(err.Error()), 4000))
 	}

@@ -11,21 +11,37 @@ import (
 	"lifeboat.dev/lifeboat/internal/yamlfile"
 )
 
+func writeConfigFile(t *testing.T, config string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 func TestAConfigFilePastALimitIsRefusedByName(t *testing.T) {
 	withArgs := func(args string) string {
 		return "profiles: [{pluginConfig: [{name: TerminatingAwareQuota, args: " + args + "}]}]"
 	}
 	for want, config := range map[string]string{
 		"larger than 1 MiB":               withArgs("[&a " + strings.Repeat("x", 1<<19) + ", *a, *a]"),
-		"more than 20000 keys and values": withArgs("[" + strings.Repeat("x,", 20_000) + "]"),
+		"more than 50000 keys and values": withArgs("[" + strings.Repeat("x,", 50_000) + "]"),
 	} {
-		path := filepath.Join(t.TempDir(), "config.yaml")
-		if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if _, _, err := setupWithinLimits(t.Context(), &options.Options{ConfigFile: path}); err == nil || !strings.Contains(err.Error(), want) {
+		opts := &options.Options{ConfigFile: writeConfigFile(t, config)}
+		if _, _, err := setupWithinLimits(t.Context(), opts); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
+	}
+}
+
+func TestOnlyTheFirstMistakesInAConfigFileAreReported(t *testing.T) {
+	config := "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nprofiles: [" + strings.Repeat("{},", 30) + "]"
+	opts := options.NewOptions()
+	opts.SecureServing.BindPort = 0
+	opts.ConfigFile = writeConfigFile(t, config)
+	if _, _, err := setupWithinLimits(t.Context(), opts); err == nil || !strings.HasSuffix(err.Error(), ", and more]") {
+		t.Errorf("got %v", err)
 	}
 }
 
