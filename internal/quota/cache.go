@@ -1,63 +1,54 @@
-// Package quota enforces SchedulingQuotas.
-//
-// A Ledger keeps each quota's sums current as pods, nodes and time change, so
-// checking a pod costs the same however many pods its namespace has. A Cache is
-// the scheduler's ledger: informers feed it, and it wakes the pods that it has
-// refused, tells them why they wait, writes the quotas' status and serves their metrics.
+// Package quota enforces SchedulingQuotas in a scheduler. Its Cache puts the ledger
+// and the waiting pods under one lock, feeds them from informers, wakes the pods that
+// fit, and runs the writers of status.
 package quota
 
 import (
-	"maps"
-	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
+
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
+	"lifeboat.dev/lifeboat/internal/quota/status"
+	"lifeboat.dev/lifeboat/internal/quota/waiting"
 )
 
-// Cache keeps a ledger and the waiting pods under one lock. It is safe for concurrent use.
+// Cache records a refused pod as waiting under the same lock as the refusal, so
+// that no room can appear unseen in between. It is safe for concurrent use.
 type Cache struct {
 	clock clock.Clock
 	// dirty tells the requeue loop that a namespace has changed.
 	dirty chan struct{}
 
 	mu      sync.Mutex
-	ledger  *Ledger
-	waiting *waitingPods
-	// queued has the requests that have passed Gate, so that Check need not evaluate their pods again.
-	queued map[types.UID]*Request
+	ledger  *ledger.Ledger
+	waiting *waiting.Pods
 }
 
 // Snapshot is what Check saw at the same moment as the sums. A pod that got its
 // room from a node's death can therefore be kept off that node.
 type Snapshot struct {
-	Request      *Request
+	Request      *ledger.Request
 	HasQuota     bool
-	Down, Silent NodeSet
+	Down, Silent ledger.NodeSet
 }
 
 // NewCache returns an empty cache. Start fills it.
 func NewCache(clock clock.Clock) *Cache {
-	ledger := NewLedger(clock.Now())
-	return &Cache{
-		clock:   clock,
-		dirty:   make(chan struct{}, 1),
-		ledger:  ledger,
-		waiting: newWaitingPods(ledger.changed),
-		queued:  map[types.UID]*Request{},
-	}
+	l := ledger.New(clock.Now())
+	return &Cache{clock: clock, dirty: make(chan struct{}, 1), ledger: l, waiting: waiting.New(l, status.ObserveWait)}
 }
 
 // lock also brings the ledger up to the present.
 func (c *Cache) lock() {
 	c.mu.Lock()
-	c.ledger.advance(c.clock.Now())
+	c.ledger.Advance(c.clock.Now())
 }
 
 // unlock also signals the requeue loop if a namespace has changed.
 func (c *Cache) unlock() {
-	changed := len(c.ledger.changed)+len(c.waiting.changed) > 0
+	changed := c.waiting.NeedsReview()
 	c.mu.Unlock()
 	if changed {
 		select {
@@ -69,138 +60,124 @@ func (c *Cache) unlock() {
 
 // Gate returns the refusals of the quotas that a pod does not fit, as the pod is
 // about to enter the scheduling queue. A refused pod waits until it is woken.
-func (c *Cache) Gate(pod *corev1.Pod) []Refusal {
+func (c *Cache) Gate(pod *corev1.Pod) []ledger.Refusal {
 	c.lock()
 	defer c.unlock()
-	request := c.takeRequest(pod)
-	if refusals := c.check(request); len(refusals) > 0 {
-		return refusals
-	}
-	if w := c.waiting.find(pod); w != nil && !c.waiting.isWoken(w) {
-		c.waiting.wokenAt[w] = c.clock.Now()
-		c.waiting.changed.Insert(pod.Namespace)
-	}
-	// A pod that is already charged may have had its last event, and then nothing would drop its request.
-	if c.ledger.find(pod) == nil {
-		c.queued[pod.UID] = request
-	}
-	return nil
-}
-
-// takeRequest drops a pod's queued request. It returns that request, or a new one if the pod has changed since.
-func (c *Cache) takeRequest(pod *corev1.Pod) *Request {
-	request := c.queued[pod.UID]
-	if delete(c.queued, pod.UID); request == nil || request.Pod != pod {
-		return &Request{Pod: pod}
-	}
-	return request
+	return c.waiting.Enqueue(c.waiting.Request(pod), c.clock.Now())
 }
 
 // Check is like Gate, at the start of a pod's scheduling cycle. A pod that fits is no longer waiting.
-func (c *Cache) Check(pod *corev1.Pod) (Snapshot, []Refusal) {
+func (c *Cache) Check(pod *corev1.Pod) (Snapshot, []ledger.Refusal) {
 	c.lock()
 	defer c.unlock()
-	seen := Snapshot{Request: c.takeRequest(pod), HasQuota: c.ledger.hasQuota(pod.Namespace), Down: c.ledger.down, Silent: c.ledger.silent}
-	return seen, c.admit(seen.Request)
+	seen := Snapshot{Request: c.waiting.Request(pod), HasQuota: c.ledger.HasQuota(pod.Namespace), Down: c.ledger.Down(), Silent: c.ledger.Silent()}
+	return seen, c.waiting.Admit(seen.Request, c.clock.Now())
 }
 
 // Reserve checks a pod again, and charges it if it still fits. It returns the
 // request for Forget, which is a new one each time: a gang's pod is reserved
 // twice in one cycle, and the first Unreserve must not end the second charge.
-func (c *Cache) Reserve(checked *Request, node string) (*Request, []Refusal) {
+func (c *Cache) Reserve(checked *ledger.Request, node string) (*ledger.Request, []ledger.Refusal) {
 	c.lock()
 	defer c.unlock()
 	request := *checked
-	refusals := c.admit(&request)
+	refusals := c.waiting.Admit(&request, c.clock.Now())
 	if len(refusals) == 0 {
+		c.waiting.Remove(request.Pod)
 		c.ledger.Assume(&request, node)
 	}
 	return &request, refusals
 }
 
-func (c *Cache) admit(request *Request) []Refusal {
-	refusals := c.check(request)
-	if len(refusals) == 0 {
-		if w := c.waiting.delete(request.Pod); w != nil {
-			quotaWait.Observe(c.clock.Since(w.since).Seconds())
-		}
-	}
-	return refusals
-}
-
-// check records a refused pod as waiting under the same lock as the refusal, so
-// that no room can appear unseen in between.
-func (c *Cache) check(request *Request) []Refusal {
-	refusals := c.ledger.Check(request)
-	if len(refusals) > 0 {
-		c.ledger.endNomination(request.Pod)
-		c.ledger.setUnplaced(request.Pod, nil)
-		c.waiting.add(*request, refusals, c.clock.Now())
-	}
-	return refusals
-}
-
 // Nominate charges a pod that has preempted others, until Forget is called or the
 // pod is refused, reserved, bound or deleted.
-func (c *Cache) Nominate(request *Request, node string) {
+func (c *Cache) Nominate(request *ledger.Request, node string) {
 	c.lock()
 	defer c.unlock()
 	// A pod that has been refused since its cycle has lost its nomination.
-	if c.waiting.find(request.Pod) == nil {
-		c.ledger.assume(&entry{Request: *request, node: node, assumed: request, nominated: true})
+	if !c.waiting.StateOf(request.Pod).IsWaiting() {
+		c.waiting.Remove(request.Pod)
+		c.ledger.Nominate(request, node)
 	}
+}
+
+// MarkUnschedulable is called when a scheduling cycle has found no node for a pod. It
+// reports whether the pod may say so. If not, the pod waits.
+func (c *Cache) MarkUnschedulable(pod *corev1.Pod) bool {
+	c.lock()
+	defer c.unlock()
+	return c.waiting.MarkUnschedulable(pod, c.clock.Now())
 }
 
 // HasVictims reports whether a node is up, and pods that were preempted are still terminating there.
 func (c *Cache) HasVictims(node string) bool {
 	c.lock()
 	defer c.unlock()
-	return c.ledger.hasVictims(node)
+	return c.ledger.HasVictims(node)
 }
 
 // Forget undoes Reserve or Nominate, unless the pod has since been bound or reserved again.
-func (c *Cache) Forget(request *Request) {
+func (c *Cache) Forget(request *ledger.Request) {
 	c.lock()
 	defer c.unlock()
 	c.ledger.Forget(request)
 }
 
 // IsAssumed reports whether Forget would end a charge.
-func (c *Cache) IsAssumed(request *Request) bool {
+func (c *Cache) IsAssumed(request *ledger.Request) bool {
 	c.lock()
 	defer c.unlock()
-	return c.ledger.isAssumed(request)
+	return c.ledger.IsAssumed(request)
 }
 
-// IsWaiting reports whether a pod is waiting for room in a quota.
-func (c *Cache) IsWaiting(pod *corev1.Pod) bool {
+// StateOf returns where a pod stands with its quotas.
+func (c *Cache) StateOf(pod *corev1.Pod) waiting.State {
 	c.lock()
 	defer c.unlock()
-	return c.waiting.find(pod) != nil
+	return c.waiting.StateOf(pod)
 }
 
-// WaitsOnlyForQuota reports whether a pod is waiting, and no node could change that.
-func (c *Cache) WaitsOnlyForQuota(pod *corev1.Pod) bool {
+// Waiting implements status.Source.
+func (c *Cache) Waiting(namespace string) []waiting.Pod {
 	c.lock()
 	defer c.unlock()
-	w := c.waiting.find(pod)
-	return w != nil && !w.surplus
+	return c.waiting.List(namespace)
 }
 
-// totals returns the sums of a namespace's quotas, with their counts of waiting pods.
-func (c *Cache) totals(namespace string) []Totals {
+// ConditionCleared implements status.Source.
+func (c *Cache) ConditionCleared(pod *corev1.Pod) {
 	c.lock()
 	defer c.unlock()
-	all := c.ledger.Totals(namespace)
-	for i := range all {
-		all[i].waiting = c.waiting.count(namespace, all[i].Quota.Name)
+	if c.waiting.StateOf(pod) == waiting.BlockedElsewhere {
+		c.waiting.Remove(pod)
+	}
+}
+
+// Counts implements status.Source.
+func (c *Cache) Counts(namespace string) (all []status.Counts) {
+	c.lock()
+	defer c.unlock()
+	for _, totals := range c.ledger.Totals(namespace) {
+		all = append(all, status.Counts{Totals: totals, Waiting: c.waiting.Count(namespace, totals.Quota.Name)})
 	}
 	return all
 }
 
-// namespaces returns the namespaces that have a quota, sorted.
-func (c *Cache) namespaces() []string {
+// Namespaces implements status.Source.
+func (c *Cache) Namespaces() []string {
 	c.lock()
 	defer c.unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.ledger.namespaces)), func(name string) bool { return !c.ledger.hasQuota(name) })
+	return c.ledger.Namespaces()
+}
+
+// CountSilent implements status.Source.
+func (c *Cache) CountSilent() (n int) {
+	c.lock()
+	defer c.unlock()
+	for node := range c.ledger.Silent() {
+		if c.ledger.IsUp(node) {
+			n++
+		}
+	}
+	return n
 }

@@ -12,12 +12,12 @@ import (
 func (c *Cache) handlers() (pods, nodes, quotas cache.ResourceEventHandler) {
 	setNode := func(node *corev1.Node) {
 		c.ledger.SetNode(node.Name, verdict.IsDown(node))
-		c.ledger.setSilentTaint(node.Name, verdict.HasSilentTaint(node))
+		c.ledger.SetSilentTaint(node.Name, verdict.HasSilentTaint(node))
 	}
-	removeNode := func(node *corev1.Node) { c.ledger.removeNode(node.Name) }
+	removeNode := func(node *corev1.Node) { c.ledger.RemoveNode(node.Name) }
 	return handlerFor(locked(c, c.setPod), locked(c, c.removePod)),
 		handlerFor(locked(c, setNode), locked(c, removeNode)),
-		handlerFor(locked(c, c.ledger.SetQuota), locked(c, c.ledger.removeQuota))
+		handlerFor(locked(c, c.ledger.SetQuota), locked(c, c.ledger.RemoveQuota))
 }
 
 func (c *Cache) setPod(pod *corev1.Pod) {
@@ -25,14 +25,13 @@ func (c *Cache) setPod(pod *corev1.Pod) {
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
 		c.withdraw(pod)
 	} else {
-		c.waiting.update(pod)
+		c.waiting.Update(pod)
 	}
 }
 
 func (c *Cache) removePod(pod *corev1.Pod) {
-	c.ledger.removePod(pod)
-	c.waiting.delete(pod)
-	delete(c.queued, pod.UID)
+	c.ledger.RemovePod(pod)
+	c.waiting.Remove(pod)
 }
 
 // Withdraw records that a pod will never be scheduled, so it is neither waiting nor nominated.
@@ -43,17 +42,15 @@ func (c *Cache) Withdraw(pod *corev1.Pod) {
 }
 
 func (c *Cache) withdraw(pod *corev1.Pod) {
-	c.waiting.delete(pod)
-	delete(c.queued, pod.UID)
-	c.ledger.endNomination(pod)
-	c.ledger.setUnplaced(pod, nil)
+	c.waiting.Remove(pod)
+	c.ledger.EndNomination(pod)
 }
 
 // IsUp reports whether a node exists and is not down.
 func (c *Cache) IsUp(node string) bool {
 	c.lock()
 	defer c.unlock()
-	return c.ledger.isUp(node)
+	return c.ledger.IsUp(node)
 }
 
 // SetSilent records whether a node is silent.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +19,8 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
+	"lifeboat.dev/lifeboat/internal/quota/waiting"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -56,7 +60,7 @@ type modelPod struct {
 	cpu                  int64
 	bounded              bool
 	deadline             time.Time
-	reserved             *Request
+	reserved             *ledger.Request
 	priority             int32
 	created              time.Time
 	// refusedBy names the quotas that refused the pod, for as long as it is waiting.
@@ -193,9 +197,9 @@ func (m *model) restart() {
 	}
 	written := m.cache != nil && m.r.IntN(2) == 0
 	if written {
-		for _, namespace := range m.cache.namespaces() {
-			for _, totals := range m.cache.totals(namespace) {
-				objects[namespace+totals.Quota.Name].Status = (&statusWriter{}).statusOf(totals, metav1.Condition{}, m.clock.Now())
+		for _, namespace := range m.cache.Namespaces() {
+			for _, totals := range m.cache.Counts(namespace) {
+				objects[namespace+totals.Quota.Name].Status = totals.Status()
 			}
 		}
 	}
@@ -218,7 +222,7 @@ func (m *model) restart() {
 		events[i]()
 	}
 	m.cache.startReserving()
-	m.cache.lead()
+	m.cache.startLeading()
 	for _, q := range m.quotas {
 		m.takeOver(q, written)
 	}
@@ -328,10 +332,10 @@ func (m *model) unreserve(p *modelPod) {
 }
 
 // expect compares the cache's refusals with the model's. A refused pod waits, and is no longer nominated.
-func (m *model) expect(point string, p *modelPod, refusals []Refusal) (fits bool) {
+func (m *model) expect(point string, p *modelPod, refusals []ledger.Refusal) (fits bool) {
 	refusing := m.refusing(p)
-	if slices.Sort(refusing); !slices.EqualFunc(refusals, refusing, func(r Refusal, name string) bool { return r.Quota == name }) {
-		m.Fatalf("%s says %q of %+v, want refusals by %v", point, Message(refusals), p, refusing)
+	if slices.Sort(refusing); !slices.EqualFunc(refusals, refusing, func(r ledger.Refusal, name string) bool { return r.Quota == name }) {
+		m.Fatalf("%s says %q of %+v, want refusals by %v", point, ledger.Message(refusals), p, refusing)
 	}
 	if len(refusing) > 0 {
 		m.refusals++
@@ -379,8 +383,8 @@ func (m *model) schedule(p *modelPod) {
 
 func (m *model) compare() {
 	quotas := 0
-	for _, namespace := range m.cache.namespaces() {
-		for _, s := range m.cache.totals(namespace) {
+	for _, namespace := range m.cache.Namespaces() {
+		for _, s := range m.cache.Counts(namespace) {
 			quotas++
 			q := m.quotas[namespace+s.Quota.Name]
 			charged, discounted := m.sort(q)
@@ -389,8 +393,8 @@ func (m *model) compare() {
 			if want := [...]amount{total(charged), total(discounted), reserved}; got != want || len(s.DiscountedPods) != len(discounted) {
 				m.Fatalf("quota %s/%s has %v used, discounted and reserved, and a recount %v", namespace, s.Quota.Name, got, want)
 			}
-			if want := m.countWaiting(namespace, s.Quota.Name); s.waiting != want {
-				m.Fatalf("quota %s/%s keeps %d pods waiting, want %d", namespace, s.Quota.Name, s.waiting, want)
+			if want := m.countWaiting(namespace, s.Quota.Name); s.Waiting != want {
+				m.Fatalf("quota %s/%s keeps %d pods waiting, want %d", namespace, s.Quota.Name, s.Waiting, want)
 			}
 		}
 	}
@@ -398,7 +402,7 @@ func (m *model) compare() {
 		m.Fatalf("the cache has %d quotas, want %d", quotas, len(m.quotas))
 	}
 	for _, p := range m.pods {
-		if got := m.cache.IsWaiting(p.object()); got != p.isWaiting() {
+		if got := m.cache.StateOf(p.object()).IsWaiting(); got != p.isWaiting() {
 			m.Fatalf("IsWaiting says %t of %+v", got, p)
 		}
 	}
@@ -432,7 +436,7 @@ func (m *model) toWake() (pods []*modelPod) {
 func (m *model) review() []*modelPod {
 	now := m.clock.Now()
 	for _, p := range m.pods {
-		if !p.wokenAt.IsZero() && now.Sub(p.wokenAt) >= wakeTimeout {
+		if !p.wokenAt.IsZero() && now.Sub(p.wokenAt) >= waiting.WakeTimeout {
 			p.setRefusedBy(nil)
 		}
 		if refusing := m.refusing(p); p.isWaiting() && len(refusing) > 0 {
@@ -440,7 +444,8 @@ func (m *model) review() []*modelPod {
 		}
 	}
 	want := m.toWake()
-	_, got, next := m.cache.review()
+	review := m.cache.review()
+	got := review.Wake
 	slices.SortStableFunc(got, func(a, b *corev1.Pod) int { return cmp.Compare(a.Namespace, b.Namespace) })
 	if !slices.EqualFunc(got, want, func(pod *corev1.Pod, p *modelPod) bool { return string(pod.UID) == p.uid }) {
 		m.Fatalf("the %d pods that were woken are not the %d that fit, in order", len(got), len(want))
@@ -449,9 +454,9 @@ func (m *model) review() []*modelPod {
 		p.wokenAt = now
 		m.wakeups++
 	}
-	m.nextReview = next
+	m.nextReview = review.Next
 	for _, p := range m.pods {
-		for _, due := range []time.Time{p.deadline, p.wokenAt.Add(wakeTimeout)} {
+		for _, due := range []time.Time{p.deadline, p.wokenAt.Add(waiting.WakeTimeout)} {
 			if due.After(now) && due.Before(m.nextReview) {
 				m.Fatalf("the requeue loop sleeps until %s, which is too long for %+v", m.nextReview, p)
 			}
@@ -490,7 +495,7 @@ func (m *model) wakeAll() {
 				}
 			}
 		} else {
-			m.step(wakeTimeout)
+			m.step(waiting.WakeTimeout)
 		}
 		m.compare()
 	}
@@ -506,21 +511,52 @@ func (m *model) expectNoLeak() {
 	for _, p := range m.pods {
 		m.onPod.OnDelete(p.object())
 	}
+	for i := range 3 {
+		m.onNode.OnDelete(nodeObject(fmt.Sprint("node", i), false))
+		m.cache.SetSilent(fmt.Sprint("node", i), false)
+	}
 	m.clock.Step(time.Minute)
-	m.cache.review()
-	for _, ns := range m.cache.ledger.namespaces {
-		for _, s := range ns.quotas {
-			if left := len(s.owners) + len(s.usedAtDeletion) + len(s.reservedFor) + len(s.reserved) + len(s.schedulers) + len(s.sizes); left > 0 {
-				m.Fatalf("a quota with no pods still has %+v", s)
-			}
-		}
+	if left := entries(m.cache); left != len(m.cache.Namespaces()) {
+		m.Fatalf("with no pods, the cache has %d entries for %d namespaces", left, len(m.cache.Namespaces()))
 	}
 	for _, q := range m.quotas {
 		m.onQuota.OnDelete(q.object())
 	}
-	if l, w := m.cache.ledger, m.cache.waiting; len(l.namespaces)+len(l.terminating)+len(w.byNamespace)+len(w.wokenAt)+len(w.lapsed) > 0 {
-		m.Fatalf("an empty cluster's cache still has %+v and %+v", l, w)
+	if left := entries(m.cache); left > 0 {
+		m.Fatalf("an empty cluster's cache has %d entries", left)
 	}
+}
+
+// entries counts the entries of all maps in the ledger and the waiting pods, after a review.
+// It uses reflection so that a map which is added to either is covered too.
+func entries(c *Cache) int {
+	c.review()
+	return countEntries(reflect.ValueOf(c.waiting))
+}
+
+func countEntries(v reflect.Value) (n int) {
+	if strings.Contains(v.Type().PkgPath(), "/api") && !strings.HasSuffix(v.Type().PkgPath(), "/sets") || v.Type() == reflect.TypeFor[time.Time]() {
+		return 0 // An API object, or a sum.
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			n = countEntries(v.Elem())
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			n += countEntries(v.Field(i))
+		}
+	case reflect.Slice, reflect.Array:
+		for i := range v.Len() {
+			n += countEntries(v.Index(i))
+		}
+	case reflect.Map:
+		for _, value := range v.Seq2() {
+			n += 1 + countEntries(value)
+		}
+	}
+	return n
 }
 
 func TestTheCacheEqualsARecountAndNoBindingExceedsAQuota(t *testing.T) {

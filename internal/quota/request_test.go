@@ -8,6 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	clocktesting "k8s.io/utils/clock/testing"
+
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
+	"lifeboat.dev/lifeboat/internal/quota/waiting"
 )
 
 // cacheWithQueuedPod returns a cache with a quota of one core, and a pod of one core that has passed Gate.
@@ -17,15 +20,15 @@ func cacheWithQueuedPod(t *testing.T) (*Cache, modelPod, *corev1.Pod) {
 	cache.ledger.SetQuota(modelQuota{namespace: "ns", name: "q", cpu: 1000, pods: 2}.object())
 	spec := modelPod{namespace: "ns", name: "pod", uid: "1", cpu: 1000}
 	pod := spec.object()
-	if refusals := cache.Gate(pod); len(refusals) > 0 || cache.queued[pod.UID] == nil {
-		t.Fatalf("the pod is not queued: %s", Message(refusals))
+	if refusals := cache.Gate(pod); len(refusals) > 0 || cache.StateOf(pod) != waiting.Queued {
+		t.Fatalf("the pod is not queued: %s", ledger.Message(refusals))
 	}
 	return cache, spec, pod
 }
 
 func TestAnUnchangedPodIsEvaluatedOnce(t *testing.T) {
 	cache, _, pod := cacheWithQueuedPod(t)
-	gated := cache.queued[pod.UID]
+	gated := cache.waiting.Request(pod)
 	if seen, _ := cache.Check(pod); seen.Request != gated {
 		t.Error("Check made a new request")
 	}
@@ -48,8 +51,8 @@ func TestOmissionsFollowTheQuotasThatApply(t *testing.T) {
 			quota.Spec.Hard[corev1.ResourceLimitsMemory] = resource.MustParse("1Gi")
 			cache.ledger.SetQuota(quota)
 			_, refusals := cache.Check(pod)
-			if len(refusals) != 1 || refusals[0].Quota != quotaName || !strings.Contains(Message(refusals), "limits.memory") {
-				t.Errorf("got %q, want only %s to ask for limits.memory", Message(refusals), quotaName)
+			if len(refusals) != 1 || refusals[0].Quota != quotaName || !strings.Contains(ledger.Message(refusals), "limits.memory") {
+				t.Errorf("got %q, want only %s to ask for limits.memory", ledger.Message(refusals), quotaName)
 			}
 		})
 	}
@@ -72,7 +75,7 @@ func TestNoRequestOutlastsItsPodsTimeInTheQueue(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cache, spec, _ := cacheWithQueuedPod(t)
-			if leave(cache, spec); len(cache.queued) > 0 {
+			if leave(cache, spec); cache.StateOf(spec.object()) == waiting.Queued {
 				t.Error("the request is still queued")
 			}
 		})

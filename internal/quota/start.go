@@ -2,19 +2,17 @@ package quota
 
 import (
 	"context"
-	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
+	"lifeboat.dev/lifeboat/internal/quota/status"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -24,8 +22,7 @@ type Scheduler struct {
 	PluginName string
 	// Enforcing returns the names of the profiles that run the plugin. It is called once the informers have synced.
 	Enforcing func() []string
-	// Config is for the cache's own clients, which neither wait behind bindings nor delay them.
-	Config *rest.Config
+	Clients   Clients
 	// Informers are the scheduler's own, and the scheduler starts them.
 	Informers coreinformers.Interface
 	// PodGroups is nil unless gang scheduling is on.
@@ -40,37 +37,34 @@ type Scheduler struct {
 // leader it also writes the status of quotas and of waiting pods, and serves metrics.
 // The channel that it returns is closed once the cache has every pod, node and quota.
 func (c *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}, error) {
-	client, clientErr := kubernetes.NewForConfig(scheduler.Config)
-	quotas, quotasErr := quotaclient.New(scheduler.Config)
-	conditions, conditionsErr := newConditionWriter(c, scheduler.Config, scheduler.Informers.Pods().Lister())
-	if err := errors.Join(clientErr, quotasErr, conditionsErr); err != nil {
-		return nil, err
-	}
+	clients := scheduler.Clients
 	// An informer on a missing or forbidden resource would wait for ever, with no error.
-	if _, err := apicall.List(ctx, apicall.Caller{}, quotas.In(metav1.NamespaceAll).List, metav1.ListOptions{Limit: 1}); err != nil {
+	if _, err := apicall.List(ctx, apicall.Caller{}, clients.Quotas.List, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, quotaclient.Explain(err)
 	}
-	handlers, err := c.follow(ctx, scheduler, quotas)
+	handlers, err := c.addHandlers(ctx, scheduler)
 	if err != nil {
 		return nil, err
 	}
 	synced := make(chan struct{})
 	go func() {
-		if !cache.WaitForCacheSync(ctx.Done(), handlers...) {
+		if !cache.WaitFor(ctx, "", handlers...) {
 			return
 		}
 		c.startReserving()
 		close(synced)
-		status := newStatusWriter(c, client, quotas, enforcement{plugin: scheduler.PluginName, profiles: scheduler.Enforcing()})
+		enforcement := status.Enforcement{Plugin: scheduler.PluginName, Profiles: scheduler.Enforcing()}
+		quotas := status.NewQuotaWriter(c, c.clock, clients.Reads, clients.Quotas, enforcement)
+		conditions := status.NewConditionWriter(c, c.clock, scheduler.Informers.Pods().Lister(), clients.Conditions, clients.Events)
 		go c.requeue(ctx, scheduler.Activate, func(namespace string) {
-			status.enqueue(namespace)
-			conditions.enqueue(namespace)
+			quotas.Enqueue(namespace)
+			conditions.Enqueue(namespace)
 		})
 		scheduler.AwaitLeadership()
-		c.lead()
-		registerMetrics(ctx, c)
-		go conditions.run(ctx)
-		status.run(ctx)
+		c.startLeading()
+		status.RegisterMetrics(ctx, c)
+		go conditions.Run(ctx)
+		quotas.Run(ctx)
 	}()
 	return synced, nil
 }
@@ -78,25 +72,26 @@ func (c *Cache) Start(ctx context.Context, scheduler Scheduler) (<-chan struct{}
 func (c *Cache) startReserving() {
 	c.lock()
 	defer c.unlock()
-	c.ledger.startReserving()
+	c.ledger.StartReserving()
 }
 
-func (c *Cache) lead() {
+func (c *Cache) startLeading() {
 	c.lock()
 	defer c.unlock()
-	c.ledger.leading = true
+	c.ledger.StartLeading()
 }
 
-// follow adds the cache's handlers to the informers. The functions that it returns
-// tell whether the handlers, and not just the informers, have seen every object.
-func (c *Cache) follow(ctx context.Context, scheduler Scheduler, client *quotaclient.Client) ([]cache.InformerSynced, error) {
-	all := client.In(metav1.NamespaceAll)
-	quotas := cache.NewSharedIndexInformer(&cache.ListWatch{
+// addHandlers adds the cache's handlers to the informers. What it returns tells
+// whether the handlers, and not just the informers, have seen every object.
+func (c *Cache) addHandlers(ctx context.Context, scheduler Scheduler) ([]cache.DoneChecker, error) {
+	client := scheduler.Clients.Quotas
+	listWatch := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return all.List(ctx, options)
+			return client.List(ctx, options)
 		},
-		WatchFuncWithContext: all.Watch,
-	}, &v1alpha1.SchedulingQuota{}, 0, nil)
+		WatchFuncWithContext: client.Watch,
+	}
+	quotas := cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(listWatch, client), &v1alpha1.SchedulingQuota{}, 0, nil)
 
 	onPod, onNode, onQuota := c.handlers()
 	handlers := map[cache.SharedIndexInformer]cache.ResourceEventHandler{
@@ -105,15 +100,15 @@ func (c *Cache) follow(ctx context.Context, scheduler Scheduler, client *quotacl
 		quotas:                                 onQuota,
 	}
 	if scheduler.PodGroups != nil {
-		handlers[scheduler.PodGroups] = handlerFor(locked(c, c.ledger.setPodGroup), locked(c, c.ledger.removePodGroup))
+		handlers[scheduler.PodGroups] = handlerFor(locked(c, c.ledger.SetPodGroup), locked(c, c.ledger.RemovePodGroup))
 	}
-	var synced []cache.InformerSynced
+	var synced []cache.DoneChecker
 	for informer, handler := range handlers {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {
 			return nil, err
 		}
-		synced = append(synced, registration.HasSynced)
+		synced = append(synced, registration.HasSyncedChecker())
 	}
 	go quotas.RunWithContext(ctx)
 	return synced, nil

@@ -20,7 +20,7 @@ type goBenchmark struct {
 }
 
 func measureQuotaCheck(ctx context.Context, m method) ([]figure, error) {
-	b := goBenchmark{pkg: "internal/quota", name: "QuotaCheck", cases: [2]string{"pods=100", "pods=100000"}, timeUnit: 1e3}
+	b := goBenchmark{pkg: "internal/quota/ledger", name: "QuotaCheck", cases: [2]string{"pods=100", "pods=100000"}, timeUnit: 1e3}
 	times, _, err := b.run(ctx, m.Rounds)
 	if err != nil {
 		return nil, err

@@ -88,7 +88,9 @@ func run(ctx context.Context, opts *options.Options) error {
 	logUnenforcedProfiles(klog.FromContext(ctx), scheduler)
 	if !hasPlugin {
 		config.KubeConfig.Dial = guard.Dial
-		reportPluginDisabled(ctx, config, leading)
+		if err := reportPluginDisabled(ctx, config, leading); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot say in the SchedulingQuotas' status that they are not enforced")
+		}
 	}
 	// Only the leader asks for a pod, and it asks at once.
 	nextPod, lead := scheduler.NextPod, sync.OnceFunc(func() { close(leading) })

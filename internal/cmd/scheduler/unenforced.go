@@ -26,11 +26,15 @@ func logUnenforcedProfiles(logger klog.Logger, s *scheduler.Scheduler) {
 
 // reportPluginDisabled says in each quota's status that no profile has the plugin.
 // Otherwise the status would stay as an earlier scheduler left it, and look healthy.
-func reportPluginDisabled(ctx context.Context, c *config.CompletedConfig, leading <-chan struct{}) {
-	_, err := quota.NewCache(clock.RealClock{}).Start(ctx, quota.Scheduler{
+func reportPluginDisabled(ctx context.Context, c *config.CompletedConfig, leading <-chan struct{}) error {
+	clients, err := quota.NewClients(c.KubeConfig)
+	if err != nil {
+		return err
+	}
+	_, err = quota.NewCache(clock.RealClock{}).Start(ctx, quota.Scheduler{
 		PluginName: terminatingquota.Name,
 		Enforcing:  func() []string { return nil },
-		Config:     c.KubeConfig,
+		Clients:    clients,
 		Informers:  c.InformerFactory.Core().V1(),
 		AwaitLeadership: func() {
 			select {
@@ -39,7 +43,5 @@ func reportPluginDisabled(ctx context.Context, c *config.CompletedConfig, leadin
 			}
 		},
 	})
-	if err != nil {
-		klog.FromContext(ctx).Error(err, "Cannot say in the SchedulingQuotas' status that they are not enforced")
-	}
+	return err
 }

@@ -18,7 +18,7 @@ import (
 // quotaPlugin is what the command needs of TerminatingAwareQuota.
 type quotaPlugin interface {
 	fwk.PreEnqueuePlugin
-	Unplace(*corev1.Pod) bool
+	MarkUnschedulable(*corev1.Pod) bool
 }
 
 // requeueWaitingPodsQuietly spares the pods that wait for quota after a cycle: those whose
@@ -36,7 +36,7 @@ func requeueWaitingPodsQuietly(s *scheduler.Scheduler) {
 			requeue(logger, s, queued, pod, framework.Diagnosis{UnschedulablePlugins: sets.New(terminatingquota.Name)})
 			// This runs PreEnqueue, after whose refusal the queue skips the pod for most events.
 			s.SchedulingQueue.Activate(logger, map[string]*corev1.Pod{pod.Name: pod})
-		case pending && foundNoNode && pod.Spec.SchedulingGroup == nil && !isNominated(pod, nomination) && !plugin.Unplace(pod):
+		case pending && foundNoNode && pod.Spec.SchedulingGroup == nil && !isNominated(pod, nomination) && !plugin.MarkUnschedulable(pod):
 			requeue(logger, s, queued, pod, fit.Diagnosis)
 		default:
 			report(ctx, profile, queued, status, nomination, start)

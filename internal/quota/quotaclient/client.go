@@ -7,9 +7,11 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/rest"
 
@@ -47,6 +49,16 @@ func (c *Client) In(namespace string) *gentype.ClientWithList[*v1alpha1.Scheduli
 	return gentype.NewClientWithList(Resource, c.rest, c.codec, namespace,
 		func() *v1alpha1.SchedulingQuota { return &v1alpha1.SchedulingQuota{} },
 		func() *v1alpha1.SchedulingQuotaList { return &v1alpha1.SchedulingQuotaList{} })
+}
+
+// List returns the quotas of all namespaces.
+func (c *Client) List(ctx context.Context, options metav1.ListOptions) (*v1alpha1.SchedulingQuotaList, error) {
+	return c.In(metav1.NamespaceAll).List(ctx, options)
+}
+
+// Watch watches the quotas of all namespaces.
+func (c *Client) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	return c.In(metav1.NamespaceAll).Watch(ctx, options)
 }
 
 // SetStatus replaces a quota's status, unless the quota has changed since it was read.

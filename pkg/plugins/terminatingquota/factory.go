@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/util/feature"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -61,14 +60,13 @@ func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, f
 // start returns a plugin whose cache is kept current until ctx ends.
 func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, leading <-chan struct{}) (*plugin, error) {
 	// The plugin has its own clients, so that it neither waits behind bindings nor delays them.
-	config := rest.AddUserAgent(rest.CopyConfig(handle.KubeConfig()), Name)
-	client, err := kubernetes.NewForConfig(config)
+	clients, err := quota.NewClients(rest.AddUserAgent(rest.CopyConfig(handle.KubeConfig()), Name))
 	if err != nil {
 		return nil, err
 	}
 	core := handle.SharedInformerFactory().Core().V1()
 	p := &plugin{
-		lifetime: ctx, silentAfter: silentAfter, cache: quota.NewCache(clock.RealClock{}), client: client,
+		lifetime: ctx, silentAfter: silentAfter, cache: quota.NewCache(clock.RealClock{}), client: clients.Reads,
 		nodes: core.Nodes().Lister(), pods: core.Pods().Lister(), nominator: handle,
 		profiles: map[string]framework.Framework{}, scheduling: make(chan struct{}),
 	}
@@ -77,7 +75,7 @@ func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, le
 		podGroups = handle.SharedInformerFactory().Scheduling().V1alpha2().PodGroups().Informer()
 	}
 	p.synced, err = p.cache.Start(ctx, quota.Scheduler{
-		PluginName: Name, Config: config, Informers: core, PodGroups: podGroups, Activate: handle.Activate,
+		PluginName: Name, Clients: clients, Informers: core, PodGroups: podGroups, Activate: handle.Activate,
 		Enforcing: func() []string { return profile.Enforcing(p.profiles, Name) },
 		AwaitLeadership: func() {
 			select {
@@ -91,7 +89,7 @@ func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, le
 		return nil, err
 	}
 	if silentAfter > 0 {
-		go nodehealth.NewMonitor(client, silentAfter, p.cache).Run(ctx)
+		go nodehealth.NewMonitor(clients.Reads, silentAfter, p.cache).Run(ctx)
 	}
 	return p, nil
 }

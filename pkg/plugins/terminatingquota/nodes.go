@@ -9,6 +9,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
+	"lifeboat.dev/lifeboat/internal/quota/waiting"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -84,7 +85,7 @@ func (p *plugin) afterNodeChange(_ klog.Logger, pod *corev1.Pod, oldObj, newObj 
 	if err != nil {
 		return fwk.Queue, err
 	}
-	if p.cache.WaitsOnlyForQuota(pod) || old != nil && readyStatus(old) == readyStatus(updated) {
+	if p.cache.StateOf(pod) == waiting.Refused || old != nil && readyStatus(old) == readyStatus(updated) {
 		return fwk.QueueSkip, nil
 	}
 	return fwk.Queue, nil

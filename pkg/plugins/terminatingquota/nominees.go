@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 )
 
 const (
@@ -25,12 +25,12 @@ const (
 type lastCycle struct {
 	// gang is the state that the pods of one gang's cycle share, or nil.
 	gang fwk.PodGroupCycleState
-	// unplaced are the pods that fitted their quotas and were not reserved.
-	unplaced []*quota.Request
+	// unreserved are the pods that fitted their quotas and were not reserved.
+	unreserved []*ledger.Request
 }
 
 func (c *lastCycle) remove(pod *corev1.Pod) {
-	c.unplaced = slices.DeleteFunc(c.unplaced, func(request *quota.Request) bool { return request.Pod.UID == pod.UID })
+	c.unreserved = slices.DeleteFunc(c.unreserved, func(request *ledger.Request) bool { return request.Pod.UID == pod.UID })
 }
 
 // chargeNominees charges the pods of the last cycle that have preempted others and
@@ -41,8 +41,8 @@ func (p *plugin) chargeNominees(state fwk.CycleState, nodes []fwk.NodeInfo) {
 	if gang != nil && gang == p.last.gang {
 		return
 	}
-	unplaced := p.last.unplaced
-	if p.last = (lastCycle{gang: gang}); len(unplaced) == 0 {
+	unreserved := p.last.unreserved
+	if p.last = (lastCycle{gang: gang}); len(unreserved) == 0 {
 		return
 	}
 	nominatedTo := map[types.UID]string{}
@@ -51,7 +51,7 @@ func (p *plugin) chargeNominees(state fwk.CycleState, nodes []fwk.NodeInfo) {
 			nominatedTo[nominee.GetPod().UID] = node.Node().Name
 		}
 	}
-	for _, request := range unplaced {
+	for _, request := range unreserved {
 		if node, found := nominatedTo[request.Pod.UID]; found {
 			p.cache.Nominate(request, node)
 			p.dropIfGone(request.Pod)
@@ -63,7 +63,7 @@ func (p *plugin) chargeNominees(state fwk.CycleState, nodes []fwk.NodeInfo) {
 // forgetAfterNomination ends a nominee's charge when its nomination ends. No event
 // tells of that, and the pod may never reach this plugin again: another can refuse it
 // first, or keep it out of the queue for good while it stays nominated.
-func (p *plugin) forgetAfterNomination(request *quota.Request, node string) {
+func (p *plugin) forgetAfterNomination(request *ledger.Request, node string) {
 	isOurs := func(nominee fwk.PodInfo) bool { return nominee.GetPod().UID == request.Pod.UID }
 	lastVictim := time.Now()
 	_ = wait.PollUntilContextCancel(p.lifetime, nominationPoll, false, func(context.Context) (bool, error) {

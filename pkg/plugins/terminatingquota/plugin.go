@@ -14,6 +14,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 )
 
 const stateKey fwk.StateKey = Name
@@ -47,7 +48,7 @@ var (
 type cycle struct {
 	quota.Snapshot
 	// reserved is the request that the last Reserve has charged.
-	reserved *quota.Request
+	reserved *ledger.Request
 	// sparedSilent is set if preemption has passed over a silent node, and allowSilent if it no longer does.
 	sparedSilent, allowSilent atomic.Bool
 }
@@ -98,7 +99,7 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 		return nil, p.keepWaiting(pod, refusals)
 	}
 	if seen.HasQuota {
-		p.last.unplaced = append(p.last.unplaced, seen.Request)
+		p.last.unreserved = append(p.last.unreserved, seen.Request)
 	}
 	if len(seen.Down)+len(seen.Silent) == 0 {
 		return nil, fwk.NewStatus(fwk.Skip) // Filter has nothing to refuse.
@@ -106,18 +107,18 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	return nil, nil
 }
 
-// Unplace is for lifeboat-scheduler to call when a cycle has found no node for a pod. It
+// MarkUnschedulable is for lifeboat-scheduler to call when a cycle has found no node for a pod. It
 // returns false if the pod is to wait for quota, and not to be marked Unschedulable.
-func (p *plugin) Unplace(pod *corev1.Pod) bool {
+func (p *plugin) MarkUnschedulable(pod *corev1.Pod) bool {
 	defer p.dropIfGone(pod)
-	return p.cache.Unplace(pod)
+	return p.cache.MarkUnschedulable(pod)
 }
 
 // keepWaiting returns the status for a refused pod. It is unresolvable, because
 // preemption would otherwise kill pods without making room in the quota.
-func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []quota.Refusal) *fwk.Status {
+func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []ledger.Refusal) *fwk.Status {
 	p.dropIfGone(pod)
-	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, quota.Message(refusals))
+	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, ledger.Message(refusals))
 }
 
 // dropIfGone is called after an unbound pod was added to the cache. If the pod's

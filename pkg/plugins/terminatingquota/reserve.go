@@ -10,7 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -58,7 +58,7 @@ func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Po
 
 // forgetIfUnbound ends a pod's charge if its binding did not take place. It
 // returns false if the pod could not be read.
-func (p *plugin) forgetIfUnbound(ctx context.Context, request *quota.Request) bool {
+func (p *plugin) forgetIfUnbound(ctx context.Context, request *ledger.Request) bool {
 	if !p.cache.IsAssumed(request) {
 		return true
 	}

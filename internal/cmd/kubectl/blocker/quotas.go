@@ -13,7 +13,7 @@ import (
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/internal/quota/usage"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -70,7 +70,7 @@ func (qs *Quotas) fullQuotas(pods []*corev1.Pod, charged func(*v1alpha1.Scheduli
 		q := &qs.SchedulingQuotas[i]
 		covered, needed := sumUsage(byNamespace[q.Namespace], func(pod *corev1.Pod) bool {
 			mayUseOurs, _ := verdict.UsesOurScheduler(pod)
-			return mayUseOurs && charged(q, pod) && usage.InScope(pod, quota.Scopes(q))
+			return mayUseOurs && charged(q, pod) && usage.InScope(pod, ledger.Scopes(q))
 		})
 		if exceeded := describeExceeded(needed, q.Status.Used, q.Spec.Hard); exceeded != "" {
 			full = append(full, fullQuota{covered: covered, blocker: Blocker{

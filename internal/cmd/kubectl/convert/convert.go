@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/internal/quota/usage"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
@@ -103,7 +103,7 @@ func sameScopes(rq *corev1.ResourceQuota, q *v1alpha1.SchedulingQuota) bool {
 		}
 		return set
 	}
-	return asSet(usage.Scopes(rq.Spec.Scopes, rq.Spec.ScopeSelector)).Equal(asSet(quota.Scopes(q)))
+	return asSet(usage.Scopes(rq.Spec.Scopes, rq.Spec.ScopeSelector)).Equal(asSet(ledger.Scopes(q)))
 }
 
 // convertQuota converts one ResourceQuota. If it has a SchedulingQuota already, that stays as it is.
@@ -172,7 +172,7 @@ func (c *conversion) checkHeadroom(resourceQuotas []*corev1.ResourceQuota) {
 		if len(c.warnings) >= enoughWarnings {
 			return
 		}
-		for _, reason := range (quota.Totals{Quota: c.schedulingQuota}).NoHeadroom(rq) {
+		for _, reason := range (ledger.Totals{Quota: c.schedulingQuota}).NoHeadroom(rq) {
 			c.warn("gives a SchedulingQuota without headroom: %s", reason)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	coreconversion "k8s.io/kubernetes/pkg/apis/core/v1"
 	corevalidation "k8s.io/kubernetes/pkg/apis/core/validation"
 
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/internal/quota/usage"
 	"lifeboat.dev/lifeboat/internal/strict"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
@@ -87,7 +87,7 @@ func decodeSchedulingQuota(data []byte) (*v1alpha1.SchedulingQuota, error) {
 	if err := strict.Decode(data, q, nil); err != nil {
 		return nil, err
 	}
-	return q, checkSpecSize(q.Spec.Hard, quota.Scopes(q))
+	return q, checkSpecSize(q.Spec.Hard, ledger.Scopes(q))
 }
 
 func checkSpecSize(hard corev1.ResourceList, scopes []corev1.ScopedResourceSelectorRequirement) error {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -27,7 +27,7 @@ func (r *quotas) print(out *output.Printer) {
 		}
 		for _, reservation := range q.Reservations {
 			if len(reservation.Reserved) > 0 {
-				reserved = append(reserved, fmt.Sprintf("%s/%s: %s", q.Namespace, q.Name, quota.DescribeReservation(reservation)))
+				reserved = append(reserved, fmt.Sprintf("%s/%s: %s", q.Namespace, q.Name, ledger.DescribeReservation(reservation)))
 			}
 		}
 		for _, pod := range q.WaitingPods {

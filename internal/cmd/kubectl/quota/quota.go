@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -38,7 +38,7 @@ type quotaStatus struct {
 	WaitingPodCount int          `json:"waitingPodCount"`
 	WaitingPods     []waitingPod `json:"waitingPods"`
 
-	totals quota.Totals
+	totals ledger.Totals
 }
 
 type waitingPod struct {
@@ -64,7 +64,7 @@ func withoutHeadroom(resourceQuotas []corev1.ResourceQuota, quotas []quotaStatus
 			}
 		}
 		if len(reasons) == 0 {
-			reasons = quota.Totals{}.NoHeadroom(rq)
+			reasons = ledger.Totals{}.NoHeadroom(rq)
 		}
 		slices.Sort(reasons)
 		if len(reasons) > 0 {

@@ -12,7 +12,7 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -20,23 +20,23 @@ import (
 // recount fills a ledger like the scheduler's with one namespace, so that the
 // answer does not depend on a running scheduler. Only the reservations come from the quotas' status.
 func recount(quotas []*v1alpha1.SchedulingQuota, pods []*corev1.Pod, nodes map[string]nodeLookup, now time.Time) []quotaStatus {
-	ledger := quota.NewLedger(now)
+	sums := ledger.New(now)
 	reported := map[string]v1alpha1.DiscountReason{}
 	for _, q := range quotas {
-		ledger.SetQuota(q)
+		sums.SetQuota(q)
 		for _, pod := range q.Status.DiscountedPods {
 			reported[pod.Node] = pod.Reason
 		}
 	}
 	for _, pod := range pods {
 		if name := pod.Spec.NodeName; pod.DeletionTimestamp != nil && name != "" {
-			setNode(ledger, name, nodes[name], reported[name])
+			setNode(sums, name, nodes[name], reported[name])
 		}
-		ledger.SetPod(pod)
+		sums.SetPod(pod)
 	}
-	waiting := waitingPods(ledger, pods)
+	waiting := waitingPods(sums, pods)
 	var described []quotaStatus
-	for _, totals := range ledger.Totals(quotas[0].Namespace) {
+	for _, totals := range sums.Totals(quotas[0].Namespace) {
 		described = append(described, describeQuota(totals, waiting[totals.Quota.Name]))
 	}
 	return described
@@ -46,7 +46,7 @@ func recount(quotas []*v1alpha1.SchedulingQuota, pods []*corev1.Pod, nodes map[s
 func describeFromStatus(quotas []*v1alpha1.SchedulingQuota) []quotaStatus {
 	var described []quotaStatus
 	for _, q := range quotas {
-		reported := describeQuota(quota.Totals{
+		reported := describeQuota(ledger.Totals{
 			Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods,
 			Reserved: q.Status.Reserved, Reservations: q.Status.Reservations,
 		}, nil)
@@ -78,31 +78,31 @@ func readNodes(ctx context.Context, c *connection.Connection, pods []*corev1.Pod
 
 // setNode records a node in the ledger. It relies on the reason that the scheduler
 // reported for silence, which only the scheduler can tell, and for a node that cannot be read.
-func setNode(ledger *quota.Ledger, name string, lookup nodeLookup, reported v1alpha1.DiscountReason) {
-	ledger.SetSilent(name, reported == v1alpha1.ReasonNodeSilent)
+func setNode(sums *ledger.Ledger, name string, lookup nodeLookup, reported v1alpha1.DiscountReason) {
+	sums.SetSilent(name, reported == v1alpha1.ReasonNodeSilent)
 	if lookup.node != nil {
-		ledger.SetNode(name, verdict.IsDown(lookup.node))
+		sums.SetNode(name, verdict.IsDown(lookup.node))
 	} else if lookup.err != nil && reported != v1alpha1.ReasonNodeGone {
-		ledger.SetNode(name, reported == v1alpha1.ReasonNodeDown)
+		sums.SetNode(name, reported == v1alpha1.ReasonNodeDown)
 	}
 }
 
 // waitingPods returns, by quota, the unbound pods that do not fit.
-func waitingPods(ledger *quota.Ledger, pods []*corev1.Pod) map[string][]waitingPod {
+func waitingPods(sums *ledger.Ledger, pods []*corev1.Pod) map[string][]waitingPod {
 	waiting := map[string][]waitingPod{}
 	for _, pod := range pods {
 		schedulable := pod.Spec.NodeName == "" && len(pod.Spec.SchedulingGates) == 0 && pod.DeletionTimestamp == nil && !verdict.IsFinished(pod)
 		if _, ours := verdict.UsesOurScheduler(pod); !ours || !schedulable {
 			continue
 		}
-		for _, refusal := range ledger.Check(&quota.Request{Pod: pod}) {
+		for _, refusal := range sums.Check(&ledger.Request{Pod: pod}) {
 			waiting[refusal.Quota] = append(waiting[refusal.Quota], waitingPod{Name: pod.Name, Created: pod.CreationTimestamp.UTC(), Message: refusal.Message()})
 		}
 	}
 	return waiting
 }
 
-func describeQuota(totals quota.Totals, waiting []waitingPod) quotaStatus {
+func describeQuota(totals ledger.Totals, waiting []waitingPod) quotaStatus {
 	q := totals.Quota
 	observed := meta.FindStatusCondition(q.Status.Conditions, v1alpha1.ConditionObserved)
 	var notEnforced string

@@ -1,4 +1,4 @@
-package quota
+package status
 
 import (
 	"fmt"
@@ -10,37 +10,38 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
-// enforcement is which of the scheduler's profiles run the plugin that enforces quotas.
-type enforcement struct {
-	plugin   string
-	profiles []string
+// Enforcement is which of the scheduler's profiles run the plugin that enforces quotas.
+type Enforcement struct {
+	Plugin   string
+	Profiles []string
 }
 
-func (e enforcement) observed() metav1.Condition {
-	if len(e.profiles) == 0 {
+func (e Enforcement) observed() metav1.Condition {
+	if len(e.Profiles) == 0 {
 		return e.pluginDisabled(v1alpha1.ConditionObserved)
 	}
 	return metav1.Condition{
 		Type: v1alpha1.ConditionObserved, Status: metav1.ConditionTrue, Reason: "Counted",
-		Message: "Pods that are scheduled with " + e.plugin + " wait for room in this quota",
+		Message: "Pods that are scheduled with " + e.Plugin + " wait for room in this quota",
 	}
 }
 
-func (e enforcement) enforced(totals Totals) metav1.Condition {
-	if len(e.profiles) == 0 {
+func (e Enforcement) enforced(totals ledger.Totals) metav1.Condition {
+	if len(e.Profiles) == 0 {
 		return e.pluginDisabled(v1alpha1.ConditionEnforced)
 	}
 	var others []string
-	for _, name := range slices.Sorted(maps.Keys(totals.schedulers)) {
-		if !slices.Contains(e.profiles, name) {
+	for _, name := range slices.Sorted(maps.Keys(totals.Schedulers)) {
+		if !slices.Contains(e.Profiles, name) {
 			others = append(others, text.Quote(name))
 		}
 	}
-	ours := strings.Join(e.profiles, " or ")
+	ours := strings.Join(e.Profiles, " or ")
 	if len(others) == 0 {
 		return metav1.Condition{
 			Type: v1alpha1.ConditionEnforced, Status: metav1.ConditionTrue, Reason: "Enforced",
@@ -54,10 +55,10 @@ func (e enforcement) enforced(totals Totals) metav1.Condition {
 	}
 }
 
-func (e enforcement) pluginDisabled(conditionType string) metav1.Condition {
+func (e Enforcement) pluginDisabled(conditionType string) metav1.Condition {
 	return metav1.Condition{
 		Type: conditionType, Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonPluginDisabled,
-		Message: "The quota is not enforced, as no profile of the scheduler runs " + e.plugin + ". Enable that plugin under multiPoint",
+		Message: "The quota is not enforced, as no profile of the scheduler runs " + e.Plugin + ". Enable that plugin under multiPoint",
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
-func TestOnlyAsManyPodsAreUnplacedAsTheQuotaCouldAdmit(t *testing.T) {
+func TestOnlyAsManyPodsAreUnschedulableAsTheQuotaCouldAdmit(t *testing.T) {
 	clock := clocktesting.NewFakeClock(time.Unix(2e9, 0))
 	cache := NewCache(clock)
 	onPod, onNode, onQuota := cache.handlers()
@@ -25,27 +25,28 @@ func TestOnlyAsManyPodsAreUnplacedAsTheQuotaCouldAdmit(t *testing.T) {
 	cache.startReserving()
 	onPod.OnDelete(lost)
 
-	if !cache.Unplace(first) || cache.Unplace(second) {
-		t.Fatal("of two pods with room for one, only the first should be unplaced")
+	if !cache.MarkUnschedulable(first) || cache.MarkUnschedulable(second) {
+		t.Fatal("of two pods with room for one, only the first should be unschedulable")
 	}
-	if !cache.Unplace(pod("replacement", "job", "")) {
+	if !cache.MarkUnschedulable(pod("replacement", "job", "")) {
 		t.Error("a replacement may not ask for a node for the room that is kept for it")
 	}
-	if _, woken, _ := cache.review(); len(woken) > 0 {
+	if woken := cache.review().Wake; len(woken) > 0 {
 		t.Errorf("with nothing changed, %d pods were woken", len(woken))
 	}
 
 	onPod.OnDelete(first)
 	onPod.OnDelete(pod("replacement", "job", ""))
-	if _, woken, _ := cache.review(); len(woken) != 1 || woken[0].UID != second.UID || !cache.Unplace(second) {
+	if woken := cache.review().Wake; len(woken) != 1 || woken[0].UID != second.UID || !cache.MarkUnschedulable(second) {
 		t.Fatalf("the second pod has not taken the place of the first: %d pods were woken", len(woken))
 	}
 
 	onPod.OnAdd(pod("filler", "", "dead"), false)
-	if cache.review(); !cache.IsWaiting(second) {
-		t.Error("a pod is still unplaced although its quota is full")
+	if cache.review(); !cache.StateOf(second).IsWaiting() {
+		t.Error("a pod is still unschedulable although its quota is full")
 	}
-	if ns := cache.ledger.namespaces["ns"]; len(ns.unplaced) > 0 || !ns.quotas[0].unplaced.Pods().IsZero() {
-		t.Errorf("%v is still counted as unplaced", ns.quotas[0].unplaced)
+	onPod.OnDelete(pod("filler", "", "dead"))
+	if woken := cache.review().Wake; len(woken) != 1 {
+		t.Errorf("with its room back, %d pods were woken: the surplus pod is still counted as unschedulable", len(woken))
 	}
 }

@@ -1,4 +1,4 @@
-package quota_test
+package ledger_test
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"lifeboat.dev/lifeboat/internal/quota"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
@@ -20,7 +20,7 @@ import (
 // Both namespaces are in one ledger, or the garbage collector's work on a larger
 // heap would pass for a cost of the check.
 func BenchmarkQuotaCheck(b *testing.B) {
-	l := quota.NewLedger(time.Now())
+	l := ledger.New(time.Now())
 	l.SetNode("up", false)
 	l.SetNode("down", true)
 	small, large := fillNamespace(l, 100), fillNamespace(l, 100_000)
@@ -28,17 +28,17 @@ func BenchmarkQuotaCheck(b *testing.B) {
 		b.Run(namespace, func(b *testing.B) {
 			pod := benchmarkPod(namespace, "new")
 			for b.Loop() {
-				request := quota.Request{Pod: pod}
+				request := ledger.Request{Pod: pod}
 				if refusals := append(l.Check(&request), l.Check(&request)...); len(refusals) > 0 {
 					b.Fatal(refusals)
 				}
 				l.Assume(&request, "up")
 				l.Forget(&request)
 			}
-			last := &quota.Request{Pod: pod}
+			last := &ledger.Request{Pod: pod}
 			l.Assume(last, "up")
 			defer l.Forget(last)
-			if len(l.Check(&quota.Request{Pod: benchmarkPod(namespace, "one too many")})) == 0 {
+			if len(l.Check(&ledger.Request{Pod: benchmarkPod(namespace, "one too many")})) == 0 {
 				b.Fatal("the quota admits a pod although it is full")
 			}
 		})
@@ -47,7 +47,7 @@ func BenchmarkQuotaCheck(b *testing.B) {
 
 // fillNamespace adds a namespace with room for one pod more, and returns its name.
 // A tenth of its pods are stranded, and so discounted.
-func fillNamespace(l *quota.Ledger, pods int) string {
+func fillNamespace(l *ledger.Ledger, pods int) string {
 	namespace, room := fmt.Sprint("pods=", pods), int64(pods-pods/10+1)
 	l.SetQuota(&v1alpha1.SchedulingQuota{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "strict"},

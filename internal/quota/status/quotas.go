@@ -1,4 +1,4 @@
-package quota
+package status
 
 import (
 	"cmp"
@@ -21,9 +21,10 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/quota/quotaclient"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
@@ -39,19 +40,27 @@ const (
 	maxReservations   = 500
 )
 
-// statusWriter keeps the status of every SchedulingQuota current.
-type statusWriter struct {
-	cache          *Cache
-	enforcement    enforcement
-	quotas         *quotaclient.Client
+// Setter replaces a quota's status, unless the quota has changed since it was read.
+type Setter interface {
+	SetStatus(context.Context, *v1alpha1.SchedulingQuota, v1alpha1.SchedulingQuotaStatus) error
+}
+
+// QuotaWriter keeps the status of every SchedulingQuota current.
+type QuotaWriter struct {
+	source         Source
+	clock          clock.PassiveClock
+	enforcement    Enforcement
+	quotas         Setter
 	limiter        flowcontrol.RateLimiter
 	resourceQuotas cache.SharedIndexInformer
 	queue          workqueue.TypedRateLimitingInterface[string]
 }
 
-func newStatusWriter(c *Cache, client kubernetes.Interface, quotas *quotaclient.Client, enforcement enforcement) *statusWriter {
-	return &statusWriter{
-		cache:          c,
+// NewQuotaWriter returns a writer that reads ResourceQuotas through client.
+func NewQuotaWriter(source Source, clock clock.PassiveClock, client kubernetes.Interface, quotas Setter, enforcement Enforcement) *QuotaWriter {
+	return &QuotaWriter{
+		source:         source,
+		clock:          clock,
 		enforcement:    enforcement,
 		quotas:         quotas,
 		limiter:        flowcontrol.NewTokenBucketRateLimiter(statusQPS, statusBurst),
@@ -60,20 +69,27 @@ func newStatusWriter(c *Cache, client kubernetes.Interface, quotas *quotaclient.
 	}
 }
 
-func (w *statusWriter) enqueue(namespace string) { w.queue.AddAfter(namespace, statusDelay) }
+// Enqueue has the status of a namespace's quotas brought up to date.
+func (w *QuotaWriter) Enqueue(namespace string) { w.queue.AddAfter(namespace, statusDelay) }
 
-func (w *statusWriter) run(ctx context.Context) {
+// Run writes until ctx ends.
+func (w *QuotaWriter) Run(ctx context.Context) {
 	logger := klog.FromContext(ctx)
 	context.AfterFunc(ctx, w.queue.ShutDown)
-	changed := func(q *corev1.ResourceQuota) { w.enqueue(q.Namespace) }
-	if _, err := w.resourceQuotas.AddEventHandler(handlerFor(changed, changed)); err != nil {
+	changed := func(object any) {
+		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
+			w.Enqueue(name.Namespace)
+		}
+	}
+	handler := cache.ResourceEventHandlerFuncs{AddFunc: changed, UpdateFunc: func(_, object any) { changed(object) }, DeleteFunc: changed}
+	if _, err := w.resourceQuotas.AddEventHandler(handler); err != nil {
 		logger.Error(err, "Cannot follow ResourceQuotas")
 	}
 	go w.resourceQuotas.RunWithContext(ctx)
 	go func() {
 		if cache.WaitForCacheSync(ctx.Done(), w.resourceQuotas.HasSynced) {
-			for _, namespace := range w.cache.namespaces() {
-				w.enqueue(namespace)
+			for _, namespace := range w.source.Namespaces() {
+				w.Enqueue(namespace)
 			}
 		}
 	}()
@@ -93,22 +109,22 @@ func (w *statusWriter) run(ctx context.Context) {
 	}
 }
 
-func (w *statusWriter) write(ctx context.Context, namespace string) error {
+func (w *QuotaWriter) write(ctx context.Context, namespace string) error {
 	resourceQuotas, err := corelisters.NewResourceQuotaLister(w.resourceQuotas.GetIndexer()).ResourceQuotas(namespace).List(labels.Everything())
 	errs := []error{err}
-	for _, totals := range w.cache.totals(namespace) {
-		status := w.statusOf(totals, headroom(totals, resourceQuotas, w.resourceQuotas.HasSynced()), w.cache.clock.Now())
-		if equality.Semantic.DeepEqual(status, totals.Quota.Status) {
+	for _, counts := range w.source.Counts(namespace) {
+		status := w.statusOf(counts, resourceQuotas)
+		if equality.Semantic.DeepEqual(status, counts.Quota.Status) {
 			continue
 		}
 		err := apicall.Caller{}.Write(ctx, func(ctx context.Context) error {
 			if err := w.limiter.Wait(ctx); err != nil {
 				return err
 			}
-			return w.quotas.SetStatus(ctx, totals.Quota, status)
+			return w.quotas.SetStatus(ctx, counts.Quota, status)
 		})
 		if err == nil {
-			logEnforcement(klog.FromContext(ctx), totals.Quota, status)
+			logEnforcement(klog.FromContext(ctx), counts.Quota, status)
 		}
 		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The quota's own event will queue it again.
 			errs = append(errs, err)
@@ -117,26 +133,33 @@ func (w *statusWriter) write(ctx context.Context, namespace string) error {
 	return errors.Join(errs...)
 }
 
-func (w *statusWriter) statusOf(totals Totals, headroom metav1.Condition, now time.Time) v1alpha1.SchedulingQuotaStatus {
-	status := v1alpha1.SchedulingQuotaStatus{
-		Used:               totals.Used,
-		Discounted:         totals.Discounted,
-		DiscountedPods:     totals.DiscountedPods[:min(len(totals.DiscountedPods), maxDiscountedPods)],
-		DiscountedPodCount: int32(len(totals.DiscountedPods)),
-		Reserved:           totals.Reserved,
-		Reservations:       totals.Reservations[:min(len(totals.Reservations), maxReservations)],
-		WaitingPodCount:    totals.waiting,
-		Summary:            totals.Summary(),
-		Conditions:         slices.Clone(totals.Quota.Status.Conditions),
+// Status returns the quota's status with these counts, and with the conditions that it has already.
+func (c Counts) Status() v1alpha1.SchedulingQuotaStatus {
+	return v1alpha1.SchedulingQuotaStatus{
+		Used:               c.Used,
+		Discounted:         c.Discounted,
+		DiscountedPods:     c.DiscountedPods[:min(len(c.DiscountedPods), maxDiscountedPods)],
+		DiscountedPodCount: int32(len(c.DiscountedPods)),
+		Reserved:           c.Reserved,
+		Reservations:       c.Reservations[:min(len(c.Reservations), maxReservations)],
+		WaitingPodCount:    c.Waiting,
+		Summary:            c.Summary(),
+		Conditions:         slices.Clone(c.Quota.Status.Conditions),
 	}
-	for _, condition := range []metav1.Condition{w.enforcement.observed(), headroom, w.enforcement.enforced(totals)} {
-		condition.ObservedGeneration, condition.LastTransitionTime = totals.Quota.Generation, metav1.NewTime(now)
+}
+
+func (w *QuotaWriter) statusOf(counts Counts, resourceQuotas []*corev1.ResourceQuota) v1alpha1.SchedulingQuotaStatus {
+	status := counts.Status()
+	for _, condition := range []metav1.Condition{
+		w.enforcement.observed(), headroom(counts.Totals, resourceQuotas, w.resourceQuotas.HasSynced()), w.enforcement.enforced(counts.Totals),
+	} {
+		condition.ObservedGeneration, condition.LastTransitionTime = counts.Quota.Generation, metav1.NewTime(w.clock.Now())
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	return status
 }
 
-func headroom(totals Totals, resourceQuotas []*corev1.ResourceQuota, listed bool) metav1.Condition {
+func headroom(totals ledger.Totals, resourceQuotas []*corev1.ResourceQuota, listed bool) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionNativeQuotaHeadroom}
 	slices.SortFunc(resourceQuotas, func(a, b *corev1.ResourceQuota) int { return cmp.Compare(a.Name, b.Name) })
 	var reasons []string

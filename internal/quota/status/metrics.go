@@ -1,8 +1,9 @@
-package quota
+package status
 
 import (
 	"context"
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-base/metrics"
@@ -29,17 +30,20 @@ func describe(name, help string, labels ...string) *metrics.Desc {
 	return metrics.NewDesc(name, help, labels, nil, metrics.ALPHA, "")
 }
 
-// registerMetrics is called only on the leader, as a standby knows of no waiting pods.
-func registerMetrics(ctx context.Context, cache *Cache) {
-	if err := errors.Join(legacyregistry.CustomRegister(&collector{cache: cache}), legacyregistry.Register(quotaWait)); err != nil {
+// ObserveWait records how long a pod has waited until it fitted.
+func ObserveWait(waited time.Duration) { quotaWait.Observe(waited.Seconds()) }
+
+// RegisterMetrics is called only on the leader, as a standby knows of no waiting pods.
+func RegisterMetrics(ctx context.Context, source Source) {
+	if err := errors.Join(legacyregistry.CustomRegister(&collector{source: source}), legacyregistry.Register(quotaWait)); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not register the quota's metrics")
 	}
 }
 
-// collector reads the cache when it is scraped, which costs scheduling nothing.
+// collector reads the source when it is scraped, which costs scheduling nothing.
 type collector struct {
 	metrics.BaseStableCollector
-	cache *Cache
+	source Source
 }
 
 func (c *collector) DescribeWithStability(descriptions chan<- *metrics.Desc) {
@@ -49,10 +53,10 @@ func (c *collector) DescribeWithStability(descriptions chan<- *metrics.Desc) {
 }
 
 func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
-	samples <- metrics.NewLazyConstMetric(silentNodes, metrics.GaugeValue, float64(c.cache.countSilent()))
-	for _, namespace := range c.cache.namespaces() {
-		for _, totals := range c.cache.totals(namespace) {
-			samples <- metrics.NewLazyConstMetric(quotaWaiting, metrics.GaugeValue, float64(totals.waiting), namespace, totals.Quota.Name)
+	samples <- metrics.NewLazyConstMetric(silentNodes, metrics.GaugeValue, float64(c.source.CountSilent()))
+	for _, namespace := range c.source.Namespaces() {
+		for _, totals := range c.source.Counts(namespace) {
+			samples <- metrics.NewLazyConstMetric(quotaWaiting, metrics.GaugeValue, float64(totals.Waiting), namespace, totals.Quota.Name)
 			for description, amounts := range map[*metrics.Desc]corev1.ResourceList{
 				quotaLimit: totals.Quota.Spec.Hard, quotaUsed: totals.Used, quotaDiscounted: totals.Discounted, quotaReserved: totals.Reserved,
 			} {
@@ -63,15 +67,4 @@ func (c *collector) CollectWithStability(samples chan<- metrics.Metric) {
 			}
 		}
 	}
-}
-
-func (c *Cache) countSilent() (n int) {
-	c.lock()
-	defer c.unlock()
-	for node := range c.ledger.silent {
-		if c.ledger.isUp(node) {
-			n++
-		}
-	}
-	return n
 }

@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	"cmp"
@@ -29,7 +29,14 @@ func (s NodeSet) with(name string, member bool) NodeSet {
 	return changed
 }
 
-func (l *Ledger) isUp(node string) bool { return l.nodes.Has(node) && !l.down[node] }
+// Down returns the nodes that are down.
+func (l *Ledger) Down() NodeSet { return l.down }
+
+// Silent returns the nodes that are silent, by their Lease or by the descheduler's taint.
+func (l *Ledger) Silent() NodeSet { return l.silent }
+
+// IsUp reports whether a node exists and is not down.
+func (l *Ledger) IsUp(node string) bool { return l.nodes.Has(node) && !l.down[node] }
 
 // SetNode records that a node exists, and whether it is down.
 func (l *Ledger) SetNode(name string, down bool) {
@@ -38,10 +45,11 @@ func (l *Ledger) SetNode(name string, down bool) {
 	l.reviewNode(name)
 }
 
-func (l *Ledger) removeNode(name string) {
+// RemoveNode records that a node has been deleted.
+func (l *Ledger) RemoveNode(name string) {
 	l.nodes.Delete(name)
 	l.down = l.down.with(name, false)
-	l.setSilentTaint(name, false)
+	l.SetSilentTaint(name, false)
 	l.reviewNode(name)
 }
 
@@ -51,9 +59,9 @@ func (l *Ledger) SetSilent(name string, silent bool) {
 	l.reviewSilence(name)
 }
 
-// setSilentTaint records whether the descheduler has found a node silent. It may be the first
+// SetSilentTaint records whether the descheduler has found a node silent. It may be the first
 // to, and the room of the pods that it removes must be kept all the same.
-func (l *Ledger) setSilentTaint(name string, tainted bool) {
+func (l *Ledger) SetSilentTaint(name string, tainted bool) {
 	if l.tainted[name] != tainted {
 		l.tainted = l.tainted.with(name, tainted)
 		l.reviewSilence(name)
@@ -65,8 +73,11 @@ func (l *Ledger) reviewSilence(name string) {
 	l.reviewNode(name)
 }
 
-// advance moves the ledger's time forward.
-func (l *Ledger) advance(now time.Time) {
+// NextDeadline returns when Advance may next change a sum, or zero.
+func (l *Ledger) NextDeadline() time.Time { return l.nextDeadline }
+
+// Advance moves the ledger's time forward.
+func (l *Ledger) Advance(now time.Time) {
 	if now.After(l.now) {
 		l.now = now
 	}
@@ -111,14 +122,14 @@ func (l *Ledger) indexTerminating(e *entry) {
 	l.noteDeadline(e.Pod.DeletionTimestamp.Time)
 }
 
-// hasVictims reports whether a node is up, and pods that were preempted are still terminating there.
-func (l *Ledger) hasVictims(node string) bool {
+// HasVictims reports whether a node is up, and pods that were preempted are still terminating there.
+func (l *Ledger) HasVictims(node string) bool {
 	preempted := func(c corev1.PodCondition) bool {
 		return c.Type == corev1.DisruptionTarget && c.Reason == corev1.PodReasonPreemptionByScheduler
 	}
 	for _, e := range l.terminating[node] {
 		if slices.ContainsFunc(e.Pod.Status.Conditions, preempted) {
-			return l.isUp(node)
+			return l.IsUp(node)
 		}
 	}
 	return false

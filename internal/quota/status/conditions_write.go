@@ -1,4 +1,4 @@
-package quota
+package status
 
 import (
 	"context"
@@ -14,6 +14,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
+	"lifeboat.dev/lifeboat/internal/quota/waiting"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
@@ -21,34 +23,59 @@ import (
 const maxEventMessage = 1024
 
 // write sets a waiting pod's condition. A pod that has just begun to wait also gets an Event.
-func (w *conditionWriter) write(ctx context.Context, p podRefusals) error {
-	if !w.cache.IsWaiting(p.pod) {
+func (w *ConditionWriter) write(ctx context.Context, u update) error {
+	if !w.source.StateOf(u.pod).IsWaiting() {
 		return nil
 	}
-	message, now, old := Message(p.refusals), metav1.NewTime(w.cache.clock.Now()), scheduledCondition(p.pod)
+	message, now, old := ledger.Message(u.refusals), metav1.NewTime(w.clock.Now()), scheduledCondition(u.pod)
 	if old.Reason == v1alpha1.PodReasonWaitingForQuota && old.Message == message {
-		p.report.refusals = p.refusals
+		u.sent.refusals = u.refusals
 		return nil
 	}
-	if old.Reason != v1alpha1.PodReasonWaitingForQuota && !p.report.hasEvent {
-		p.report.hasEvent = true
-		w.createEvent(ctx, p.pod, message, now)
+	if old.Reason != v1alpha1.PodReasonWaitingForQuota && !u.sent.hasEvent {
+		u.sent.hasEvent = true
+		w.createEvent(ctx, u.pod, message, now)
 	}
-	patch, err := waitingPatch(p.pod, message, now)
+	patch, err := waitingPatch(u.pod, message, now)
 	if err != nil {
 		return err
 	}
-	switch err := w.patchStatus(ctx, p.pod, patch); {
+	switch err := w.patchStatus(ctx, u.pod, patch); {
 	case err == nil:
-		p.report.refusals = p.refusals
+		u.sent.refusals = u.refusals
 	case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
 		return err
 	}
-	p.report.patched = p.pod.ResourceVersion
+	u.sent.patched = u.pod.ResourceVersion
 	return nil
 }
 
-func (w *conditionWriter) patchStatus(ctx context.Context, pod *corev1.Pod, patch []byte) error {
+// clearBlockedElsewhere takes the condition off the pods that no longer wait for quota, where nobody else will.
+func (w *ConditionWriter) clearBlockedElsewhere(ctx context.Context, namespace string, pods []waiting.Pod) error {
+	cleared := 0
+	for _, p := range pods {
+		if p.State != waiting.BlockedElsewhere {
+			continue
+		}
+		if w.clock.Since(p.StateSince) < clearDelay || cleared == conditionsPerTurn {
+			w.queue.AddAfter(namespace, time.Second)
+			continue
+		}
+		pod, err := w.lister.Pods(namespace).Get(p.Pod.Name)
+		if err == nil && pod.UID == p.Pod.UID && scheduledCondition(pod).Reason == v1alpha1.PodReasonWaitingForQuota {
+			patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"conditions":[{"type":%q,"$patch":"delete"}]}}`, pod.ResourceVersion, corev1.PodScheduled)
+			err = w.patchStatus(ctx, pod, patch)
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		w.source.ConditionCleared(p.Pod)
+		cleared++
+	}
+	return nil
+}
+
+func (w *ConditionWriter) patchStatus(ctx context.Context, pod *corev1.Pod, patch []byte) error {
 	return apicall.Caller{}.Write(ctx, func(ctx context.Context) error {
 		_, err := w.pods.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 		return err
@@ -71,7 +98,7 @@ func waitingPatch(pod *corev1.Pod, message string, now metav1.Time) ([]byte, err
 }
 
 // createEvent makes one attempt, for the sake of kubectl describe, which does not show a condition's message.
-func (w *conditionWriter) createEvent(ctx context.Context, pod *corev1.Pod, message string, now metav1.Time) {
+func (w *ConditionWriter) createEvent(ctx context.Context, pod *corev1.Pod, message string, now metav1.Time) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	_, err := w.events.Events(pod.Namespace).Create(ctx, &corev1.Event{

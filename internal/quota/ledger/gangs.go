@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	"slices"
@@ -31,15 +31,18 @@ func gangName(pod *corev1.Pod) string {
 	return ""
 }
 
-func (l *Ledger) setPodGroup(group *schedulingv1alpha2.PodGroup) {
+// SetPodGroup records how many of a group's pods must be bound together.
+func (l *Ledger) SetPodGroup(group *schedulingv1alpha2.PodGroup) {
 	l.changeGang(group.Namespace, group.Name, func(g *gang) {
-		if g.minCount = 0; group.Spec.SchedulingPolicy.Gang != nil {
+		g.minCount = 0
+		if group.Spec.SchedulingPolicy.Gang != nil {
 			g.minCount = int(group.Spec.SchedulingPolicy.Gang.MinCount)
 		}
 	})
 }
 
-func (l *Ledger) removePodGroup(group *schedulingv1alpha2.PodGroup) {
+// RemovePodGroup records that a group has been deleted.
+func (l *Ledger) RemovePodGroup(group *schedulingv1alpha2.PodGroup) {
 	l.changeGang(group.Namespace, group.Name, func(g *gang) { g.minCount = 0 })
 }
 

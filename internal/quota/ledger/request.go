@@ -1,10 +1,12 @@
-package quota
+package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"lifeboat.dev/lifeboat/internal/quota/usage"
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
@@ -35,10 +37,18 @@ func (r *Request) omissions(limited []corev1.ResourceName) error {
 	return r.omitted
 }
 
-// owner returns the pod's controller, or the zero value.
-func (r *Request) owner() v1alpha1.Owner {
+// Owner returns the pod's controller, or the zero value.
+func (r *Request) Owner() v1alpha1.Owner {
 	if ref := metav1.GetControllerOfNoCopy(r.Pod); ref != nil {
 		return v1alpha1.Owner{Kind: ref.Kind, Name: ref.Name, UID: ref.UID}
 	}
 	return v1alpha1.Owner{}
+}
+
+// ByPriorityAndAge is the order in which pods get room.
+func ByPriorityAndAge(a, b *Request) int {
+	return cmp.Or(
+		cmp.Compare(corev1helpers.PodPriority(b.Pod), corev1helpers.PodPriority(a.Pod)),
+		a.Pod.CreationTimestamp.Compare(b.Pod.CreationTimestamp.Time),
+		cmp.Compare(a.Pod.Name, b.Pod.Name))
 }

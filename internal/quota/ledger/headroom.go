@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	"fmt"

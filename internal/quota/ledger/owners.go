@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	"cmp"
@@ -38,10 +38,10 @@ func (s *quotaSums) owner(ref v1alpha1.Owner) *owner {
 }
 
 func (s *quotaSums) updateOwner(e *entry, sign sign) {
-	if e.owner().UID == "" {
+	if e.Owner().UID == "" {
 		return
 	}
-	o := s.owner(e.owner())
+	o := s.owner(e.Owner())
 	s.add(o.used, e.resources(), sign)
 	if sign == plus {
 		o.pods++
@@ -92,7 +92,7 @@ func (s *quotaSums) end(l loss) time.Time {
 
 // updateReserved keeps for an owner whatever it uses less than before its losses.
 func (s *quotaSums) updateReserved(o *owner) {
-	s.quoted = nil
+	s.snapshot = nil
 	if len(o.losses) > 0 {
 		s.setReserved(o.UID, excess(o.usedBefore, o.used))
 		return

@@ -1,7 +1,13 @@
-package quota
+// Package ledger counts what each SchedulingQuota charges, discounts and reserves.
+//
+// The sums are kept current as pods, nodes and time change, so checking a pod
+// costs the same however many pods its namespace has.
+package ledger
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,9 +38,9 @@ type Ledger struct {
 	leading bool
 
 	now time.Time
-	// nextDeadline is when advance may next change a sum, or zero.
+	// nextDeadline is when Advance may next change a sum, or zero.
 	nextDeadline time.Time
-	// changed has the namespaces whose quotas or sums may have changed. A Cache clears it.
+	// changed has the namespaces whose quotas or sums may have changed.
 	changed sets.Set[string]
 }
 
@@ -42,8 +48,8 @@ type namespace struct {
 	pods   map[types.UID]*entry
 	quotas []*quotaSums // sorted by name
 	gangs  map[string]*gang
-	// unplaced has the pods that fit their quotas together, and no node.
-	unplaced map[types.UID]*Request
+	// unschedulable has the pods that fit their quotas together, but fit no node.
+	unschedulable map[types.UID]*Request
 }
 
 // entry is a pod that is bound or assumed, and not finished.
@@ -58,8 +64,8 @@ type entry struct {
 	reason v1alpha1.DiscountReason
 }
 
-// NewLedger returns an empty ledger.
-func NewLedger(now time.Time) *Ledger {
+// New returns an empty ledger.
+func New(now time.Time) *Ledger {
 	return &Ledger{
 		namespaces:  map[string]*namespace{},
 		nodes:       sets.New[string](),
@@ -69,10 +75,16 @@ func NewLedger(now time.Time) *Ledger {
 	}
 }
 
+// Changed returns the namespaces whose quotas or sums may have changed since ClearChanged. The caller must not modify it.
+func (l *Ledger) Changed() sets.Set[string] { return l.changed }
+
+// ClearChanged empties the set that Changed returns.
+func (l *Ledger) ClearChanged() { clear(l.changed) }
+
 // SetPod records what the API server says of a pod.
 func (l *Ledger) SetPod(pod *corev1.Pod) {
 	if verdict.IsFinished(pod) {
-		l.removePod(pod)
+		l.RemovePod(pod)
 		return
 	}
 	l.setGangMember(pod, pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil)
@@ -80,7 +92,7 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 		return
 	}
 	old, updated := l.find(pod), &entry{Request: Request{Pod: pod}, node: pod.Spec.NodeName}
-	if old != nil && old.assumed == nil && l.hasQuota(pod.Namespace) && sameCharge(&old.Request, &updated.Request) {
+	if old != nil && old.assumed == nil && l.HasQuota(pod.Namespace) && sameCharge(&old.Request, &updated.Request) {
 		old.Pod = pod // Most updates are like this, and the waiting pods need no review for them.
 		return
 	}
@@ -90,7 +102,7 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 
 // sameCharge reports whether every quota treats two versions of a bound pod alike.
 func sameCharge(a, b *Request) bool {
-	return a.Pod.DeletionTimestamp.Equal(b.Pod.DeletionTimestamp) && a.owner() == b.owner() &&
+	return a.Pod.DeletionTimestamp.Equal(b.Pod.DeletionTimestamp) && a.Owner() == b.Owner() &&
 		verdict.BelongsToNode(a.Pod) == verdict.BelongsToNode(b.Pod) &&
 		ptr.Equal(a.Pod.Spec.ActiveDeadlineSeconds, b.Pod.Spec.ActiveDeadlineSeconds) && // No other scope can change.
 		quotav1.Equals(a.resources(), b.resources())
@@ -102,36 +114,40 @@ func (l *Ledger) Assume(request *Request, node string) {
 	l.assume(&entry{Request: *request, node: node, assumed: request})
 }
 
+// Nominate is like Assume, for a pod that has preempted others and waits for them to go.
+func (l *Ledger) Nominate(request *Request, node string) {
+	l.assume(&entry{Request: *request, node: node, assumed: request, nominated: true})
+}
+
 func (l *Ledger) assume(e *entry) {
 	if old := l.find(e.Pod); old == nil || old.assumed != nil {
 		l.replace(old, e)
 	}
 }
 
-// isAssumed reports whether a pod is still assumed, and for that very request.
-func (l *Ledger) isAssumed(request *Request) bool {
+// IsAssumed reports whether a pod is still assumed, and for that very request.
+func (l *Ledger) IsAssumed(request *Request) bool {
 	e := l.find(request.Pod)
 	return e != nil && e.assumed == request
 }
 
 // Forget undoes Assume, unless the pod has since been bound or assumed again.
 func (l *Ledger) Forget(request *Request) {
-	if l.isAssumed(request) {
+	if l.IsAssumed(request) {
 		l.replace(l.find(request.Pod), nil)
 	}
 }
 
-// endNomination ends a pod's charge if the pod is only nominated.
-func (l *Ledger) endNomination(pod *corev1.Pod) {
+// EndNomination ends a pod's charge if the pod is only nominated.
+func (l *Ledger) EndNomination(pod *corev1.Pod) {
 	if e := l.find(pod); e != nil && e.nominated {
 		l.replace(e, nil)
 	}
 }
 
-// removePod records that a pod is gone or finished.
-func (l *Ledger) removePod(pod *corev1.Pod) {
+// RemovePod records that a pod is gone or finished.
+func (l *Ledger) RemovePod(pod *corev1.Pod) {
 	l.setGangMember(pod, false)
-	l.setUnplaced(pod, nil)
 	if e := l.find(pod); e != nil {
 		l.replace(e, nil)
 	}
@@ -153,12 +169,12 @@ func (l *Ledger) replace(old, updated *entry) {
 	}
 	if old != nil {
 		delete(ns.pods, pod.UID)
-		if delete(l.terminating[old.node], pod.UID); len(l.terminating[old.node]) == 0 {
+		delete(l.terminating[old.node], pod.UID)
+		if len(l.terminating[old.node]) == 0 {
 			delete(l.terminating, old.node)
 		}
 	}
 	if updated != nil {
-		l.setUnplaced(pod, nil)
 		ns.pods[pod.UID] = updated
 		l.indexTerminating(updated)
 	}
@@ -166,10 +182,19 @@ func (l *Ledger) replace(old, updated *entry) {
 	l.setGangMemberPlaced(pod, updated != nil)
 }
 
-func (l *Ledger) hasQuota(namespace string) bool {
+// Namespaces returns the namespaces that have a quota, sorted.
+func (l *Ledger) Namespaces() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(l.namespaces)), func(name string) bool { return !l.HasQuota(name) })
+}
+
+// HasQuota reports whether a namespace has any quota.
+func (l *Ledger) HasQuota(namespace string) bool {
 	ns := l.namespaces[namespace]
 	return ns != nil && len(ns.quotas) > 0
 }
+
+// HasPod reports whether a pod is bound or assumed.
+func (l *Ledger) HasPod(pod *corev1.Pod) bool { return l.find(pod) != nil }
 
 func (l *Ledger) find(pod *corev1.Pod) *entry {
 	if ns := l.namespaces[pod.Namespace]; ns != nil {
@@ -180,7 +205,7 @@ func (l *Ledger) find(pod *corev1.Pod) *entry {
 
 func (l *Ledger) namespace(name string) *namespace {
 	if l.namespaces[name] == nil {
-		l.namespaces[name] = &namespace{pods: map[types.UID]*entry{}, gangs: map[string]*gang{}, unplaced: map[types.UID]*Request{}}
+		l.namespaces[name] = &namespace{pods: map[types.UID]*entry{}, gangs: map[string]*gang{}, unschedulable: map[types.UID]*Request{}}
 	}
 	return l.namespaces[name]
 }

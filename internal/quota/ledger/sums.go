@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	"cmp"
@@ -26,14 +26,14 @@ type quotaSums struct {
 	owners         map[types.UID]*owner
 	// usedAtDeletion has, for each terminating pod that is still charged, what its owner used when the pod was deleted.
 	usedAtDeletion map[types.UID]corev1.ResourceList
-	// unplaced is what the namespace's unplaced pods would use.
-	unplaced corev1.ResourceList
+	// unschedulable is what the namespace's unschedulable pods would use.
+	unschedulable corev1.ResourceList
 	// schedulers counts the running pods by their schedulerName, apart from those that belong to a node.
 	schedulers map[string]int
 	// sizes counts the pods that use each amount, so that the largest amount is known after a pod has gone.
 	sizes map[size]int
-	// quoted is a copy of the sums that refusals share, or nil if the sums have changed since.
-	quoted *quotedSums
+	// snapshot is a copy of the sums that refusals share, or nil if the sums have changed since.
+	snapshot *sumsSnapshot
 }
 
 type size struct {
@@ -67,8 +67,8 @@ func (l *Ledger) SetQuota(q *v1alpha1.SchedulingQuota) {
 	for _, e := range ns.pods {
 		s.update(e, plus)
 	}
-	for _, request := range ns.unplaced {
-		s.updateUnplaced(request, plus)
+	for _, request := range ns.unschedulable {
+		s.updateUnschedulable(request, plus)
 	}
 	ns.quotas[i] = s
 	l.restoreReservations(s)
@@ -86,7 +86,7 @@ func newQuotaSums(q *v1alpha1.SchedulingQuota) *quotaSums {
 		scopes:         Scopes(q),
 		room:           room{used: corev1.ResourceList{}, reservedFor: map[types.UID]corev1.ResourceList{}},
 		discounted:     corev1.ResourceList{},
-		unplaced:       corev1.ResourceList{},
+		unschedulable:  corev1.ResourceList{},
 		discountedPods: sets.New[*entry](),
 		owners:         map[types.UID]*owner{},
 		usedAtDeletion: map[types.UID]corev1.ResourceList{},
@@ -95,7 +95,8 @@ func newQuotaSums(q *v1alpha1.SchedulingQuota) *quotaSums {
 	}
 }
 
-func (l *Ledger) removeQuota(q *v1alpha1.SchedulingQuota) {
+// RemoveQuota records that a quota has been deleted.
+func (l *Ledger) RemoveQuota(q *v1alpha1.SchedulingQuota) {
 	ns := l.namespace(q.Namespace)
 	if i, found := ns.findQuota(q.Name); found {
 		ns.quotas = slices.Delete(ns.quotas, i, i+1)
@@ -117,7 +118,7 @@ func (s *quotaSums) update(e *entry, sign sign) {
 	if !usage.InScope(e.Pod, s.scopes) {
 		return
 	}
-	s.quoted = nil
+	s.snapshot = nil
 	switch {
 	case !verdict.Discounts(s.quota.Spec.Discount, e.reason):
 		s.add(s.used, e.resources(), sign)
@@ -141,7 +142,10 @@ func (s *quotaSums) update(e *entry, sign sign) {
 func count[K comparable](counts map[K]int, key K, sign sign) {
 	if sign == plus {
 		counts[key]++
-	} else if counts[key]--; counts[key] == 0 {
+	} else {
+		counts[key]--
+	}
+	if counts[key] == 0 {
 		delete(counts, key)
 	}
 }

@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +45,7 @@ func (s *quotaSums) requested(request *Request, g *gang) corev1.ResourceList {
 
 // refuses counts alsoUsed, which may be nil, as if it were used.
 func (s *quotaSums) refuses(request *Request, g *gang, alsoUsed corev1.ResourceList) (Refusal, bool) {
-	r := Refusal{Quota: s.quota.Name, owner: request.owner().UID, requested: s.requested(request, g)}
+	r := Refusal{Quota: s.quota.Name, owner: request.Owner().UID, requested: s.requested(request, g)}
 	if usage.InScope(request.Pod, s.scopes) {
 		r.omissions = request.omissions(s.limited)
 	}
@@ -53,7 +53,8 @@ func (s *quotaSums) refuses(request *Request, g *gang, alsoUsed corev1.ResourceL
 	if alsoUsed != nil {
 		left.used = quotav1.Add(left.used, alsoUsed)
 	}
-	if r.exceeded = left.exceeded(r.owner, r.requested, s.quota.Spec.Hard); len(r.exceeded) == 0 && r.omissions == nil {
+	r.exceeded = left.exceeded(r.owner, r.requested, s.quota.Spec.Hard)
+	if len(r.exceeded) == 0 && r.omissions == nil {
 		return Refusal{}, false
 	}
 	if tooLarge := verdict.Exceeded(r.requested, nil, s.quota.Spec.Hard); len(tooLarge) > 0 {
@@ -62,16 +63,16 @@ func (s *quotaSums) refuses(request *Request, g *gang, alsoUsed corev1.ResourceL
 	if g != nil {
 		r.gang = g.name
 	}
-	if s.quoted == nil {
-		s.quoted = &quotedSums{quota: s.quota, used: s.used.DeepCopy(), discounted: s.discounted.DeepCopy(), reservations: s.reservations()}
+	if s.snapshot == nil {
+		s.snapshot = &sumsSnapshot{quota: s.quota, used: s.used.DeepCopy(), discounted: s.discounted.DeepCopy(), reservations: s.reservations()}
 	}
-	r.sums = s.quoted
+	r.sums = s.snapshot
 	return r, true
 }
 
-// fitTogether takes requests of one namespace that each fit alone. It returns
+// FitTogether takes requests of one namespace that each fit alone. It returns
 // those that fit together, preferring earlier ones.
-func (l *Ledger) fitTogether(namespace string, requests []*Request) []*Request {
+func (l *Ledger) FitTogether(namespace string, requests []*Request) []*Request {
 	ns := l.namespaces[namespace]
 	if ns == nil || len(requests) < 2 {
 		return requests
@@ -86,7 +87,8 @@ func (l *Ledger) fitTogether(namespace string, requests []*Request) []*Request {
 		g := ns.incompleteGang(request.Pod)
 		// A gang takes its room with its first pod, and a pod that is assumed has taken it.
 		if gangs.Has(g) || ns.pods[request.Pod.UID] != nil || ns.take(rooms, request, g) {
-			if fitting = append(fitting, request); g != nil {
+			fitting = append(fitting, request)
+			if g != nil {
 				gangs.Insert(g)
 			}
 		}
@@ -97,12 +99,12 @@ func (l *Ledger) fitTogether(namespace string, requests []*Request) []*Request {
 // take charges a request to the rooms of the namespace's quotas, if it fits all of them.
 func (ns *namespace) take(rooms []*room, request *Request, g *gang) bool {
 	for i, s := range ns.quotas {
-		if len(rooms[i].exceeded(request.owner().UID, s.requested(request, g), s.quota.Spec.Hard)) > 0 {
+		if len(rooms[i].exceeded(request.Owner().UID, s.requested(request, g), s.quota.Spec.Hard)) > 0 {
 			return false
 		}
 	}
 	for i, s := range ns.quotas {
-		rooms[i].take(request.owner().UID, s.requested(request, g))
+		rooms[i].take(request.Owner().UID, s.requested(request, g))
 	}
 	return true
 }

@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	"cmp"
@@ -26,11 +26,8 @@ type Totals struct {
 	Reserved corev1.ResourceList
 	// Reservations are sorted by their owner's name.
 	Reservations []v1alpha1.Reservation
-
-	// schedulers counts the running pods by their schedulerName.
-	schedulers map[string]int
-	// waiting counts the pods that the quota has refused. Only a Cache knows it.
-	waiting int32
+	// Schedulers counts the running pods by their schedulerName.
+	Schedulers map[string]int
 }
 
 // Totals returns the sums of a namespace's quotas, sorted by name.
@@ -48,7 +45,7 @@ func (l *Ledger) Totals(namespace string) []Totals {
 
 func (s *quotaSums) totals() Totals {
 	t := Totals{Quota: s.quota, Used: corev1.ResourceList{}, Discounted: corev1.ResourceList{}, Largest: corev1.ResourceList{}}
-	t.Reserved, t.Reservations, t.schedulers = s.reserved.DeepCopy(), s.reservations(), maps.Clone(s.schedulers)
+	t.Reserved, t.Reservations, t.Schedulers = s.reserved.DeepCopy(), s.reservations(), maps.Clone(s.schedulers)
 	for _, name := range s.limited {
 		t.Used[name], t.Discounted[name] = s.used[name].DeepCopy(), s.discounted[name].DeepCopy()
 	}

@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	"slices"
@@ -22,10 +22,10 @@ func (l *Ledger) reserveIfLost(s *quotaSums, old, updated *entry) {
 	if !s.charges(updated) {
 		delete(s.usedAtDeletion, old.Pod.UID)
 	}
-	if !l.reserving || old.assumed != nil || old.owner().UID == "" || !s.charges(old) {
+	if !l.reserving || old.assumed != nil || old.Owner().UID == "" || !s.charges(old) {
 		return
 	}
-	used := s.owners[old.owner().UID].used
+	used := s.owners[old.Owner().UID].used
 	switch {
 	case s.charges(updated):
 		if old.reason == "" && updated.reason != "" {
@@ -36,7 +36,7 @@ func (l *Ledger) reserveIfLost(s *quotaSums, old, updated *entry) {
 			// What the owner has gained since the pod's deletion is taken for the replacement.
 			used = quotav1.Subtract(used, quotav1.Mask(excess(used, atDeletion), quotav1.ResourceNames(atDeletion)))
 		}
-		l.reserve(s, old.owner(), loss{at: l.now, usedBefore: used.DeepCopy()})
+		l.reserve(s, old.Owner(), loss{at: l.now, usedBefore: used.DeepCopy()})
 	}
 }
 
@@ -97,8 +97,8 @@ func (l *Ledger) inheritReservations(s, old *quotaSums) {
 	l.reserveForUnseenLosses(s, seen)
 }
 
-// startReserving is called once the ledger has every pod, node and quota.
-func (l *Ledger) startReserving() {
+// StartReserving is called once the ledger has every pod, node and quota.
+func (l *Ledger) StartReserving() {
 	l.reserving = true
 	for _, ns := range l.namespaces {
 		for _, s := range ns.quotas {
@@ -106,6 +106,9 @@ func (l *Ledger) startReserving() {
 		}
 	}
 }
+
+// StartLeading is called once the quotas' status is written from this ledger. It then stops reading reservations from there.
+func (l *Ledger) StartLeading() { l.leading = true }
 
 func reportedAsDiscounted(q *v1alpha1.SchedulingQuota) sets.Set[string] {
 	names := sets.New[string]()
@@ -120,21 +123,21 @@ func reportedAsDiscounted(q *v1alpha1.SchedulingQuota) sets.Set[string] {
 func (l *Ledger) reserveForUnseenLosses(s *quotaSums, seen sets.Set[string]) {
 	lost, byOwner := sets.New[*entry](), map[types.UID][]*entry{}
 	for e := range s.discountedPods {
-		if uid := e.owner().UID; uid != "" && !seen.Has(e.Pod.Name) && l.reservesFor(e) {
+		if uid := e.Owner().UID; uid != "" && !seen.Has(e.Pod.Name) && l.reservesFor(e) {
 			lost.Insert(e)
 			byOwner[uid] = append(byOwner[uid], e)
 		}
 	}
 	usedBefore := map[types.UID]corev1.ResourceList{}
 	for _, e := range l.namespaces[s.quota.Namespace].pods {
-		uid := e.owner().UID
+		uid := e.Owner().UID
 		replaces := func(stranded *entry) bool { return mayReplace(e.Pod, stranded.Pod) }
 		if len(byOwner[uid]) > 0 && (lost.Has(e) || s.charges(e) && !slices.ContainsFunc(byOwner[uid], replaces)) {
 			usedBefore[uid] = quotav1.Add(usedBefore[uid], e.resources())
 		}
 	}
 	for uid, stranded := range byOwner {
-		l.reserve(s, stranded[0].owner(), loss{at: l.now, usedBefore: usedBefore[uid]})
+		l.reserve(s, stranded[0].Owner(), loss{at: l.now, usedBefore: usedBefore[uid]})
 		l.changed.Insert(s.quota.Namespace)
 	}
 }

@@ -1,4 +1,4 @@
-package quota
+package ledger
 
 import (
 	"fmt"
@@ -19,12 +19,12 @@ import (
 const maxOwnersInMessage = 3
 
 const (
-	unplacedNote     = "the rest is for other pods that, like this one, fit no node"
-	messageSeparator = ". "
+	unschedulableNote = "the rest is for other pods that, like this one, fit no node"
+	messageSeparator  = ". "
 )
 
 // changingParts matches what changes in a message as other pods come and go.
-var changingParts = regexp.MustCompile(` used \S+ discounted \S+|; ` + unplacedNote)
+var changingParts = regexp.MustCompile(` used \S+ discounted \S+|; ` + unschedulableNote)
 
 // Refusal is one quota's reason to keep a pod waiting. It is never modified.
 type Refusal struct {
@@ -37,15 +37,15 @@ type Refusal struct {
 	exceeded  []corev1.ResourceName
 	// never is set if the request alone exceeds the limit.
 	never bool
-	// forUnplaced is set if the pod would fit, were it not for the unplaced pods.
-	forUnplaced bool
+	// forUnschedulable is set if the pod would fit, were it not for the unschedulable pods.
+	forUnschedulable bool
 	// omissions names the limited resources that the pod does not state.
 	omissions error
-	sums      *quotedSums
+	sums      *sumsSnapshot
 }
 
-// quotedSums are a quota's sums at the time of a refusal.
-type quotedSums struct {
+// sumsSnapshot are a quota's sums at the time of a refusal.
+type sumsSnapshot struct {
 	quota            *v1alpha1.SchedulingQuota
 	used, discounted corev1.ResourceList
 	reservations     []v1alpha1.Reservation
@@ -64,16 +64,16 @@ func (r Refusal) Message() string {
 		}
 		parts = append(parts, fmt.Sprintf("%s requested %s,%s limit %s", name, format(r.requested, name), sums, format(r.sums.quota.Spec.Hard, name)))
 	}
-	inTheWay := r.reservationsInTheWay()
-	for _, reservation := range inTheWay[:min(len(inTheWay), maxOwnersInMessage)] {
+	blocking := r.blockingReservations()
+	for _, reservation := range blocking[:min(len(blocking), maxOwnersInMessage)] {
 		reservation.Reserved = quotav1.Mask(reservation.Reserved, r.exceeded)
 		parts = append(parts, DescribeReservation(reservation))
 	}
-	if more := len(inTheWay) - maxOwnersInMessage; more > 0 {
+	if more := len(blocking) - maxOwnersInMessage; more > 0 {
 		parts = append(parts, fmt.Sprintf("room is reserved for %d more", more))
 	}
-	if r.forUnplaced {
-		parts = append(parts, unplacedNote)
+	if r.forUnschedulable {
+		parts = append(parts, unschedulableNote)
 	}
 	return r.headline() + ": " + strings.Join(parts, "; ")
 }
@@ -90,9 +90,9 @@ func (r Refusal) headline() string {
 	return fmt.Sprintf("SchedulingQuota %s is full", r.Quota)
 }
 
-// reservationsInTheWay returns the other owners' reservations of the resources that the pod lacks.
-func (r Refusal) reservationsInTheWay() (found []v1alpha1.Reservation) {
-	if r.isLasting() {
+// blockingReservations returns the other owners' reservations of the resources that the pod lacks.
+func (r Refusal) blockingReservations() (found []v1alpha1.Reservation) {
+	if r.isPermanent() {
 		return nil
 	}
 	for _, reservation := range r.sums.reservations {
@@ -104,28 +104,29 @@ func (r Refusal) reservationsInTheWay() (found []v1alpha1.Reservation) {
 	return found
 }
 
-// isLasting reports whether only a change to the quota or the pod can end a refusal.
-func (r Refusal) isLasting() bool { return r.never || r.omissions != nil }
+// isPermanent reports whether only a change to the quota or the pod can end a refusal.
+func (r Refusal) isPermanent() bool { return r.never || r.omissions != nil }
 
-// stillExplained reports whether a message that was written for some refusals will do for
+// SameCauses reports whether a message that was written for some refusals still describes
 // a pod's current ones. One quota that is still full is enough, as others may fill and empty often.
-func stillExplained(current, written []Refusal) bool {
+func SameCauses(current, written []Refusal) bool {
 	among := func(refusals []Refusal) func(Refusal) bool {
 		return func(r Refusal) bool {
 			return slices.ContainsFunc(refusals, func(other Refusal) bool { return sameCause(r, other) })
 		}
 	}
-	return explains(current, among(written)) && explains(written, among(current))
+	return mentionsEnough(current, among(written)) && mentionsEnough(written, among(current))
 }
 
-// explainedBy is stillExplained for a message whose refusals are not known, such as an earlier leader's.
-func explainedBy(current []Refusal, message string) bool {
+// MessageIsCurrent is SameCauses for a message whose refusals are not known, such as an earlier leader's.
+func MessageIsCurrent(current []Refusal, message string) bool {
 	written := strings.Split(changingParts.ReplaceAllString(message, ""), messageSeparator)
-	return explains(current, func(r Refusal) bool { return slices.Contains(written, changingParts.ReplaceAllString(r.Message(), "")) })
+	return mentionsEnough(current, func(r Refusal) bool { return slices.Contains(written, changingParts.ReplaceAllString(r.Message(), "")) })
 }
 
-func explains(refusals []Refusal, isTold func(Refusal) bool) bool {
-	return slices.ContainsFunc(refusals, isTold) && !slices.ContainsFunc(refusals, func(r Refusal) bool { return r.isLasting() && !isTold(r) })
+// mentionsEnough reports whether at least one refusal is mentioned, and every permanent one.
+func mentionsEnough(refusals []Refusal, mentioned func(Refusal) bool) bool {
+	return slices.ContainsFunc(refusals, mentioned) && !slices.ContainsFunc(refusals, func(r Refusal) bool { return r.isPermanent() && !mentioned(r) })
 }
 
 // sameCause reports whether two refusals of one pod differ only in sums that
@@ -139,7 +140,7 @@ func sameCause(a, b Refusal) bool {
 	return a.Quota == b.Quota && a.sums.quota.UID == b.sums.quota.UID && a.sums.quota.Generation == b.sums.quota.Generation &&
 		a.never == b.never && a.gang == b.gang && (a.omissions != nil) == (b.omissions != nil) &&
 		(a.omissions != nil || slices.ContainsFunc(a.exceeded, lacksBoth)) &&
-		slices.EqualFunc(a.reservationsInTheWay(), b.reservationsInTheWay(), sameReservation)
+		slices.EqualFunc(a.blockingReservations(), b.blockingReservations(), sameReservation)
 }
 
 // DescribeReservation says what is kept, for whom, and until when.
