@@ -26,6 +26,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/clock"
 
+	"lifeboat.dev/lifeboat/internal/cmd/scheduler/hooks"
 	"lifeboat.dev/lifeboat/internal/leader"
 	"lifeboat.dev/lifeboat/pkg/plugins/terminatingquota"
 	"lifeboat.dev/lifeboat/pkg/verdict"
@@ -36,7 +37,7 @@ const name = verdict.SchedulerName
 // NewCommand returns the command. It is assembled from kube-scheduler's options,
 // Setup and Run because the stock command cannot tell a plugin when it leads.
 func NewCommand() *cobra.Command {
-	useOurDefaults()
+	hooks.UseDefaults()
 	opts := options.NewOptions()
 	cmd := &cobra.Command{
 		Use: name,
@@ -83,8 +84,7 @@ func run(ctx context.Context, opts *options.Options) error {
 	if err := sendOnlyWhileLeading(config, guard); err != nil {
 		return err
 	}
-	endHopelessNominations(scheduler)
-	requeueWaitingPodsQuietly(scheduler)
+	hooks.Install(scheduler)
 	logUnenforcedProfiles(klog.FromContext(ctx), scheduler)
 	if !hasPlugin {
 		config.KubeConfig.Dial = guard.Dial

@@ -1,4 +1,4 @@
-package scheduler
+package hooks
 
 import (
 	"cmp"
@@ -10,10 +10,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/pkg/plugins/terminatingquota"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// useOurDefaults applies setDefaults ahead of kube-scheduler's own, with or without --config.
-func useOurDefaults() {
+// UseDefaults applies setDefaults ahead of kube-scheduler's own, with or without --config.
+func UseDefaults() {
 	scheme.Scheme.AddTypeDefaultingFunc(&configv1.KubeSchedulerConfiguration{}, func(object any) {
 		config := object.(*configv1.KubeSchedulerConfiguration)
 		setDefaults(config)
@@ -23,14 +24,14 @@ func useOurDefaults() {
 
 // setDefaults keeps a secondary scheduler from taking the primary's pods or its Lease.
 func setDefaults(config *configv1.KubeSchedulerConfiguration) {
-	config.LeaderElection.ResourceName = cmp.Or(config.LeaderElection.ResourceName, name)
+	config.LeaderElection.ResourceName = cmp.Or(config.LeaderElection.ResourceName, verdict.SchedulerName)
 	if len(config.Profiles) == 0 {
 		config.Profiles = []configv1.KubeSchedulerProfile{{
 			Plugins: &configv1.Plugins{MultiPoint: configv1.PluginSet{Enabled: []configv1.Plugin{{Name: terminatingquota.Name}}}},
 		}}
 	}
 	if len(config.Profiles) == 1 {
-		config.Profiles[0].SchedulerName = cmp.Or(config.Profiles[0].SchedulerName, ptr.To(name))
+		config.Profiles[0].SchedulerName = cmp.Or(config.Profiles[0].SchedulerName, ptr.To(verdict.SchedulerName))
 	}
 	for i := range config.Profiles {
 		completeProfile(&config.Profiles[i])
