@@ -13,7 +13,7 @@ import (
 // fits, and an assumed pod does not compete with its own charge.
 func (l *Ledger) Check(request *Request) []Refusal {
 	ns, own := l.namespaces[request.Pod.Namespace], l.find(request.Pod)
-	if ns == nil || own != nil && own.assumed == nil {
+	if ns == nil || own != nil && own.state == bound {
 		return nil
 	}
 	var refusals []Refusal

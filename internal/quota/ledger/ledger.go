@@ -48,18 +48,39 @@ type namespace struct {
 	pods   map[types.UID]*entry
 	quotas []*quotaSums // sorted by name
 	gangs  map[string]*gang
+	// unsent has the pods in that state.
+	unsent sets.Set[*entry]
 	// unschedulable has the pods that fit their quotas together, but fit no node.
 	unschedulable map[types.UID]*Request
 }
 
+// podState is why a pod is in the ledger.
+type podState int
+
+const (
+	// bound pods have been seen with a node.
+	bound podState = iota
+	// nominated pods have preempted others, and wait for them to go.
+	nominated
+	// unsent pods have been given a node, and their binding is yet to be sent.
+	unsent
+	// sent pods' bindings may have left.
+	sent
+	// held pods are in the ledger only because an earlier binding may still take effect.
+	held
+)
+
 // entry is a pod that is bound or assumed, and not finished.
 type entry struct {
 	Request
-	node string
-	// assumed is the request that the pod is charged for, until the pod has been seen bound.
+	node  string
+	state podState
+	// assumed is the request that Assume or Nominate was given. It is nil if the pod is bound or held.
 	assumed *Request
-	// nominated is set if the pod is assumed only because it has preempted others.
-	nominated bool
+	// nodeWasSilent is set if the node was already silent when the pod was assumed.
+	nodeWasSilent bool
+	// holds counts the pod's bindings whose outcome is unknown.
+	holds int
 	// reason is why a quota may discount the pod. It is empty unless the pod is terminating.
 	reason v1alpha1.DiscountReason
 }
@@ -92,7 +113,7 @@ func (l *Ledger) SetPod(pod *corev1.Pod) {
 		return
 	}
 	old, updated := l.find(pod), &entry{Request: Request{Pod: pod}, node: pod.Spec.NodeName}
-	if old != nil && old.assumed == nil && l.HasQuota(pod.Namespace) && sameCharge(&old.Request, &updated.Request) {
+	if old != nil && old.state == bound && l.HasQuota(pod.Namespace) && sameCharge(&old.Request, &updated.Request) {
 		old.Pod = pod // Most updates are like this, and the waiting pods need no review for them.
 		return
 	}
@@ -111,18 +132,23 @@ func sameCharge(a, b *Request) bool {
 // Assume charges a pod that is about to be bound, in place of any earlier
 // assumption. It does nothing if the pod is bound already.
 func (l *Ledger) Assume(request *Request, node string) {
-	l.assume(&entry{Request: *request, node: node, assumed: request})
+	l.assume(&entry{Request: *request, node: node, state: unsent, assumed: request, nodeWasSilent: l.silent[node]})
 }
 
 // Nominate is like Assume, for a pod that has preempted others and waits for them to go.
 func (l *Ledger) Nominate(request *Request, node string) {
-	l.assume(&entry{Request: *request, node: node, assumed: request, nominated: true})
+	l.assume(&entry{Request: *request, node: node, state: nominated, assumed: request})
 }
 
 func (l *Ledger) assume(e *entry) {
-	if old := l.find(e.Pod); old == nil || old.assumed != nil {
-		l.replace(old, e)
+	old := l.find(e.Pod)
+	if old != nil {
+		if old.state == bound {
+			return
+		}
+		e.holds = old.holds
 	}
+	l.replace(old, e)
 }
 
 // IsAssumed reports whether a pod is still assumed, and for that very request.
@@ -134,14 +160,23 @@ func (l *Ledger) IsAssumed(request *Request) bool {
 // Forget undoes Assume, unless the pod has since been bound or assumed again.
 func (l *Ledger) Forget(request *Request) {
 	if l.IsAssumed(request) {
-		l.replace(l.find(request.Pod), nil)
+		l.unassume(l.find(request.Pod))
 	}
 }
 
 // EndNomination ends a pod's charge if the pod is only nominated.
 func (l *Ledger) EndNomination(pod *corev1.Pod) {
-	if e := l.find(pod); e != nil && e.nominated {
+	if e := l.find(pod); e != nil && e.state == nominated {
+		l.unassume(e)
+	}
+}
+
+// unassume ends an assumed pod's charge, unless the pod is held.
+func (l *Ledger) unassume(e *entry) {
+	if e.holds == 0 {
 		l.replace(e, nil)
+	} else {
+		l.replace(e, &entry{Request: e.Request, node: e.node, state: held, holds: e.holds})
 	}
 }
 
@@ -169,6 +204,7 @@ func (l *Ledger) replace(old, updated *entry) {
 	}
 	if old != nil {
 		delete(ns.pods, pod.UID)
+		ns.unsent.Delete(old)
 		delete(l.terminating[old.node], pod.UID)
 		if len(l.terminating[old.node]) == 0 {
 			delete(l.terminating, old.node)
@@ -176,6 +212,9 @@ func (l *Ledger) replace(old, updated *entry) {
 	}
 	if updated != nil {
 		ns.pods[pod.UID] = updated
+		if updated.state == unsent {
+			ns.unsent.Insert(updated)
+		}
 		l.indexTerminating(updated)
 	}
 	l.deleteIfEmpty(pod.Namespace)
@@ -205,7 +244,9 @@ func (l *Ledger) find(pod *corev1.Pod) *entry {
 
 func (l *Ledger) namespace(name string) *namespace {
 	if l.namespaces[name] == nil {
-		l.namespaces[name] = &namespace{pods: map[types.UID]*entry{}, gangs: map[string]*gang{}, unschedulable: map[types.UID]*Request{}}
+		l.namespaces[name] = &namespace{
+			pods: map[types.UID]*entry{}, gangs: map[string]*gang{}, unsent: sets.New[*entry](), unschedulable: map[types.UID]*Request{},
+		}
 	}
 	return l.namespaces[name]
 }

@@ -22,7 +22,7 @@ func (l *Ledger) reserveIfLost(s *quotaSums, old, updated *entry) {
 	if !s.charges(updated) {
 		delete(s.usedAtDeletion, old.Pod.UID)
 	}
-	if !l.reserving || old.assumed != nil || old.Owner().UID == "" || !s.charges(old) {
+	if !l.reserving || old.state != bound || old.Owner().UID == "" || !s.charges(old) {
 		return
 	}
 	used := s.owners[old.Owner().UID].used

@@ -7,12 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/util/feature"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -36,7 +37,14 @@ const (
 // Only the leader writes status, and the framework does not tell plugins who that
 // is. Close leading when this replica starts to schedule. If it is nil, the first
 // pod that the plugin sees is taken as the sign of leadership.
+//
+// The plugin checks a binding as it is sent only if it comes before DefaultBinder. For
+// that, name it under the profile's bind as well as under multiPoint.
 func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
+	return newFactory(leading, newClients)
+}
+
+func newFactory(leading <-chan struct{}, connect func(fwk.Handle) (clients, error)) func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
 	var shared *plugin
 	return func(ctx context.Context, object runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 		silentAfter, err := decodeArgs(object)
@@ -44,7 +52,12 @@ func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, f
 		case err != nil:
 			return nil, fmt.Errorf("invalid arguments: %w", err)
 		case shared == nil:
-			if shared, err = start(ctx, handle, silentAfter, leading); err != nil {
+			clients, err := connect(handle)
+			if err != nil {
+				return nil, err
+			}
+			shared, err = start(ctx, handle, clients, silentAfter, leading)
+			if err != nil {
 				return nil, err
 			}
 		case shared.silentAfter != silentAfter:
@@ -58,24 +71,20 @@ func NewFactory(leading <-chan struct{}) func(context.Context, runtime.Object, f
 }
 
 // start returns a plugin whose cache is kept current until ctx ends.
-func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, leading <-chan struct{}) (*plugin, error) {
-	// The plugin has its own clients, so that it neither waits behind bindings nor delays them.
-	clients, err := quota.NewClients(rest.AddUserAgent(rest.CopyConfig(handle.KubeConfig()), Name))
-	if err != nil {
-		return nil, err
-	}
+func start(ctx context.Context, handle fwk.Handle, clients clients, silentAfter time.Duration, leading <-chan struct{}) (*plugin, error) {
 	core := handle.SharedInformerFactory().Core().V1()
 	p := &plugin{
-		lifetime: ctx, silentAfter: silentAfter, cache: quota.NewCache(clock.RealClock{}), client: clients.Reads,
+		lifetime: ctx, silentAfter: silentAfter, cache: quota.NewCache(clock.RealClock{}), clients: clients,
 		nodes: core.Nodes().Lister(), pods: core.Pods().Lister(), nominator: handle,
 		profiles: map[string]framework.Framework{}, scheduling: make(chan struct{}),
 	}
+	p.roles = sync.OnceValue(func() map[string]profile.Role { return findRoles(klog.FromContext(ctx), p.profiles) })
 	var podGroups cache.SharedIndexInformer
 	if feature.DefaultFeatureGate.Enabled(features.GangScheduling) {
 		podGroups = handle.SharedInformerFactory().Scheduling().V1alpha2().PodGroups().Informer()
 	}
-	p.synced, err = p.cache.Start(ctx, quota.Scheduler{
-		PluginName: Name, Clients: clients, Informers: core, PodGroups: podGroups, Activate: handle.Activate,
+	synced, err := p.cache.Start(ctx, quota.Scheduler{
+		PluginName: Name, Clients: clients.Clients, Informers: core, PodGroups: podGroups, Activate: handle.Activate,
 		Enforcing: func() []string { return profile.Enforcing(p.profiles, Name) },
 		AwaitLeadership: func() {
 			select {
@@ -88,8 +97,20 @@ func start(ctx context.Context, handle fwk.Handle, silentAfter time.Duration, le
 	if err != nil {
 		return nil, err
 	}
+	p.synced = synced
 	if silentAfter > 0 {
 		go nodehealth.NewMonitor(clients.Reads, silentAfter, p.cache).Run(ctx)
 	}
 	return p, nil
+}
+
+func findRoles(logger klog.Logger, profiles map[string]framework.Framework) map[string]profile.Role {
+	roles := map[string]profile.Role{}
+	for name, each := range profiles {
+		roles[name] = profile.RoleOf(each, Name)
+		if roles[name] == profile.Reserves {
+			logger.Info("This profile's bindings are not checked as they are sent: enable "+Name+" under its bind", "profile", name)
+		}
+	}
+	return roles
 }

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"lifeboat.dev/lifeboat/internal/quota"
 	"lifeboat.dev/lifeboat/internal/quota/ledger"
+	"lifeboat.dev/lifeboat/internal/quota/profile"
 )
 
 const stateKey fwk.StateKey = Name
@@ -24,12 +24,14 @@ type plugin struct {
 	lifetime    context.Context
 	silentAfter time.Duration
 	cache       *quota.Cache
-	client      kubernetes.Interface
+	clients     clients
 	nodes       corelisters.NodeLister
 	pods        corelisters.PodLister
 	nominator   fwk.PodNominator
 	// profiles are those that have the plugin. The map is complete before the informers start.
 	profiles map[string]framework.Framework
+	// roles returns the plugin's role in each of those profiles. It must not be called before the informers start.
+	roles func() map[string]profile.Role
 	// synced is closed once the cache has every pod, node and quota.
 	synced <-chan struct{}
 	// scheduling is closed by the first cycle, which only a leader runs.
@@ -49,6 +51,8 @@ type cycle struct {
 	quota.Snapshot
 	// reserved is the request that the last Reserve has charged.
 	reserved *ledger.Request
+	// leftToOtherBinder is set once Bind has passed the pod on to the next Bind plugin.
+	leftToOtherBinder bool
 	// sparedSilent is set if preemption has passed over a silent node, and allowSilent if it no longer does.
 	sparedSilent, allowSilent atomic.Bool
 }
@@ -86,7 +90,10 @@ func (p *plugin) PreEnqueue(_ context.Context, pod *corev1.Pod) *fwk.Status {
 
 // PreFilter refuses a pod whose room has been taken while it was in the queue.
 func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	p.onFirstCycle.Do(func() { close(p.scheduling) })
+	p.onFirstCycle.Do(func() {
+		close(p.scheduling)
+		p.roles() // It logs the profiles in which Bind will never be called.
+	})
 	select {
 	case <-p.synced:
 	case <-ctx.Done():
@@ -124,8 +131,7 @@ func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []ledger.Refusal) *fwk.St
 // dropIfGone is called after an unbound pod was added to the cache. If the pod's
 // deletion was delivered before that, no later event would remove it.
 func (p *plugin) dropIfGone(pod *corev1.Pod) {
-	current, err := p.pods.Pods(pod.Namespace).Get(pod.Name)
-	if err != nil || current.UID != pod.UID || current.DeletionTimestamp != nil && current.Spec.NodeName == "" {
+	if current := p.cachedPod(pod); current == nil || current.DeletionTimestamp != nil && current.Spec.NodeName == "" {
 		p.cache.Withdraw(pod)
 	}
 }

@@ -3,15 +3,9 @@ package terminatingquota
 import (
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	fwk "k8s.io/kube-scheduler/framework"
-
-	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/internal/quota/ledger"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 var _ fwk.ReservePlugin = (*plugin)(nil)
@@ -49,23 +43,12 @@ func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Po
 		p.cache.Forget(request) // A gang's cycle only tries its pods out, and binds none.
 		return
 	}
+	if seen.leftToOtherBinder {
+		p.holdUntilTimeout(request.Pod)
+	}
 	go func() {
-		_ = wait.PollUntilContextCancel(p.lifetime, time.Second, true, func(ctx context.Context) (bool, error) {
-			return p.forgetIfUnbound(ctx, request), nil
-		})
+		if p.isUnbound(request.Pod, func() bool { return p.cache.IsAssumed(request) }) {
+			p.cache.Forget(request)
+		}
 	}()
-}
-
-// forgetIfUnbound ends a pod's charge if its binding did not take place. It
-// returns false if the pod could not be read.
-func (p *plugin) forgetIfUnbound(ctx context.Context, request *ledger.Request) bool {
-	if !p.cache.IsAssumed(request) {
-		return true
-	}
-	pod := request.Pod
-	current, err := apicall.Get(ctx, apicall.Caller{}, p.client.CoreV1().Pods(pod.Namespace).Get, pod.Name)
-	if err == nil && (current == nil || current.UID != pod.UID || current.Spec.NodeName == "" || verdict.IsFinished(current)) {
-		p.cache.Forget(request)
-	}
-	return err == nil
 }

@@ -34,7 +34,7 @@ func TestUnreserveKeepsTheChargeUntilThePodIsKnownToBeUnbound(t *testing.T) {
 				client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 					return time.Now().Before(reachable), nil, errors.New("connection refused")
 				})
-				p := &plugin{lifetime: t.Context(), cache: quota.NewCache(clock.RealClock{}), client: client}
+				p := &plugin{lifetime: t.Context(), cache: quota.NewCache(clock.RealClock{}), clients: clients{outcomes: client.CoreV1()}}
 				seen, _ := p.cache.Check(pending)
 				reserved, _ := p.cache.Reserve(seen.Request, "node")
 				state := framework.NewCycleState()

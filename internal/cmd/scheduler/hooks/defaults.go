@@ -52,4 +52,10 @@ func completeProfile(profile *configv1.KubeSchedulerProfile) {
 	if i := slices.IndexFunc(all.Enabled, isOurs); i >= 0 {
 		all.Enabled[i].Weight = cmp.Or(all.Enabled[i].Weight, ptr.To[int32](terminatingquota.Weight))
 	}
+	// Under multiPoint alone the plugin would come after DefaultBinder, and never see a binding.
+	bind := &profile.Plugins.Bind
+	enabled := slices.ContainsFunc(slices.Concat(all.Enabled, profile.Plugins.Reserve.Enabled), isOurs)
+	if enabled && !slices.ContainsFunc(slices.Concat(bind.Enabled, bind.Disabled), isOurs) {
+		bind.Enabled = slices.Insert(bind.Enabled, 0, configv1.Plugin{Name: terminatingquota.Name})
+	}
 }

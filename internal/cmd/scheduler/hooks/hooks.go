@@ -7,4 +7,6 @@ import "k8s.io/kubernetes/pkg/scheduler"
 func Install(s *scheduler.Scheduler) {
 	endHopelessNominations(s)
 	requeueWaitingPodsQuietly(s)
+	requeueWithdrawnBindingsQuietly(s)
+	checkExtendersBindings(s)
 }

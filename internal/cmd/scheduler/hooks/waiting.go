@@ -19,6 +19,7 @@ import (
 type quotaPlugin interface {
 	fwk.PreEnqueuePlugin
 	MarkUnschedulable(*corev1.Pod) bool
+	BindWith(binding *corev1.Binding, send func(*corev1.Binding) error) error
 }
 
 // requeueWaitingPodsQuietly spares the pods that wait for quota after a cycle: those whose
@@ -65,7 +66,8 @@ func requeue(logger klog.Logger, s *scheduler.Scheduler, queued *framework.Queue
 	queue := s.SchedulingQueue
 	queued.PodInfo, _ = framework.NewPodInfo(pod.DeepCopy()) // An affinity term that cannot be parsed is left out.
 	queued.ClearRejectorPlugins()
-	queued.UnschedulablePlugins, queued.PendingPlugins = refused.UnschedulablePlugins, refused.PendingPlugins
+	// A clone is never nil, and the queue adds to the set when a PreEnqueue refuses the pod.
+	queued.UnschedulablePlugins, queued.PendingPlugins = refused.UnschedulablePlugins.Clone(), refused.PendingPlugins
 	queue.DeleteNominatedPodIfExists(pod)
 	if err := queue.AddUnschedulableIfNotPresent(logger, queued, queue.SchedulingCycle()); err != nil {
 		logger.Error(err, "Could not requeue a pod that waits for quota", "pod", klog.KObj(pod))

@@ -29,7 +29,7 @@
 {{- $name := "TerminatingAwareQuota" }}
 {{- $plugins := merge (.plugins | default dict) (dict "multiPoint" dict) }}
 {{- $_ := set . "plugins" $plugins }}
-{{- /* The plugin's extension points. Where one disables "*", multiPoint does not reach it. */}}
+{{- /* The plugin's extension points. Where one disables "*", multiPoint does not reach it. The scheduler itself adds it under bind. */}}
 {{- $points := list "preEnqueue" "preFilter" "filter" "postFilter" "preScore" "score" "reserve" }}
 {{- range $point, $set := $plugins }}
   {{- $disabled := include "lifeboat.scheduler.pluginNames" $set.disabled | fromJsonArray }}
