@@ -325,6 +325,45 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              moreReservations:
+                description: |-
+                  MoreReservations are the reservations that Reservations has no room for, in a
+                  short form. A scheduler that starts takes them over too.
+                items:
+                  description: ReservationGroup stands for reservations that differ
+                    only in their owner.
+                  properties:
+                    owners:
+                      description: Owners are the UIDs of the controllers.
+                      items:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    since:
+                      description: Since is when each of them last lost a pod.
+                      format: date-time
+                      type: string
+                    usedBefore:
+                      additionalProperties:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                      description: UsedBefore is what each of them used before its
+                        loss.
+                      type: object
+                  required:
+                  - owners
+                  - since
+                  - usedBefore
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               reservations:
                 description: |-
                   Reservations are the controllers behind Reserved: the first 500, by name. A

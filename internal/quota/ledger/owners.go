@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -30,11 +31,16 @@ type loss struct {
 	usedBefore corev1.ResourceList
 }
 
+// owner finds or adds an owner. One from a ReservationGroup has no name until one of its pods is charged.
 func (s *quotaSums) owner(ref v1alpha1.Owner) *owner {
 	if s.owners[ref.UID] == nil {
-		s.owners[ref.UID] = &owner{Owner: ref, used: corev1.ResourceList{}}
+		s.owners[ref.UID] = &owner{used: corev1.ResourceList{}}
 	}
-	return s.owners[ref.UID]
+	o := s.owners[ref.UID]
+	if o.Name == "" {
+		o.Owner = ref
+	}
+	return o
 }
 
 func (s *quotaSums) updateOwner(e *entry, sign sign) {
@@ -106,7 +112,7 @@ func (s *quotaSums) updateReserved(o *owner) {
 	}
 }
 
-// reservations returns a copy of the quota's reservations, sorted by their owner's name.
+// reservations returns a copy of the quota's reservations, sorted by their owner's name. Those without one come last.
 func (s *quotaSums) reservations() (all []v1alpha1.Reservation) {
 	for uid, kept := range s.reservedFor {
 		o := s.owners[uid]
@@ -117,7 +123,35 @@ func (s *quotaSums) reservations() (all []v1alpha1.Reservation) {
 		})
 	}
 	slices.SortFunc(all, func(a, b v1alpha1.Reservation) int {
+		if (a.Owner.Name == "") != (b.Owner.Name == "") {
+			return cmp.Compare(b.Owner.Name, a.Owner.Name)
+		}
 		return cmp.Or(cmp.Compare(a.Owner.Name, b.Owner.Name), cmp.Compare(a.Owner.UID, b.Owner.UID))
 	})
 	return all
+}
+
+// firstNamed returns up to n reservations from the start of a sorted list, whose owners have names.
+func firstNamed(sorted []v1alpha1.Reservation, n int) []v1alpha1.Reservation {
+	n = min(n, len(sorted))
+	for n > 0 && sorted[n-1].Owner.Name == "" {
+		n--
+	}
+	return sorted[:n]
+}
+
+// groupReservations puts reservations in their short form, the latest first.
+func groupReservations(reservations []v1alpha1.Reservation) (groups []v1alpha1.ReservationGroup) {
+	index := map[string]int{}
+	for _, r := range reservations {
+		key := fmt.Sprintf("%d %s", r.Since.Unix(), formatAll(r.UsedBefore))
+		i, found := index[key]
+		if !found {
+			i, index[key] = len(groups), len(groups)
+			groups = append(groups, v1alpha1.ReservationGroup{UsedBefore: r.UsedBefore, Since: r.Since})
+		}
+		groups[i].Owners = append(groups[i].Owners, r.Owner.UID)
+	}
+	slices.SortStableFunc(groups, func(a, b v1alpha1.ReservationGroup) int { return b.Since.Compare(a.Since.Time) })
+	return groups
 }

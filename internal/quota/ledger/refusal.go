@@ -65,11 +65,12 @@ func (r Refusal) Message() string {
 		parts = append(parts, fmt.Sprintf("%s requested %s,%s limit %s", name, format(r.requested, name), sums, format(r.sums.quota.Spec.Hard, name)))
 	}
 	blocking := r.blockingReservations()
-	for _, reservation := range blocking[:min(len(blocking), maxOwnersInMessage)] {
+	named := firstNamed(blocking, maxOwnersInMessage)
+	for _, reservation := range named {
 		reservation.Reserved = quotav1.Mask(reservation.Reserved, r.exceeded)
 		parts = append(parts, DescribeReservation(reservation))
 	}
-	if more := len(blocking) - maxOwnersInMessage; more > 0 {
+	if more := len(blocking) - len(named); more > 0 {
 		parts = append(parts, fmt.Sprintf("room is reserved for %d more", more))
 	}
 	if r.forUnschedulable {
@@ -145,12 +146,8 @@ func sameCause(a, b Refusal) bool {
 
 // DescribeReservation says what is kept, for whom, and until when.
 func DescribeReservation(r v1alpha1.Reservation) string {
-	var amounts []string
-	for _, name := range slices.Sorted(slices.Values(quotav1.ResourceNames(r.Reserved))) {
-		amounts = append(amounts, fmt.Sprintf("%s %s", name, format(r.Reserved, name)))
-	}
 	owner := text.Clean(text.Shorten(r.Owner.Kind, 63) + " " + text.Shorten(r.Owner.Name, 253))
-	return fmt.Sprintf("%s reserved for %s until %s", strings.Join(amounts, ", "), owner, r.Until.UTC().Format(time.RFC3339))
+	return fmt.Sprintf("%s reserved for %s until %s", formatAll(r.Reserved), owner, r.Until.UTC().Format(time.RFC3339))
 }
 
 // Message joins the messages of a pod's refusals.

@@ -68,10 +68,18 @@ func (l *Ledger) restoreReservations(s *quotaSums) {
 	if l.leading {
 		return
 	}
-	for _, r := range s.quota.Status.Reservations {
+	restore := func(owner v1alpha1.Owner, since time.Time, usedBefore corev1.ResourceList) {
 		// The status has whole seconds, and the leader's clock may be ahead.
-		at := times.Min(r.Since.Add(time.Second-time.Nanosecond), l.now)
-		l.reserve(s, r.Owner, loss{at: at, usedBefore: r.UsedBefore})
+		at := times.Min(since.Add(time.Second-time.Nanosecond), l.now)
+		l.reserve(s, owner, loss{at: at, usedBefore: usedBefore})
+	}
+	for _, r := range s.quota.Status.Reservations {
+		restore(r.Owner, r.Since.Time, r.UsedBefore)
+	}
+	for _, group := range s.quota.Status.MoreReservations {
+		for _, uid := range group.Owners {
+			restore(v1alpha1.Owner{UID: uid}, group.Since.Time, group.UsedBefore)
+		}
 	}
 }
 

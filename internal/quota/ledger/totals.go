@@ -13,6 +13,8 @@ import (
 	"lifeboat.dev/lifeboat/pkg/apis/v1alpha1"
 )
 
+const maxReservationsInFull = 500
+
 // Totals is a copy of one quota's sums. Used and Discounted have every limited resource.
 type Totals struct {
 	Quota      *v1alpha1.SchedulingQuota
@@ -24,8 +26,9 @@ type Totals struct {
 	DiscountedPods []v1alpha1.DiscountedPod
 	// Reserved has only the resources of which some is kept.
 	Reserved corev1.ResourceList
-	// Reservations are sorted by their owner's name.
-	Reservations []v1alpha1.Reservation
+	// Reservations are the first ones by their owner's name, and MoreReservations all others.
+	Reservations     []v1alpha1.Reservation
+	MoreReservations []v1alpha1.ReservationGroup
 	// Schedulers counts the running pods by their schedulerName.
 	Schedulers map[string]int
 }
@@ -45,7 +48,10 @@ func (l *Ledger) Totals(namespace string) []Totals {
 
 func (s *quotaSums) totals() Totals {
 	t := Totals{Quota: s.quota, Used: corev1.ResourceList{}, Discounted: corev1.ResourceList{}, Largest: corev1.ResourceList{}}
-	t.Reserved, t.Reservations, t.Schedulers = s.reserved.DeepCopy(), s.reservations(), maps.Clone(s.schedulers)
+	t.Reserved, t.Schedulers = s.reserved.DeepCopy(), maps.Clone(s.schedulers)
+	reservations := s.reservations()
+	t.Reservations = firstNamed(reservations, maxReservationsInFull)
+	t.MoreReservations = groupReservations(reservations[len(t.Reservations):])
 	for _, name := range s.limited {
 		t.Used[name], t.Discounted[name] = s.used[name].DeepCopy(), s.discounted[name].DeepCopy()
 	}
@@ -76,4 +82,12 @@ func (t Totals) Summary() v1alpha1.Summary {
 func format(list corev1.ResourceList, name corev1.ResourceName) string {
 	amount := list[name].DeepCopy()
 	return amount.String()
+}
+
+func formatAll(list corev1.ResourceList) string {
+	var amounts []string
+	for _, name := range slices.Sorted(maps.Keys(list)) {
+		amounts = append(amounts, fmt.Sprintf("%s %s", name, format(list, name)))
+	}
+	return strings.Join(amounts, ", ")
 }

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -37,7 +38,8 @@ const (
 	statusBurst = 20
 
 	maxDiscountedPods = 100
-	maxReservations   = 500
+	// maxStatusBytes keeps a quota well within the 1.5 MiB that etcd takes by default.
+	maxStatusBytes = 1 << 20
 )
 
 // Setter replaces a quota's status, unless the quota has changed since it was read.
@@ -114,6 +116,7 @@ func (w *QuotaWriter) write(ctx context.Context, namespace string) error {
 	errs := []error{err}
 	for _, counts := range w.source.Counts(namespace) {
 		status := w.statusOf(counts, resourceQuotas)
+		omitted := trimReservations(&status)
 		if equality.Semantic.DeepEqual(status, counts.Quota.Status) {
 			continue
 		}
@@ -125,6 +128,10 @@ func (w *QuotaWriter) write(ctx context.Context, namespace string) error {
 		})
 		if err == nil {
 			logEnforcement(klog.FromContext(ctx), counts.Quota, status)
+		}
+		if omitted > 0 {
+			klog.FromContext(ctx).Error(nil, "A SchedulingQuota's status has no room for its oldest reservations, so a scheduler that starts now would not know them",
+				"quota", klog.KObj(counts.Quota), "omitted", omitted)
 		}
 		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) { // The quota's own event will queue it again.
 			errs = append(errs, err)
@@ -141,7 +148,8 @@ func (c Counts) Status() v1alpha1.SchedulingQuotaStatus {
 		DiscountedPods:     c.DiscountedPods[:min(len(c.DiscountedPods), maxDiscountedPods)],
 		DiscountedPodCount: int32(len(c.DiscountedPods)),
 		Reserved:           c.Reserved,
-		Reservations:       c.Reservations[:min(len(c.Reservations), maxReservations)],
+		Reservations:       c.Reservations,
+		MoreReservations:   c.MoreReservations,
 		WaitingPodCount:    c.Waiting,
 		Summary:            c.Summary(),
 		Conditions:         slices.Clone(c.Quota.Status.Conditions),
@@ -157,6 +165,35 @@ func (w *QuotaWriter) statusOf(counts Counts, resourceQuotas []*corev1.ResourceQ
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	return status
+}
+
+// trimReservations drops the end of MoreReservations if the status is too large to be stored. It returns how many owners it has dropped.
+func trimReservations(status *v1alpha1.SchedulingQuotaStatus) (omitted int) {
+	if len(status.MoreReservations) == 0 {
+		return 0
+	}
+	groups := status.MoreReservations
+	status.MoreReservations = nil
+	encoded, _ := json.Marshal(status) // API types always encode.
+	left := maxStatusBytes - len(encoded) - len(`,"moreReservations":[]`)
+	for _, group := range groups {
+		owners := group.Owners
+		group.Owners = nil
+		encoded, _ = json.Marshal(group)
+		left -= len(encoded)
+		for _, uid := range owners {
+			left -= len(uid) + len(`"",`)
+			if left < 0 {
+				omitted++
+			} else {
+				group.Owners = append(group.Owners, uid)
+			}
+		}
+		if len(group.Owners) > 0 {
+			status.MoreReservations = append(status.MoreReservations, group)
+		}
+	}
+	return omitted
 }
 
 func headroom(totals ledger.Totals, resourceQuotas []*corev1.ResourceQuota, listed bool) metav1.Condition {

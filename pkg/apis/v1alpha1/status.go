@@ -59,6 +59,12 @@ type SchedulingQuotaStatus struct {
 	// +listType=atomic
 	Reservations []Reservation `json:"reservations,omitempty"`
 
+	// MoreReservations are the reservations that Reservations has no room for, in a
+	// short form. A scheduler that starts takes them over too.
+	// +optional
+	// +listType=atomic
+	MoreReservations []ReservationGroup `json:"moreReservations,omitempty"`
+
 	// WaitingPodCount is the number of pods that this quota keeps Pending.
 	// +optional
 	WaitingPodCount int32 `json:"waitingPodCount"`
@@ -96,6 +102,17 @@ type Reservation struct {
 	Since metav1.Time `json:"since"`
 	// Until is when the reservation ends.
 	Until metav1.Time `json:"until"`
+}
+
+// ReservationGroup stands for reservations that differ only in their owner.
+type ReservationGroup struct {
+	// Owners are the UIDs of the controllers.
+	// +listType=atomic
+	Owners []types.UID `json:"owners"`
+	// UsedBefore is what each of them used before its loss.
+	UsedBefore corev1.ResourceList `json:"usedBefore"`
+	// Since is when each of them last lost a pod.
+	Since metav1.Time `json:"since"`
 }
 
 // Owner is a pod's controller, as the pod's owner reference names it.
