@@ -114,6 +114,9 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 	return nil, nil
 }
 
+// IsWaiting tells lifeboat-scheduler whether a quota has refused a pod since it last fitted in a cycle.
+func (p *plugin) IsWaiting(pod *corev1.Pod) bool { return p.cache.StateOf(pod).IsWaiting() }
+
 // MarkUnschedulable is for lifeboat-scheduler to call when a cycle has found no node for a pod. It
 // returns false if the pod is to wait for quota, and not to be marked Unschedulable.
 func (p *plugin) MarkUnschedulable(pod *corev1.Pod) bool {

@@ -18,6 +18,7 @@ import (
 // quotaPlugin is what the command needs of TerminatingAwareQuota.
 type quotaPlugin interface {
 	fwk.PreEnqueuePlugin
+	IsWaiting(*corev1.Pod) bool
 	MarkUnschedulable(*corev1.Pod) bool
 	BindWith(binding *corev1.Binding, send func(*corev1.Binding) error) error
 }
@@ -32,12 +33,17 @@ func requeueWaitingPodsQuietly(s *scheduler.Scheduler) {
 		logger, plugin := klog.FromContext(ctx), findQuotaPlugin(profile)
 		fit, foundNoNode := errors.AsType[*framework.FitError](status.AsError())
 		pod, err := profile.SharedInformerFactory().Core().V1().Pods().Lister().Pods(queued.Pod.Namespace).Get(queued.Pod.Name)
-		switch pending := err == nil && pod.UID == queued.Pod.UID && pod.Spec.NodeName == "" && status.IsRejected() && plugin != nil; {
-		case pending && plugin.PreEnqueue(ctx, pod).IsRejected():
+		pending := err == nil && pod.UID == queued.Pod.UID && pod.Spec.NodeName == "" && status.IsRejected() && plugin != nil
+		// A gang's own pods may be what filled the quota during its cycle, so it is not tried again at once.
+		alone := pending && foundNoNode && pod.Spec.SchedulingGroup == nil
+		// Room may have appeared since, and then nothing else would send the pod back to the queue.
+		refusedByQuota := alone && fit.Diagnosis.UnschedulablePlugins.Has(terminatingquota.Name) && plugin.IsWaiting(pod)
+		switch {
+		case refusedByQuota || pending && plugin.PreEnqueue(ctx, pod).IsRejected():
 			requeue(logger, s, queued, pod, framework.Diagnosis{UnschedulablePlugins: sets.New(terminatingquota.Name)})
 			// This runs PreEnqueue, after whose refusal the queue skips the pod for most events.
 			s.SchedulingQueue.Activate(logger, map[string]*corev1.Pod{pod.Name: pod})
-		case pending && foundNoNode && pod.Spec.SchedulingGroup == nil && !isNominated(pod, nomination) && !plugin.MarkUnschedulable(pod):
+		case alone && !isNominated(pod, nomination) && !plugin.MarkUnschedulable(pod):
 			requeue(logger, s, queued, pod, fit.Diagnosis)
 		default:
 			report(ctx, profile, queued, status, nomination, start)
