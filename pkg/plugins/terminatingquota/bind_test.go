@@ -1,0 +1,378 @@
+package terminatingquota_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/util/feature"
+	featuregatetesting "k8s.io/component-base/featuregate/testing"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/features"
+	schedulertesting "k8s.io/kubernetes/pkg/scheduler/testing/framework"
+)
+
+// slow has a burst of 20 bindings queue for ten seconds.
+var slow = setup{bindingsPerSecond: 2}
+
+var (
+	errGateway   = apierrors.NewGenericServerResponse(http.StatusGatewayTimeout, http.MethodPost, podsResource.GroupResource(), "", "", 0, true)
+	errForbidden = apierrors.NewForbidden(podsResource.GroupResource(), "", errors.New("not allowed"))
+)
+
+func TestQueuedBindingsDoNotGoToANodeThatHasFailedSince(t *testing.T) {
+	for name, fail := range map[string]func(*cluster, string){
+		"down":      (*cluster).setDown,
+		"not ready": func(c *cluster, node string) { c.setReady(node, corev1.ConditionFalse) },
+		"silent":    (*cluster).setSilent,
+		"deleted": func(c *cluster, node string) {
+			c.must(c.client.CoreV1().Nodes().Delete(c.Context(), node, metav1.DeleteOptions{}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 2, func(c *cluster) {
+				c.addPods("burst", 20, prefersNode0)
+				c.start(slow)
+				c.pass(2200 * time.Millisecond)
+				c.expect(4, "burst", isOn("node0"))
+
+				fail(c, "node0")
+
+				c.pass(time.Minute)
+				c.expect(4, "burst", isOn("node0"))
+				c.expect(16, "burst", isOn("node1"))
+				if patches := c.requests("patch", "pods"); patches > 0 {
+					c.Errorf("the withdrawn bindings cost %d writes", patches)
+				}
+			})
+		})
+	}
+}
+
+func TestAQueuedBindingStillGoesToADownNodeThatItsPodTolerates(t *testing.T) {
+	inCluster(t, 2, func(c *cluster) {
+		c.addPods("burst", 5, prefersNode0, toleratesAll)
+		c.start(slow)
+		c.setDown("node0")
+		c.settle()
+		c.expect(5, "burst", isOn("node0"))
+	})
+}
+
+func TestAWithdrawnBindingEndsItsPodsNomination(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.addPod("nominee", func(pod *corev1.Pod) { pod.Status.NominatedNodeName = "node0" })
+		c.start(slow)
+		c.setDown("node0")
+		c.pass(600 * time.Millisecond)
+		if node := c.pod("nominee").Status.NominatedNodeName; node != "" {
+			c.Errorf("the pod is still nominated to %s", node)
+		}
+		c.expectNeverUnschedulable()
+	})
+}
+
+func TestQueuedReplacementsWaitIfTheDiscountedPodsNodeReturns(t *testing.T) {
+	inCluster(t, 2, func(c *cluster) {
+		c.setQuota("q", `{hard: {pods: "4"}, scopes: [NotBestEffort]}`)
+		c.addPods("stranded", 4, onNode("node0"), ownedBy("job"))
+		c.addPods("burst", 10, cpu("0"), onlyOn("node1"))
+		c.start(slow)
+		c.setDown("node0")
+		for _, name := range []string{"stranded-000", "stranded-001", "stranded-002", "stranded-003"} {
+			c.terminate(name, time.Hour)
+		}
+		c.addPods("replacement", 4, ownedBy("job"))
+		c.settle()
+		c.expectSums("pods: 4/4", "pods: 4", 0)
+
+		c.setReady("node0", corev1.ConditionTrue)
+
+		c.pass(time.Minute)
+		c.expect(4, "replacement", isWaiting)
+		c.expectSums("pods: 4/4", "none", 4)
+		c.expectNeverUnschedulable()
+
+		c.removePod("stranded-000")
+		c.settle()
+		c.expect(1, "replacement", isBound)
+	})
+}
+
+func TestTheRoomLeftInALoweredQuotaGoesToTheQueuedPodsByPriority(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.limitPods(20)
+		c.addPods("important", 10, priority(1))
+		c.addPods("other", 10)
+		c.start(slow)
+
+		c.limitPods(10)
+
+		c.pass(time.Minute)
+		c.expect(10, "important", isBound)
+		c.expect(10, "other", isWaiting)
+	})
+}
+
+func TestAPodThatGrowsWhileItsBindingIsQueuedIsCheckedAgain(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.setQuota("q", `{hard: {requests.cpu: "2"}}`)
+		c.addPod("running", onNode("node0"))
+		c.addPod("growing")
+		c.start(slow)
+		c.updatePod("growing", func(pod *corev1.Pod) { cpu("2")(pod); pod.Generation++ })
+		c.pass(time.Minute)
+		c.expectMessage("growing", "is full")
+	})
+}
+
+func TestEveryAttemptAtABindingIsChecked(t *testing.T) {
+	for name, answer := range map[string]error{"throttled": apierrors.NewTooManyRequests("", 2), "a gateway's time-out": errGateway} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 2, func(c *cluster) {
+				c.answerBindings(func(*corev1.Binding) error { return answer })
+				c.addPod("pod", prefersNode0)
+				c.start(setup{})
+
+				c.setDown("node0")
+				c.answerBindings(nil)
+
+				c.pass(time.Minute)
+				c.expect(1, "pod", isOn("node1"))
+			})
+		})
+	}
+}
+
+func TestABindingThatIsThrottledOrNamesAnOldVersionNeedsNoNewCycle(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		var attempts atomic.Int32
+		c.answerBindings(func(binding *corev1.Binding) error {
+			switch n := attempts.Add(1); {
+			case n < 10:
+				return apierrors.NewTooManyRequests("", 1)
+			case n == 10:
+				c.updatePod("pod", func(pod *corev1.Pod) { pod.Labels = map[string]string{"changed": "meanwhile"} })
+			}
+			return c.bind(binding)
+		})
+		c.addPod("pod")
+		r := c.start(setup{})
+		c.pass(time.Minute)
+		c.expect(1, "pod", isBound)
+		if cycles := r.cycles.Load(); cycles != 1 {
+			c.Errorf("the pod had %d cycles", cycles)
+		}
+	})
+}
+
+// landLate answers every binding of the pod "first" with a 504, and has the first of them arrive after a delay.
+func (c *cluster) landLate(delay time.Duration) func(*corev1.Binding) error {
+	var onItsWay atomic.Bool
+	return func(binding *corev1.Binding) error {
+		if binding.Name != "first" {
+			return c.bind(binding)
+		}
+		if !onItsWay.Swap(true) {
+			time.AfterFunc(delay, func() { _ = c.bind(binding) })
+		}
+		return errGateway
+	}
+}
+
+func TestABindingWithNoClearAnswerNeverTakesAQuotaPastItsLimit(t *testing.T) {
+	for name, test := range map[string]struct {
+		delay time.Duration
+		// failing is a verb that fails for the pod during the first 30 s.
+		failing string
+		bound   string
+	}{
+		"it lands at once":                         {bound: "first"},
+		"it lands half a second later":             {delay: 500 * time.Millisecond, bound: "first"},
+		"it arrives after it was cancelled":        {delay: 10 * time.Second, bound: "second"},
+		"it arrives an hour later":                 {delay: time.Hour, bound: "second"},
+		"it lands while the pod cannot be read":    {delay: 20 * time.Second, failing: "get", bound: "first"},
+		"it lands while the pod cannot be written": {delay: 20 * time.Second, failing: "patch", bound: "first"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 1, func(c *cluster) {
+				mended := time.Now().Add(30 * time.Second)
+				c.fail(test.failing, "first", func() error {
+					if time.Now().Before(mended) {
+						return errForbidden
+					}
+					return nil
+				})
+				c.answerBindings(c.landLate(test.delay))
+				c.limitPods(1)
+				c.addPod("first", priority(1))
+				c.addPod("second")
+
+				r := c.start(setup{})
+
+				c.pass(2 * time.Minute)
+				r.stop()
+				c.pass(test.delay)
+				c.expect(1, "", isBound)
+				c.expect(1, test.bound, func(pod *corev1.Pod) bool { return isBound(pod) && scheduled(pod).Status == corev1.ConditionTrue })
+			})
+		})
+	}
+}
+
+func TestABindingThatCannotBeCancelledHoldsItsRoomOnlyUntilItMustHaveTimedOut(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.fail("patch", "first", func() error { return errForbidden })
+		c.answerBindings(func(binding *corev1.Binding) error {
+			if binding.Name == "first" {
+				return errGateway
+			}
+			return c.bind(binding)
+		})
+		c.limitPods(1)
+		c.addPod("first", priority(1))
+		c.addPod("second")
+		c.start(setup{})
+		c.pass(55 * time.Second)
+		c.expect(0, "", isBound)
+		c.pass(15 * time.Second)
+		c.expect(1, "second", isBound)
+	})
+}
+
+func TestARefusedBindingGivesItsRoomBackAtOnce(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.answerBindings(func(binding *corev1.Binding) error {
+			if binding.Name == "first" {
+				return errForbidden
+			}
+			return c.bind(binding)
+		})
+		c.limitPods(1)
+		c.addPod("first", priority(1))
+		c.addPod("second")
+		c.start(setup{})
+		c.pass(500 * time.Millisecond)
+		c.expect(1, "second", isBound)
+	})
+}
+
+// otherBinder is someone else's Bind plugin.
+type otherBinder func(*corev1.Binding) error
+
+func (otherBinder) Name() string { return "Other" }
+
+func (b otherBinder) Bind(_ context.Context, _ fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
+	return fwk.AsStatus(b(&corev1.Binding{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, Target: corev1.ObjectReference{Name: node}}))
+}
+
+type bindingExtender struct {
+	*schedulertesting.FakeExtender
+	bind otherBinder
+}
+
+func (bindingExtender) IsBinder() bool                       { return true }
+func (e bindingExtender) Bind(binding *corev1.Binding) error { return e.bind(binding) }
+
+// otherBinders are the schedulers in which the plugin checks a binding that it does not send.
+var otherBinders = map[string]func(otherBinder) setup{
+	"an extender": func(bind otherBinder) setup {
+		return setup{extender: bindingExtender{&schedulertesting.FakeExtender{}, bind}, profiles: `[{plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}}}]`}
+	},
+	"a plugin in place of DefaultBinder": func(bind otherBinder) setup {
+		return setup{ownProgram: true, other: bind, profiles: `[{schedulerName: lifeboat-scheduler, plugins: {
+			multiPoint: {enabled: [{name: TerminatingAwareQuota}]}, bind: {enabled: [{name: Other}], disabled: [{name: DefaultBinder}]}}}]`}
+	},
+}
+
+func TestAnotherBindersFailureKeepsThePodChargedUntilItMustHaveTimedOut(t *testing.T) {
+	for name, with := range otherBinders {
+		for delay, bound := range map[time.Duration]string{50 * time.Second: "first", time.Hour: "second"} {
+			t.Run(name+" lands after "+delay.String(), func(t *testing.T) {
+				inCluster(t, 2, func(c *cluster) {
+					c.limitPods(1)
+					c.addPod("first", priority(1), onlyOn("node0"))
+					c.addPod("second")
+					c.start(with(c.landLate(delay)))
+					c.setDown("node0") // The pod's later cycles fail, which must not end its charge.
+
+					c.pass(2 * time.Minute)
+
+					c.expect(1, "", isBound)
+					c.expect(1, bound, isBound)
+					if sent := c.requests("create", "pods"); sent > 0 {
+						c.Errorf("%d bindings went past the other binder", sent)
+					}
+				})
+			})
+		}
+	}
+}
+
+// slowPreBind takes a second, as a volume's provisioning might.
+type slowPreBind struct{ otherBinder }
+
+func (slowPreBind) PreBindPreFlight(context.Context, fwk.CycleState, *corev1.Pod, string) (*fwk.PreBindPreFlightResult, *fwk.Status) {
+	return nil, nil
+}
+
+func (slowPreBind) PreBind(context.Context, fwk.CycleState, *corev1.Pod, string) *fwk.Status {
+	time.Sleep(time.Second)
+	return nil
+}
+
+func TestWhichConfigurationsCheckABindingAfterReserve(t *testing.T) {
+	const ours, preBind = "multiPoint: {enabled: [{name: TerminatingAwareQuota}]}", ", preBind: {enabled: [{name: Other}]}"
+	for name, test := range map[string]struct {
+		plugins                     string
+		ownProgram, extender, async bool
+		unchecked                   bool
+	}{
+		"under multiPoint":                     {plugins: ours},
+		"with DefaultBinder named":             {plugins: ours + ", bind: {enabled: [{name: DefaultBinder}], disabled: [{name: '*'}]}"},
+		"named only under preFilter":           {plugins: "preFilter: {enabled: [{name: TerminatingAwareQuota}]}"},
+		"with an extender that binds":          {plugins: ours, extender: true},
+		"with asynchronous API calls":          {plugins: ours, async: true},
+		"disabled under bind":                  {plugins: ours + ", bind: {disabled: [{name: TerminatingAwareQuota}]}", unchecked: true},
+		"another program, under multiPoint":    {plugins: ours, ownProgram: true, unchecked: true},
+		"another program, also under bind":     {plugins: ours + ", bind: {enabled: [{name: TerminatingAwareQuota}]}", ownProgram: true},
+		"another program, with its own binder": {plugins: ours + ", bind: {enabled: [{name: Other}], disabled: [{name: DefaultBinder}]}", ownProgram: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			featuregatetesting.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.SchedulerAsyncAPICalls, test.async)
+			inCluster(t, 2, func(c *cluster) {
+				s := setup{ownProgram: test.ownProgram, other: slowPreBind{c.bind}, profiles: "[{schedulerName: lifeboat-scheduler, plugins: {" + test.plugins + preBind + "}}]"}
+				if test.extender {
+					s.extender = bindingExtender{&schedulertesting.FakeExtender{}, c.bind}
+				}
+				c.addPod("pod", prefersNode0)
+				r := c.start(s)
+
+				c.setDown("node0")
+
+				c.pass(time.Minute)
+				c.expect(1, "pod", isOn(map[bool]string{true: "node0", false: "node1"}[test.unchecked]))
+				if said := r.hasLogged("bindings are not checked"); said != test.unchecked {
+					c.Errorf("the log says that bindings are not checked: %t", said)
+				}
+			})
+		})
+	}
+}
+
+func TestAnExtenderStillBindsForAProfileWithoutThePlugin(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.addPod("pod")
+		c.start(setup{
+			extender: bindingExtender{&schedulertesting.FakeExtender{}, c.bind},
+			profiles: `[{schedulerName: lifeboat-scheduler}, {schedulerName: strict, plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}}}]`,
+		})
+		c.expect(1, "pod", isBound)
+	})
+}
