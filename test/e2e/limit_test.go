@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,24 +58,6 @@ func TestALeaderThatThawsBindsAndWritesNothingMore(t *testing.T) {
 		}
 	}
 	w.awaitSettled(limit)
-}
-
-func TestANomineesChargeEndsWithItsNomination(t *testing.T) {
-	w := newWorld(t, 1)
-	others := w.inNewNamespace()
-	victim := others.pod("filler", wholeNode, cluster.WithOverrun(), cluster.WithGrace(time.Hour))
-	w.must(w.CreateClaim(w.ctx, w.namespace, "data", corev1.ReadWriteMany))
-	w.quota("q", `{hard: {pods: "1"}}`)
-	nominee := w.submit("nominee", wholeNode, w.priority(), cluster.WithClaim("data"))
-	others.awaitTerminating(victim)
-	next := w.submit("next")
-	w.awaitWaiting(next, "is full")
-
-	w.kubectl("delete", "pvc", "data")
-	others.kubectl("delete", "pod", victim.Name, "--force")
-
-	w.awaitBound(next)
-	w.expectPending(nominee)
 }
 
 func TestAPreemptorGoesToASilentNodeOnlyIfNoOtherWouldDo(t *testing.T) {

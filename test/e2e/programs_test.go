@@ -150,16 +150,6 @@ func (w *world) proxy(hook cluster.Hook) (*cluster.Proxy, string) {
 	return proxy, "--kubeconfig=" + proxy.Kubeconfig
 }
 
-// forbid answers the requests for one object's subresource with a 403.
-func forbid(name, subresource string) cluster.Hook {
-	return func(r cluster.Request) cluster.Fault {
-		if r.Name == name && r.Subresource == subresource {
-			return cluster.Fault{Status: http.StatusForbidden}
-		}
-		return cluster.Fault{}
-	}
-}
-
 // podWrites are the requests that would change a pod.
 func podWrites(proxy *cluster.Proxy) []cluster.Request {
 	return slices.DeleteFunc(proxy.Requests(), func(r cluster.Request) bool { return !r.IsWrite() || r.Resource != "pods" })

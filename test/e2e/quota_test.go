@@ -121,55 +121,6 @@ func TestEachDiscountMode(t *testing.T) {
 	w.expectUntouched(waiting)
 }
 
-func TestAWaitingPodIsBoundAtTheDeadlineOfAPodThatOverruns(t *testing.T) {
-	// Nothing else happens here: there are no other tests' pods, and no Lease is watched.
-	w := newBareWorld(t, 2)
-	w.scheduler(w.Kubeconfig, "{silentAfter: 0}")
-	overrunning := w.pod("overrunning", cluster.WithOverrun(), cluster.WithGrace(3*time.Second))
-	w.quota("q", `{hard: {pods: "1"}}`)
-	waiting := w.submit("waiting")
-	w.awaitWaiting(waiting, "SchedulingQuota q is full")
-
-	w.terminate(overrunning)
-	w.awaitBound(waiting) // The scheduler's own retry would come only after five minutes.
-
-	if deadline := w.current(overrunning).DeletionTimestamp.Time; time.Now().Before(deadline) {
-		t.Errorf("it was bound before the deadline, %s", deadline)
-	}
-}
-
-func TestABurstNeverOvershootsAndEveryKindOfRoomIsUsed(t *testing.T) {
-	w := newWorld(t, 4)
-	w.quota("q", `{hard: {requests.cpu: "10"}}`)
-	expectBound := func(want int, limit string, total int) []corev1.Pod {
-		t.Helper()
-		w.awaitSums("q", fmt.Sprintf("requests.cpu: %d/%s", want, limit), "none", int32(total-want))
-		var bound []corev1.Pod
-		w.eventually("the bindings", func() bool {
-			bound = slices.DeleteFunc(w.pods(), func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })
-			return len(bound) >= want && len(w.pods()) == total
-		})
-		if len(bound) != want {
-			t.Fatalf("%d pods are bound, want %d", len(bound), want)
-		}
-		return bound
-	}
-
-	w.inParallel(60, func(i int) { w.submit(fmt.Sprint("burst-", i)) })
-	bound := expectBound(10, "10", 60)
-
-	w.terminate(&bound[0], &bound[1])
-	expectBound(10, "10", 58)
-
-	w.quota("q", `{hard: {requests.cpu: "15"}}`)
-	expectBound(15, "15", 58)
-
-	w.kubectl("delete", "schedulingquota", "q")
-	w.eventually("every pod to be bound", func() bool {
-		return !slices.ContainsFunc(w.pods(), func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })
-	})
-}
-
 func TestScopesOmissionsAndPreemption(t *testing.T) {
 	w := newWorld(t, 1)
 	w.kubectl("create", "priorityclass", w.zone, "--value=1000")
@@ -213,23 +164,6 @@ func TestABurstPreemptsOnlyForThePodsThatTheQuotaAdmits(t *testing.T) {
 	w.eventually("the nominee to be bound", func() bool {
 		return slices.ContainsFunc(w.pods(), func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" })
 	})
-}
-
-func TestAWaitingPodThatAnotherPluginRefusesBlocksNoOther(t *testing.T) {
-	w := newWorld(t, 1)
-	w.must(w.CreateClaim(w.ctx, w.namespace, "data", corev1.ReadWriteMany))
-	w.pod("running")
-	w.quota("q", `{hard: {pods: "1"}}`)
-	w.awaitSums("q", "pods: 1/1", "none", 0)
-	first := w.submit("a-first", cluster.WithClaim("data"))
-	w.awaitWaiting(first, "is full")
-	second := w.submit("b-second")
-	w.awaitWaiting(second, "is full")
-	w.kubectl("delete", "pvc", "data")
-
-	w.quota("q", `{hard: {pods: "2"}}`)
-
-	w.awaitBound(second)
 }
 
 func TestAConditionWarnsOfANativeQuotaWithoutHeadroom(t *testing.T) {

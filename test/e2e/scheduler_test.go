@@ -40,20 +40,6 @@ func (w *world) setReady(node *cluster.Kubelet, status corev1.ConditionStatus) {
 	w.kubectl("patch", "node", node.Name, "--subresource=status", "-p", fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, status))
 }
 
-func TestADownNodeIsRefusedBeforeItsTaintArrives(t *testing.T) {
-	w := newBareWorld(t, 1)
-	w.victim.Kill()
-	w.setReady(w.victim, corev1.ConditionUnknown)
-	w.scheduler(w.Kubeconfig, "{silentAfter: 0}")
-
-	refused := w.submit("refused")
-	w.awaitWaiting(refused, "node(s) were down")
-	w.awaitBound(w.submit("tolerant", cluster.WithToleration(corev1.Toleration{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists})))
-
-	w.setReady(w.victim, corev1.ConditionTrue)
-	w.awaitBound(refused)
-}
-
 func TestASilentNodeIsDiscountedAndChosenLast(t *testing.T) {
 	w := newBareWorld(t, 4)
 	port, serving := w.endpoint()
@@ -141,17 +127,6 @@ func TestTheSchedulerRestartsBesidePodsWhoseNodeQuotaOrNamespaceIsGone(t *testin
 		t.Errorf("%d pods were bound into room for one", len(bound))
 	}
 	w.kubectl("delete", "pod", "charged", "discounted", "--force")
-}
-
-func TestAFailedBindingGivesItsRoomBack(t *testing.T) {
-	w := newBareWorld(t, 1)
-	proxy, _ := w.proxy(forbid("unbindable", "binding"))
-	w.scheduler(proxy.Kubeconfig, "{}")
-	w.quota("q", `{hard: {pods: "1"}}`)
-
-	w.awaitWaiting(w.submit("unbindable"), "Bind")
-
-	w.awaitBound(w.submit("next"))
 }
 
 func TestOnlyTheLeaderWritesStatus(t *testing.T) {

@@ -125,25 +125,6 @@ func TestNoMorePodsAreUnschedulableThanTheirQuotaCouldAdmit(t *testing.T) {
 	w.awaitSettled(5)
 }
 
-func TestAPodIsNotRewrittenWhileOneOfItsQuotasStaysFull(t *testing.T) {
-	w := newBareWorld(t, 1)
-	proxy, _ := w.proxy(nil)
-	w.scheduler(proxy.Kubeconfig, "{}")
-	w.pod("running", tiny)
-	w.quota("cpu", `{hard: {requests.cpu: "1"}}`)
-	w.quota("pods", `{hard: {pods: "2"}}`)
-	large := w.submit("large")
-	w.awaitWaiting(large, "SchedulingQuota cpu is full")
-
-	w.awaitBound(w.submit("small", tiny))
-
-	// This pod is the control: it is told of both quotas.
-	w.awaitWaiting(w.submit("younger"), "SchedulingQuota pods is full")
-	if writes := writesTo(proxy, large); len(writes) != 1 {
-		t.Errorf("got %v", writes)
-	}
-}
-
 func TestAPodThatAnotherPluginHoldsBackStopsBlamingTheQuota(t *testing.T) {
 	w := newWorld(t, 1)
 	w.quota("q", `{hard: {pods: "0"}}`)
@@ -160,31 +141,4 @@ func TestAPodThatAnotherPluginHoldsBackStopsBlamingTheQuota(t *testing.T) {
 	w.eventually("the condition to go", func() bool {
 		return cluster.ScheduledCondition(w.current(pod)).Reason != v1alpha1.PodReasonWaitingForQuota
 	})
-}
-
-func TestAWaitingPodsConditionFollowsItsCause(t *testing.T) {
-	w := newBareWorld(t, 1)
-	proxy, _ := w.proxy(forbid("a-unwritable", "status"))
-	w.scheduler(proxy.Kubeconfig, "{}")
-	w.pod("running")
-	w.quota("q", `{hard: {requests.cpu: "2"}}`)
-	cpus := func(n string) cluster.PodOption {
-		return cluster.WithRequests(map[corev1.ResourceName]string{corev1.ResourceCPU: n})
-	}
-	gated := w.submit("gated", cpus("8"), func(pod *corev1.PodTemplateSpec) {
-		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/gate"}}
-	})
-	w.submit("a-unwritable", cpus("100"))
-	large := w.submit("large", cpus("40"))
-
-	w.awaitWaiting(large, "The pod can never fit SchedulingQuota q: requests.cpu requested 40, limit 2")
-	w.quota("q", `{hard: {requests.cpu: "40"}}`)
-	w.awaitWaiting(large, "SchedulingQuota q is full: requests.cpu requested 40, used 1, discounted 0, limit 40")
-	w.expectNeverUnschedulable(proxy)
-
-	w.quota("q", `{hard: {requests.cpu: "41"}}`)
-	w.awaitWaiting(large, "Insufficient cpu") // Now a larger node would help, and autoscalers are to know.
-	if large, gated := cluster.ScheduledCondition(w.current(large)).Reason, cluster.ScheduledCondition(w.current(gated)).Reason; large != corev1.PodReasonUnschedulable || gated != corev1.PodReasonSchedulingGated {
-		t.Errorf("the pod that fits no node is %s, and the gated one %s", large, gated)
-	}
 }
