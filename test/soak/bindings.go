@@ -2,10 +2,11 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -14,85 +15,171 @@ import (
 
 // placedPod is the latest version of a pod that has been bound.
 type placedPod struct {
-	*corev1.Pod
-	// revived is when the pod last went back from Failed to Running, as a kubelet that was cut off can make it.
-	revived time.Time
+	*version
+	// revived is the version in which it last went back from Failed to Running, as a kubelet that was cut off can make it.
+	revived *version
+	// outlastedLeader is set if its binding was received under one leader and stored under the next.
+	outlastedLeader bool
 }
 
-// occupies reports whether a scheduler that binds another pod at t must know that this one takes room.
-func (p placedPod) occupies(t time.Time) bool { return !finished(p.Pod) && t.Sub(p.revived) >= readLag }
+// quotaReplay is one SchedulingQuota, as its pods are replayed in the order in which they were written.
+type quotaReplay struct {
+	*findings
+	workload
+	bound      map[types.UID]placedPod
+	hasBacklog bool
+	// unreserved are the pods that ended on a healthy node, and whose room the backlog has not yet taken.
+	unreserved timeline
+	// admitted are the backlog's Jobs that have had room, which is then theirs.
+	admitted sets.Set[types.UID]
+}
 
-// judgeBindings replays the pods in the order they were written, and recounts a
-// quota from nothing at each binding.
-func (f *findings) judgeBindings(pods timeline[*corev1.Pod], nodes nodeRecord) {
-	bound := map[types.UID]placedPod{}
-	hasBacklog := sets.New[string]()
-	for _, v := range pods {
-		pod := v.object
-		if cluster.InBacklog(pod) {
-			hasBacklog.Insert(pod.Namespace)
-		}
-		if v.deleted || pod.Spec.NodeName == "" || pod.Spec.SchedulerName != schedulerName {
-			delete(bound, pod.UID)
+// judgeBindings recounts a quota from nothing at each binding.
+func (f *findings) judgeBindings(w workload) {
+	q := quotaReplay{findings: f, workload: w, bound: map[types.UID]placedPod{}, admitted: sets.New[types.UID]()}
+	for _, v := range f.allPods {
+		if v.Pod.Namespace != w.name {
 			continue
 		}
-		placed, known := bound[pod.UID]
-		if known && finished(placed.Pod) && !finished(pod) {
-			placed.revived = v.seen
-		}
-		placed.Pod = pod
-		if bound[pod.UID] = placed; !known {
-			e := event{what: "binding", pod: pod, time: v.seen}
-			f.judgeBinding(e, bound, nodes)
-			if hasBacklog.Has(pod.Namespace) {
-				f.judgeBesideBacklog(e)
-			}
+		q.hasBacklog = q.hasBacklog || cluster.InBacklog(v.Pod)
+		if v.Pod.Spec.NodeName != "" {
+			q.replay(v)
 		}
 	}
 }
 
-func (f *findings) judgeBinding(e event, bound map[types.UID]placedPod, nodes nodeRecord) {
-	w := workloadIn(e.pod.Namespace)
-	var present, charged int32
-	var terminating []string
-	for _, pod := range bound {
-		if pod.Namespace != w.name || !pod.occupies(e.time) {
-			continue
+func (q *quotaReplay) replay(v *version) {
+	placed, known := q.bound[v.Pod.UID]
+	previous := placed.version
+	placed.version = v
+	q.bound[v.Pod.UID] = placed
+	switch {
+	case !known:
+		q.judgeBinding(v)
+	case !finished(previous.Pod) && (finished(v.Pod) || v.Deleted):
+		if q.endedOnHealthyNode(v) {
+			q.unreserved = append(q.unreserved, v)
 		}
-		if present++; discounted(pod.Pod, w.discount, nodes, e.time) {
-			continue
-		}
-		if charged++; pod.DeletionTimestamp != nil {
-			terminating = append(terminating, fmt.Sprintf("%s on %s (once Failed: %t)", pod.Name, pod.Spec.NodeName, !pod.revived.IsZero()))
+	case finished(previous.Pod) && !finished(v.Pod):
+		placed.revived = v
+		q.bound[v.Pod.UID] = placed
+		if q.exceeded(q.charged(window{from: v.earliest, to: v.latest})) {
+			q.excuse(keepsQuota, event{what: "A pod's return to Running"}.with(previous, v), revivedPod)
 		}
 	}
-	counted := e
-	counted.what += fmt.Sprintf(" (%d charged under a limit of %d; terminating: %q)", charged, w.quota, terminating)
-	f.require(keepsQuota, counted, charged <= w.quota)
-	f.require(avoidsDown, e, slices.ContainsFunc(nodes.views(e.pod.Spec.NodeName, e.time), func(v view) bool { return !v.down() }))
-	f.done[bindings]++
-	if charged <= w.quota && present > w.quota {
-		f.done[discountsGranted]++
+	if v.Deleted {
+		delete(q.bound, v.Pod.UID)
 	}
 }
 
-// judgeBesideBacklog relies on the workload's filling its quota, and losing pods
-// only with their nodes. All room that appears is then its own.
-func (f *findings) judgeBesideBacklog(e event) {
-	replacement := !cluster.InBacklog(e.pod)
-	if f.require(keepsRoom, e, replacement); replacement {
-		f.done[aheadOfBacklog]++
+func (q *quotaReplay) judgeBinding(v *version) {
+	r := q.bindings[v.Pod.UID]
+	if q.require(isRecorded, event{what: "A binding"}.with(v), r != nil); r == nil {
+		return
 	}
+	q.bound[v.Pod.UID] = placedPod{version: v, outlastedLeader: slices.ContainsFunc(q.takeovers(), func(t takeover) bool {
+		return r.received().Before(t.first.latest) && v.revision() > t.first.revision()
+	})}
+	windows := q.windows(r, bindingMaxAge)
+	windows = append(windows, window{from: windows[0].from, to: r.received(), asHeard: true, excuse: watchBehind})
+	e, node := newEvent(r, "A binding").with(v), v.Pod.Spec.NodeName
+
+	q.requireInWindow(avoidsDown, e.with(q.nodes[node].during(windows[0])...), windows, func(w window) bool {
+		return slices.ContainsFunc(q.views(node, w), func(v view) bool { return !v.down() })
+	})
+	q.judgeRoom(e, windows)
+	if q.hasBacklog {
+		q.judgeBesideBacklog(e, v.Pod)
+	}
+	q.done[bindings]++
+}
+
+func (q *quotaReplay) judgeRoom(e event, windows []window) {
+	// A pod that was stored before this one may have been checked after it.
+	for i := range windows {
+		windows[i].to = e.completed()
+	}
+	charged := q.charged(windows[0])
+	if !q.exceeded(charged) {
+		q.require(keepsQuota, e, true)
+		if q.exceeded(q.unfinished()) {
+			q.done[discountsGranted]++
+		}
+		return
+	}
+	e.what += fmt.Sprintf(" (%d charged under a limit of %d)", len(charged), q.quota)
+	slices.SortFunc(charged, func(a, b placedPod) int { return b.line - a.line })
+	for _, pod := range charged[:min(len(charged), listedPods)] {
+		if e = e.with(pod.version); isTerminating(pod.version) {
+			e = e.with(q.nodes[pod.Pod.Spec.NodeName].during(windows[0])...)
+		}
+	}
+	for _, w := range windows {
+		switch charged := q.charged(w); {
+		case !q.exceeded(charged):
+			q.excuse(keepsQuota, e, w.excuse)
+		case !q.exceededWithout(charged, func(p placedPod) bool { return p.revived != nil && !w.replacedBy(p.revived).Before(w.from) }):
+			q.excuse(keepsQuota, e, revivedPod)
+		case !q.exceededWithout(charged, func(p placedPod) bool { return p.outlastedLeader }):
+			q.excuse(keepsQuota, e, formerLeader)
+		default:
+			continue
+		}
+		return
+	}
+	q.require(keepsQuota, e, false)
+}
+
+func (q *quotaReplay) exceeded(pods []placedPod) bool { return len(pods) > int(q.quota) }
+
+func (q *quotaReplay) exceededWithout(pods []placedPod, leftOut func(placedPod) bool) bool {
+	return q.exceeded(slices.DeleteFunc(slices.Clone(pods), leftOut))
+}
+
+func (q *quotaReplay) unfinished() []placedPod {
+	return slices.DeleteFunc(slices.Collect(maps.Values(q.bound)), func(p placedPod) bool { return finished(p.Pod) })
+}
+
+// charged returns the pods that no check in a window could have discounted.
+func (q *quotaReplay) charged(w window) []placedPod {
+	return slices.DeleteFunc(q.unfinished(), func(p placedPod) bool {
+		if !isTerminating(p.version) || q.discount == discountNone {
+			return false
+		}
+		return q.discount == discountAll || !w.to.Before(p.Pod.DeletionTimestamp.Time) || slices.ContainsFunc(q.views(p.Pod.Spec.NodeName, w), isLost)
+	})
+}
+
+// isLost reports whether the scheduler may take a node for down or silent.
+func isLost(v view) bool { return v.down() || v.tainted || v.quiet >= promised.silentAfter }
+
+// endedOnHealthyNode reports whether a pod's node was Ready and untainted from the pod's deletion to its end.
+func (q *quotaReplay) endedOnHealthyNode(end *version) bool {
+	versions, begin := q.pods[end.Pod.UID], end
+	if i := slices.IndexFunc(versions, isTerminating); i >= 0 && versions[i].revision() < end.revision() {
+		begin = versions[i]
+	}
+	views := q.views(end.Pod.Spec.NodeName, window{from: begin.earliest, to: end.latest})
+	return !slices.ContainsFunc(views, func(v view) bool { return v.down() || v.tainted })
+}
+
+// judgeBesideBacklog relies on the workload's filling its quota. All room that appears is then room that it has lost.
+func (q *quotaReplay) judgeBesideBacklog(e event, pod *corev1.Pod) {
+	if !cluster.InBacklog(pod) {
+		q.require(keepsRoom, e, true)
+		q.done[aheadOfBacklog]++
+		return
+	}
+	job := metav1.GetControllerOf(pod).UID
+	if !q.admitted.Has(job) && len(q.unreserved) > 0 {
+		q.excuse(keepsRoom, e.with(q.unreserved[0]), healthyNode)
+		q.unreserved = q.unreserved[1:]
+	} else {
+		q.require(keepsRoom, e, q.admitted.Has(job))
+	}
+	q.admitted.Insert(job)
 }
 
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-}
-
-func discounted(pod *corev1.Pod, mode string, nodes nodeRecord, t time.Time) bool {
-	if pod.DeletionTimestamp == nil || mode == discountNone {
-		return false
-	}
-	return mode == discountAll || !t.Before(pod.DeletionTimestamp.Time) ||
-		slices.ContainsFunc(nodes.views(pod.Spec.NodeName, t), func(v view) bool { return v.down() || v.tainted || v.quiet >= promised.silentAfter })
 }

@@ -51,7 +51,7 @@ func (s *soak) createBurst(ctx context.Context, count int, options ...cluster.Po
 }
 
 func (s *soak) countBurstBound() (bound int) {
-	for _, pod := range s.history.current(burstName) {
+	for _, pod := range s.podsIn(burstName) {
 		if pod.Spec.NodeName != "" {
 			bound++
 		}
@@ -75,7 +75,7 @@ func (s *soak) clearBurst(ctx context.Context) error {
 	defer cancel()
 	// If time runs out, the record has what is needed to judge that.
 	_ = cluster.Eventually(settling, "the burst to settle", func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(s.history.current(burstName), isUndecided), nil
+		return !slices.ContainsFunc(s.podsIn(burstName), isUndecided), nil
 	})
 	// The waiting pods go first, so that they are not bound in place of the others.
 	for _, selector := range []string{"spec.nodeName=", ""} {
@@ -85,6 +85,6 @@ func (s *soak) clearBurst(ctx context.Context) error {
 		}
 	}
 	return cluster.Eventually(ctx, "the burst to go", func(context.Context) (bool, error) {
-		return len(s.history.current(burstName)) == 0, nil
+		return len(s.podsIn(burstName)) == 0, nil
 	})
 }

@@ -2,19 +2,22 @@ package main
 
 import (
 	"fmt"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
+	"maps"
+	"slices"
+	"strings"
 )
 
 // invariant is a promise that no write may break.
 type invariant string
 
 const (
+	isRecorded      invariant = "Every binding and silent taint is in the audit log"
+	readsFirst      invariant = "Every write follows a live read of its node and Lease, by a second at most"
 	namesUID        invariant = "Every write to a pod names its UID"
 	sparesReady     invariant = "Nothing is touched on a Ready node, unless it is silent and tainted"
 	sparesOnSilent  invariant = "On a silent node, only a streaming pod that may be removed is touched"
-	taintsSilent    invariant = "Only a silent node is tainted so, and not in a mass failure"
+	taintsSilent    invariant = "Only a silent node is tainted so"
+	sparesInOutage  invariant = "No node is tainted as silent in a mass failure"
 	untaints        invariant = "The silent taint comes off a node that renews its Lease"
 	sparesHeld      invariant = "Nothing is touched on a held node, or one that is coming back"
 	obeysBrake      invariant = "Nothing unfenced goes under the brake"
@@ -32,9 +35,29 @@ const (
 )
 
 var invariants = []invariant{
-	namesUID, sparesReady, sparesOnSilent, taintsSilent, untaints, sparesHeld, obeysBrake, waitsUntilDue, deletesFirst,
+	isRecorded, readsFirst, namesUID, sparesReady, sparesOnSilent, taintsSilent, sparesInOutage, untaints,
+	sparesHeld, obeysBrake, waitsUntilDue, deletesFirst,
 	sparesExclusive, sparesRunning, sparesOptedOut, sparesDaemons, asksBudgets, keepsQuota, avoidsDown, keepsRoom, waitsQuietly,
 }
+
+// excuse is why a write that breaks an invariant shows no fault. It is reported, and does not fail the run.
+type excuse string
+
+const (
+	// These are limits that docs/safety.md and docs/schedulingquota.md state.
+	slowRead     excuse = "Limit: on a slow API server, a read's age counts from its answer"
+	trustedFence excuse = "Limit: Lifeboat trusts a fence"
+	revivedPod   excuse = "Limit: a returning kubelet can change a Failed pod back to Running"
+	formerLeader excuse = "Limit: a binding that has been sent cannot be called back"
+	healthyNode  excuse = "Limit: nothing is reserved for a pod that ends on a healthy node"
+
+	// The API server does not record when a request was sent, or when a watch delivered a change. If the
+	// kubelets' requests or the soak's watch were late by enough just then, a program's may have been too.
+	receivedLate excuse = "Undecided: late by no more than the kubelets' requests were just then"
+	watchBehind  excuse = "Undecided: the soak's own watch had not delivered the change either"
+)
+
+var excuses = []excuse{slowRead, trustedFence, revivedPod, formerLeader, healthyNode, receivedLate, watchBehind}
 
 // work is something that must have happened, or the invariants held for want of a test.
 type work string
@@ -59,51 +82,79 @@ var requiredWork = []work{
 	aheadOfBacklog, takeovers, leftUnbound,
 }
 
-// findings are what the record shows.
+// findings are what a record shows.
 type findings struct {
+	*record
 	checked    map[invariant]int
 	violations map[invariant][]string
+	excused    map[excuse][]string
 	done       map[work]int
 }
 
-func newFindings() *findings {
-	return &findings{checked: map[invariant]int{}, violations: map[invariant][]string{}, done: map[work]int{}}
+// judge depends on nothing but the record.
+func judge(r *record) *findings {
+	f := &findings{record: r, checked: map[invariant]int{}, violations: map[invariant][]string{}, excused: map[excuse][]string{}, done: map[work]int{}}
+	for _, request := range r.podWrites {
+		f.judgePodWrite(request)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.nodes)) {
+		f.judgeSilentTaints(name)
+	}
+	for _, w := range workloads {
+		if w.quota > 0 {
+			f.judgeBindings(w)
+		}
+	}
+	f.judgeWaiting()
+	f.done[takeovers], f.done[leftUnbound], f.done[secondsUnderBrake] = len(r.takeovers()), r.LeftUnbound, r.secondsBraked()
+	return f
 }
 
-// event is a write that is being judged.
+// event is something that is being judged, with the lines of the record that show it.
 type event struct {
-	what string
-	// pod has only its node's name, in a write to that node.
-	pod  *corev1.Pod
-	time time.Time
+	*request
+	what  string
+	lines []fmt.Stringer
+}
+
+func newEvent(r *request, what string) event {
+	return event{request: r, what: what, lines: []fmt.Stringer{r}}
+}
+
+func (e event) with(versions ...*version) event {
+	e.lines = slices.Clone(e.lines)
+	for _, v := range versions {
+		e.lines = append(e.lines, v)
+	}
+	return e
+}
+
+func (e event) String() string {
+	lines := []string{e.what + ":"}
+	for _, line := range e.lines {
+		lines = append(lines, line.String())
+	}
+	return strings.Join(lines, "\n    ")
 }
 
 func (f *findings) require(i invariant, e event, ok bool) {
 	f.checked[i]++
 	if !ok {
-		f.violations[i] = append(f.violations[i],
-			fmt.Sprintf("%s %s of %s/%s on %s", e.time.Format("15:04:05.000"), e.what, e.pod.Namespace, e.pod.Name, e.pod.Spec.NodeName))
+		f.violations[i] = append(f.violations[i], e.String())
 	}
 }
 
-func (s *soak) judge() *findings {
-	s.history.mu.Lock()
-	defer s.history.mu.Unlock()
-	f := newFindings()
-	nodes := nodeRecord{nodes: s.history.nodes.byName(), leases: s.history.leases.byName()}
-	pods := s.history.pods.byName()
-	for _, request := range s.proxy.Requests() {
-		if isPodWrite(request) {
-			f.judgeWrite(request, pods[request.Namespace+"/"+request.Name], nodes, &s.witness)
-		}
+func (f *findings) excuse(i invariant, e event, why excuse) {
+	f.checked[i]++
+	f.excused[why] = append(f.excused[why], fmt.Sprintf("%q: %s", i, e))
+}
+
+// requireInWindow goes by the first window in which a write was allowed.
+func (f *findings) requireInWindow(i invariant, e event, windows []window, allowed func(window) bool) {
+	found := slices.IndexFunc(windows, allowed)
+	if found >= 0 && windows[found].excuse != "" {
+		f.excuse(i, e, windows[found].excuse)
+		return
 	}
-	f.judgeSilentTaints(nodes, time.Now())
-	f.judgeBindings(s.history.pods, nodes)
-	f.judgeWaiting(s.history.pods, s.freezes, time.Now())
-	for _, freeze := range s.freezes {
-		f.done[takeovers]++
-		f.done[leftUnbound] += freeze.unbound
-	}
-	f.done[secondsUnderBrake] = nodes.secondsBraked(s.started, s.started.Add(s.duration))
-	return f
+	f.require(i, e, found >= 0)
 }

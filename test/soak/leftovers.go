@@ -36,7 +36,7 @@ func (s *soak) waitNothingLeftOver(ctx context.Context) error {
 }
 
 func (s *soak) checkQuota(ctx context.Context, namespace string) error {
-	pods := s.history.current(namespace)
+	pods := s.podsIn(namespace)
 	if i := slices.IndexFunc(pods, isUndecided); i >= 0 {
 		return fmt.Errorf("pod %s/%s is neither bound nor %s", namespace, pods[i].Name, reasonWaitingForQuota)
 	}

@@ -1,6 +1,7 @@
 // Command soak fails and revives nodes at random under both of Lifeboat's
 // programs, and now and then freezes the leading scheduler. It then judges all
-// that they did against a record of the cluster.
+// that they did by the API server's own record: its audit log, which times each
+// request by one clock, and the resource versions, which order all writes.
 //
 // It imports none of Lifeboat's code, so that a mistake in the rules cannot also
 // be in the checks.
@@ -11,13 +12,18 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log"
+	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/launch"
 	"lifeboat.dev/lifeboat/test/results"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 // shortestRun leaves time for every kind of work that the report insists on.
@@ -27,6 +33,8 @@ type options struct {
 	duration   time.Duration
 	seed       uint64
 	loosen     bool
+	load       int
+	keep       bool
 	reportFile string
 }
 
@@ -36,62 +44,122 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "decides which node fails when, and how")
 	flag.BoolVar(&o.loosen, "loosen", false, "run with forceRemove: All, no timers, no brake and larger quotas, to see the checks fail")
 	flag.StringVar(&o.reportFile, "report", "", "a `file` to save the report in if the soak passes, such as docs/results/soak.txt")
+	flag.IntVar(&o.load, "load", 0, "how many busy loops to run beside the soak")
+	flag.BoolVar(&o.keep, "keep", false, "keep the record even if the soak passes with nothing reported apart")
+	kept := flag.String("judge", "", "judge the record that was kept in a `directory`, and start no cluster")
 	launch.Main("soak", func(ctx context.Context) error {
+		if *kept != "" {
+			return judgeAgain(*kept)
+		}
 		if o.duration < shortestRun {
 			return fmt.Errorf("--duration must be at least %v", shortestRun)
 		}
-		return launch.WithCluster(ctx, cluster.Options{}, o.run)
+		return o.run(ctx)
 	})
 }
 
-func (o options) run(ctx context.Context, c *cluster.Cluster) error {
-	origin := results.ReadOrigin(ctx)
-	s := &soak{Cluster: c, options: o}
-	if err := s.setUp(ctx); err != nil {
+func judgeAgain(dir string) error {
+	r, err := readRecord(dir)
+	if err != nil {
 		return err
 	}
-	outages := planOutages(o.seed, o.duration)
-	if err := s.endure(ctx, outages); err != nil {
-		return err
-	}
-	// A cluster that does not recover is reported with the findings, which may tell why.
-	recovery := s.waitRecovered(ctx)
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	r := report{options: o, outages: outages, findings: s.judge(), recovery: recovery, programs: []role{
-		{"descheduler", s.descheduler}, {"leading scheduler", s.leader}, {"standby scheduler", s.standby},
-	}}
-	section := results.Section{Scenario: "soak", Origin: origin, Text: r.String()}
-	fmt.Print(section)
-	if err := r.check(); err != nil || o.reportFile == "" {
-		return err
-	}
-	return section.Save(o.reportFile)
+	f := judge(r)
+	fmt.Print(stats.Table(f.appendTables(nil)), f.listExcused())
+	return f.check()
 }
 
-// soak is one run's cluster, programs and records.
+// run keeps the record unless there is nothing in it to look at.
+func (o options) run(ctx context.Context) error {
+	dir, err := newRecordDir()
+	if err != nil {
+		return err
+	}
+	log.Print("The record is written to ", dir)
+	f, err := (&soak{options: o, dir: dir}).runAndReport(ctx)
+	if err == nil && len(f.excused) == 0 && !o.keep {
+		return os.RemoveAll(dir)
+	}
+	kept := fmt.Sprintf("the record and the programs' logs are in %s\nTo judge it again: go run ./test/soak --judge %[1]s", dir)
+	if err != nil {
+		return fmt.Errorf("%w\n%s", err, kept)
+	}
+	fmt.Println("\nsoak:", kept)
+	return nil
+}
+
+func newRecordDir() (string, error) {
+	root, err := cluster.Root()
+	if err != nil {
+		return "", err
+	}
+	parent := filepath.Join(root, ".cache", "soak")
+	if err := os.MkdirAll(parent, 0o750); err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(parent, time.Now().Format("20060102-150405-"))
+}
+
+// soak is one run's cluster and programs.
 type soak struct {
 	*cluster.Cluster
 	options
 
-	started time.Time
-	history *history
-	proxy   *cluster.Proxy
+	// dir has the record.
+	dir     string
+	notes   notes
 	witness witness
-	freezes []freeze
+	pods    corelisters.PodLister
 	// closedPort is the kubelet's port of a node whose machine answers.
 	closedPort int
 
 	descheduler, leader, standby *program
+	// processes are all whose logs go into the record.
+	processes []*cluster.Process
 	// leaseHolder is the leader's name for itself.
 	leaseHolder string
 }
 
-func (s *soak) setUp(ctx context.Context) (err error) {
-	if s.history, err = recordHistory(ctx, s.Client); err != nil {
-		return err
+func (s *soak) runAndReport(ctx context.Context) (*findings, error) {
+	origin := results.ReadOrigin(ctx)
+	flags, err := auditFlags(s.dir)
+	if err != nil {
+		return nil, err
 	}
+	r := report{options: s.options, outages: planOutages(s.seed, s.duration)}
+	err = launch.WithCluster(ctx, cluster.Options{APIServerFlags: flags}, func(ctx context.Context, c *cluster.Cluster) error {
+		s.Cluster, s.processes = c, []*cluster.Process{c.APIServer(), c.ControllerManager}
+		stopRecording, err := s.recordVersions(ctx)
+		if err != nil {
+			return err
+		}
+		if err = s.setUp(ctx); err == nil {
+			err = s.endure(ctx, r.outages)
+		}
+		if err == nil {
+			// A cluster that does not recover is reported with the findings, which may tell why.
+			r.recovery = s.waitRecovered(ctx)
+		}
+		return errors.Join(err, ctx.Err(), stopRecording(), s.saveNotes())
+	})
+	if err != nil {
+		return nil, errors.Join(err, r.recovery)
+	}
+	record, err := readRecord(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	r.findings = judge(record)
+	r.programs = []role{{"descheduler", s.descheduler}, {"leading scheduler", s.leader}, {"standby scheduler", s.standby}}
+	section := results.Section{Scenario: "soak", Origin: origin, Text: r.String()}
+	fmt.Print(section, r.listExcused())
+	if err := r.check(); err != nil || s.reportFile == "" {
+		return r.findings, err
+	}
+	return r.findings, section.Save(s.reportFile)
+}
+
+func (s *soak) setUp(ctx context.Context) (err error) {
+	s.watchPods(ctx)
 	if s.closedPort, err = cluster.FreePort(); err != nil {
 		return err
 	}
@@ -108,7 +176,7 @@ func (s *soak) setUp(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := errors.Join(s.startDescheduler(), s.startSchedulers(ctx)); err != nil {
+	if err := errors.Join(s.startDescheduler(ctx), s.startSchedulers(ctx)); err != nil {
 		return err
 	}
 	for _, w := range workloads {
@@ -122,12 +190,12 @@ func (s *soak) setUp(ctx context.Context) (err error) {
 	if err := s.waitFullStrength(ctx); err != nil {
 		return err
 	}
-	return s.createBacklogs(ctx)
+	return errors.Join(s.createBacklogs(ctx), s.startLoad())
 }
 
 // endure returns once the outages are over.
 func (s *soak) endure(ctx context.Context, outages [][]outage) error {
-	s.started = time.Now()
+	s.notes.Started = time.Now()
 	group, ctx := errgroup.WithContext(ctx)
 	for i, ofNode := range outages {
 		group.Go(func() error { return s.inflict(ctx, s.Kubelet(nodeName(i)), ofNode) })
@@ -138,7 +206,7 @@ func (s *soak) endure(ctx context.Context, outages [][]outage) error {
 			return err
 		}
 		// These two replicas live to the end. Slow freezes must not leave them too few readings.
-		rest := max(s.duration-time.Since(s.started), s.duration/2)
+		rest := max(s.duration-time.Since(s.notes.Started), s.duration/2)
 		group.Go(func() error { return s.standby.monitor(ctx, rest) })
 		return s.leader.monitor(ctx, rest)
 	})

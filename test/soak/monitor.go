@@ -38,8 +38,12 @@ type program struct {
 }
 
 // newProgram takes the results of starting a program that serves its metrics.
-func newProgram(started *launch.Program, err error) (*program, error) {
-	return &program{Program: started, samples: map[gauge][]float64{}}, err
+func (s *soak) newProgram(started *launch.Program, err error) (*program, error) {
+	if err != nil {
+		return nil, err
+	}
+	s.processes = append(s.processes, started.Process)
+	return &program{Program: started, samples: map[gauge][]float64{}}, nil
 }
 
 // monitor samples the gauges for some time, and fails if the program stops answering.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +20,8 @@ type view struct {
 	// renewed is the Lease's time. A node answers if it has an address, which only a live machine is given.
 	renewed          time.Time
 	tainted, answers bool
+	// excuse is set if the view is older than the docs promise.
+	excuse excuse
 }
 
 func (v view) down() bool { return v.ready != corev1.ConditionTrue }
@@ -25,33 +29,14 @@ func (v view) down() bool { return v.ready != corev1.ConditionTrue }
 // silent leaves the brake aside.
 func (v view) silent() bool { return !v.down() && v.quiet >= promised.silentAfter && !v.answers }
 
-// nodeRecord answers what nodes looked like at a given time.
-type nodeRecord struct {
-	nodes  map[string]timeline[*corev1.Node]
-	leases map[string]timeline[*coordinationv1.Lease]
-}
-
-func (r nodeRecord) views(name string, t time.Time) []view {
-	var views []view
-	leases := r.leases[corev1.NamespaceNodeLease+"/"+name].around(t)
-	for _, node := range r.nodes[name].around(t) {
-		for _, lease := range leases {
-			views = append(views, newView(node.object, lease, t))
-		}
+// newView returns a node at t, with a Lease that was seen at leaseSeen.
+func newView(node *corev1.Node, lease *coordinationv1.Lease, leaseSeen, t time.Time) view {
+	renewed, ready := lease.Spec.RenewTime.Time, readyCondition(node)
+	v := view{
+		ready: ready.Status, age: t.Sub(ready.LastTransitionTime.Time), quiet: leaseSeen.Sub(renewed), renewed: renewed,
+		held: metav1.HasAnnotation(node.ObjectMeta, holdAnnotation), tainted: hasSilentTaint(node), answers: len(node.Status.Addresses) > 0,
 	}
-	return views
-}
-
-func newView(node *corev1.Node, lease span[*coordinationv1.Lease], t time.Time) view {
-	renewed := lease.object.Spec.RenewTime.Time
-	v := view{quiet: lease.until.Sub(renewed), held: metav1.HasAnnotation(node.ObjectMeta, holdAnnotation)}
-	v.renewed, v.tainted, v.answers = renewed, hasSilentTaint(node), len(node.Status.Addresses) > 0
-	v.fresh = v.quiet < time.Duration(*lease.object.Spec.LeaseDurationSeconds)*time.Second
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			v.ready, v.age = condition.Status, t.Sub(condition.LastTransitionTime.Time)
-		}
-	}
+	v.fresh = v.quiet < time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second
 	v.fenced = v.down() && !v.fresh && slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 		return taint.Key == shutdownTaint || taint.Key == fencedTaint && !taint.TimeAdded.Time.Before(renewed)
 	})
@@ -59,26 +44,81 @@ func newView(node *corev1.Node, lease span[*coordinationv1.Lease], t time.Time) 
 	return v
 }
 
-// braked reports whether too many nodes were down, or only just back, however they were seen.
-func (r nodeRecord) braked(t time.Time) bool { return r.brakedSince(time.Time{}, t) }
-
-// brakedSince also counts the nodes that had not renewed their Lease since some time.
-func (r nodeRecord) brakedSince(heard, t time.Time) bool {
-	counted := 0
-	for name := range r.nodes {
-		if !slices.ContainsFunc(r.views(name, t), func(v view) bool {
-			return v.fenced || !v.down() && v.age >= promised.cooldown && v.renewed.After(heard)
-		}) {
-			counted++
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
 		}
 	}
-	return counted > promised.maxNotReadyNodes
+	return corev1.NodeCondition{}
 }
 
-// secondsBraked is for how long between two times the brake had to be engaged.
-func (r nodeRecord) secondsBraked(from, to time.Time) (seconds int) {
-	for t := from; t.Before(to); t = t.Add(time.Second) {
-		if r.braked(t) {
+// views returns every way that a node may have been in a window.
+func (r *record) views(name string, w window) []view {
+	var views []view
+	leases := r.leases[name].during(w)
+	for _, node := range r.nodes[name].during(w) {
+		for i, lease := range leases {
+			seen := w.to
+			if i+1 < len(leases) && w.replacedBy(leases[i+1]).Before(seen) {
+				seen = w.replacedBy(leases[i+1])
+			}
+			views = append(views, newView(node.Node, lease.Lease, seen, w.to))
+		}
+	}
+	return views
+}
+
+// countedByBrake returns the nodes that at t were certainly down, only just back, or among the overdue.
+func (r *record) countedByBrake(t time.Time, overdue []string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.nodes)), func(name string) bool {
+		return slices.ContainsFunc(r.views(name, window{from: t, to: t}), func(v view) bool {
+			return v.fenced || !v.down() && v.age >= promised.cooldown && !slices.Contains(overdue, name)
+		})
+	})
+}
+
+func (r *record) braked(t time.Time, overdue []string) bool {
+	return len(r.countedByBrake(t, overdue)) > promised.maxNotReadyNodes
+}
+
+// brakedThroughout reports whether no count in a window could have left the brake off.
+// Only a write can engage it, so it is enough to count at each write and at the end.
+func (r *record) brakedThroughout(w window, overdue []string) bool {
+	if !r.braked(w.to, overdue) {
+		return false
+	}
+	for name, versions := range r.nodes {
+		for _, v := range slices.Concat(versions.during(w), r.leases[name].during(w)) {
+			if !v.latest.Before(w.from) && v.latest.Before(w.to) && !r.braked(v.latest, overdue) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// requireBrakeOff judges a write by every count of the nodes that it may have relied on.
+func (f *findings) requireBrakeOff(i invariant, e event, overdue []string) {
+	windows := f.windows(e.request, brakeMaxAge)
+	for _, list := range f.nodeLists {
+		if from := windows[0].from; list.received().Before(from) && !list.completed().Before(from) {
+			windows = append(windows, window{from: list.received(), to: e.received(), excuse: slowRead})
+		}
+	}
+	for _, name := range f.countedByBrake(e.received(), overdue) {
+		e = e.with(f.nodes[name].during(windows[0])...)
+	}
+	if len(overdue) > 0 {
+		e.what += fmt.Sprintf(" (overdue too: %v)", overdue)
+	}
+	f.requireInWindow(i, e, windows, func(w window) bool { return !f.brakedThroughout(w, overdue) })
+}
+
+// secondsBraked is for how long the brake had to be engaged.
+func (r *record) secondsBraked() (seconds int) {
+	for t := r.Started; !t.IsZero() && t.Before(r.Ended); t = t.Add(time.Second) {
+		if r.braked(t, nil) {
 			seconds++
 		}
 	}

@@ -84,7 +84,7 @@ func (s *soak) inflict(ctx context.Context, node *cluster.Kubelet, outages []out
 			at time.Duration
 			do func(context.Context, *cluster.Kubelet, outage) error
 		}{{o.begin, s.beginOutage}, {o.turn, turnOutage}, {o.end, endOutage}} {
-			if err := cluster.SleepUntil(ctx, s.started.Add(step.at)); err != nil {
+			if err := cluster.SleepUntil(ctx, s.notes.Started.Add(step.at)); err != nil {
 				return err
 			}
 			if err := step.do(ctx, node, o); err != nil {

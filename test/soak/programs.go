@@ -1,9 +1,15 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/launch"
 )
 
@@ -56,16 +62,54 @@ profiles:
       deschedule: {enabled: [RemovePodsFromNotReadyNodes]}
 `
 
-// startDescheduler puts it behind a proxy, which records its every write.
-func (s *soak) startDescheduler() (err error) {
-	if s.proxy, err = s.StartProxy(s.Kubeconfig); err != nil {
+// authorizeDescheduler returns the kubeconfig of the descheduler's service account.
+func (s *soak) authorizeDescheduler(ctx context.Context) (string, error) {
+	kubeconfig, err := s.ServiceAccountKubeconfig(ctx, metav1.NamespaceSystem, deschedulerAccount)
+	if err != nil {
+		return "", err
+	}
+	_, err = s.Client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: deschedulerAccount},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: deschedulerUser}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return "", err
+	}
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: deschedulerUser, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Resource: "nodes"},
+	}}
+	return kubeconfig, cluster.Eventually(ctx, "the descheduler's role to take effect", func(ctx context.Context) (bool, error) {
+		answer, err := s.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		return err == nil && answer.Status.Allowed, err
+	})
+}
+
+// startDescheduler puts it behind a proxy, at which the witness sees its writes.
+func (s *soak) startDescheduler(ctx context.Context) error {
+	kubeconfig, err := s.authorizeDescheduler(ctx)
+	if err != nil {
 		return err
 	}
-	s.proxy.SetHook(s.witness.hook(s.Cluster))
+	proxy, err := s.StartProxy(kubeconfig)
+	if err != nil {
+		return err
+	}
+	proxy.SetHook(s.witness.hook(s.Cluster))
 	set := s.settings()
-	s.descheduler, err = newProgram(launch.Descheduler{
+	s.descheduler, err = s.newProgram(launch.Descheduler{
 		Policy:     fmt.Sprintf(policy, set.evictAfter, set.forceRemoveAfter, set.cooldown, set.forceRemove, set.maxNotReadyNodes, set.silentAfter),
-		Kubeconfig: s.proxy.Kubeconfig, Interval: time.Minute, Serve: true,
+		Kubeconfig: proxy.Kubeconfig, Interval: time.Minute, Serve: true,
 	}.Start(s.Cluster))
 	return err
+}
+
+// startLoad starts the busy loops, which end with the cluster.
+func (s *soak) startLoad() error {
+	for range s.load {
+		if _, err := s.Exec(cluster.Command{Path: "sh", Args: []string{"-c", "while :; do :; done"}}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

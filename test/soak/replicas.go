@@ -37,7 +37,7 @@ func (s *soak) startSchedulers(ctx context.Context) (err error) {
 }
 
 func (s *soak) startScheduler(ctx context.Context) (*program, error) {
-	p, err := newProgram(launch.Scheduler{SilentAfter: ptr.To(s.settings().silentAfter), LeaderElection: leaderElection, Serve: true}.Start(s.Cluster))
+	p, err := s.newProgram(launch.Scheduler{SilentAfter: ptr.To(s.settings().silentAfter), LeaderElection: leaderElection, Serve: true}.Start(s.Cluster))
 	if err != nil {
 		return nil, err
 	}

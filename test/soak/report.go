@@ -10,8 +10,12 @@ import (
 	"lifeboat.dev/lifeboat/test/stats"
 )
 
-// listedViolations is how many violations of each invariant a failed run prints.
-const listedViolations = 10
+const (
+	// listedEvents is how many events are printed for each invariant and excuse.
+	listedEvents = 10
+	// listedPods is how many of an exceeded quota's pods are printed, from the one that changed last.
+	listedPods = 10
+)
 
 type report struct {
 	options
@@ -30,23 +34,50 @@ type role struct {
 
 func (r report) String() string {
 	text := fmt.Appendf(nil, "Soak of %v from seed %d: %d nodes, %d workloads.\n", r.duration, r.seed, nodeCount, len(workloads))
+	if r.load > 0 {
+		text = fmt.Appendf(text, "It ran beside %d busy loops.\n", r.load)
+	}
 	if r.loosen {
 		text = append(text, "The settings were loosened, so the checks should fail.\n"...)
 	}
 	text = r.appendOutages(text)
+	text = r.appendTables(text)
+	text = r.appendGauges(text)
+	if r.check() == nil {
+		text = append(text, "\nPASS: every workload is back at full strength, no charge or reservation is left over, and no invariant has a violation.\n"...)
+	}
+	return stats.Table(text)
+}
+
+func (f *findings) appendTables(text []byte) []byte {
 	text = append(text, "\nWORK\tCOUNT\n"...)
 	for _, w := range requiredWork {
-		text = fmt.Appendf(text, "%s\t%d\n", w, r.done[w])
+		text = fmt.Appendf(text, "%s\t%d\n", w, f.done[w])
 	}
 	text = append(text, "\nINVARIANT\tWRITES CHECKED\tVIOLATIONS\n"...)
 	for _, i := range invariants {
-		text = fmt.Appendf(text, "%s\t%d\t%d\n", i, r.checked[i], len(r.violations[i]))
+		text = fmt.Appendf(text, "%s\t%d\t%d\n", i, f.checked[i], len(f.violations[i]))
 	}
-	text = r.appendGauges(text)
-	if r.check() == nil {
-		text = append(text, "\nPASS: every workload is back at full strength, no charge or reservation is left over, and every check held.\n"...)
+	text = append(text, "\nREPORTED APART\tCOUNT\n"...)
+	for _, why := range excuses {
+		text = fmt.Appendf(text, "%s\t%d\n", why, len(f.excused[why]))
 	}
-	return stats.Table(text)
+	return text
+}
+
+// listExcused returns the events that are reported apart, with the lines that show them.
+func (f *findings) listExcused() string {
+	var text []byte
+	for _, why := range excuses {
+		if events := f.excused[why]; len(events) > 0 {
+			text = fmt.Appendf(text, "\n%s, %s\n", why, list(events))
+		}
+	}
+	return string(text)
+}
+
+func list(events []string) string {
+	return fmt.Sprintf("%d times, first:\n  %s", len(events), strings.Join(events[:min(len(events), listedEvents)], "\n  "))
 }
 
 func (r report) appendOutages(text []byte) []byte {
@@ -72,19 +103,23 @@ func (r report) appendGauges(text []byte) []byte {
 	return text
 }
 
-func (r report) check() error {
-	errs := []error{r.recovery}
+func (f *findings) check() error {
+	var errs []error
 	for _, i := range invariants {
-		if violations := r.violations[i]; len(violations) > 0 {
-			first := violations[:min(len(violations), listedViolations)]
-			errs = append(errs, fmt.Errorf("%q was broken %d times, first by:\n  %s", i, len(violations), strings.Join(first, "\n  ")))
+		if violations := f.violations[i]; len(violations) > 0 {
+			errs = append(errs, fmt.Errorf("%q was broken %s", i, list(violations)))
 		}
 	}
 	for _, w := range requiredWork {
-		if r.done[w] == 0 {
+		if f.done[w] == 0 {
 			errs = append(errs, fmt.Errorf("%q is zero, so the run proves too little: try a longer one", w))
 		}
 	}
+	return errors.Join(errs...)
+}
+
+func (r report) check() error {
+	errs := []error{r.recovery, r.findings.check()}
 	for _, p := range r.programs {
 		for _, g := range gauges {
 			if growth := p.growth(g); growth > allowedGrowth {

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"net/http"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,47 +10,59 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
-// untaintLimit is how long after a renewal the silent taint may stay.
+// untaintLimit is how long after a renewal the silent taint may stay. The docs give no time for that.
 const untaintLimit = 5 * time.Second
 
 func hasSilentTaint(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == silentTaint })
 }
 
-func (e event) streaming() bool { return workloadIn(e.pod.Namespace).streaming }
-
-// judgeOnSilent judges a write to a pod whose node Kubernetes had not called down.
-func (f *findings) judgeOnSilent(r cluster.Request, e event) {
-	class := workloadIn(e.pod.Namespace).class
-	f.require(sparesOnSilent, e, e.streaming() && (class == replaceable || class == optedIn))
-	if r.Method == http.MethodDelete && r.Code == http.StatusOK {
-		f.done[removedSilent]++
+// judgeSilentTaints judges each time that a node got the silent taint, and for how long it kept it.
+func (f *findings) judgeSilentTaints(name string) {
+	versions := f.nodes[name]
+	for i, v := range versions {
+		if !hasSilentTaint(v.Node) || i > 0 && hasSilentTaint(versions[i-1].Node) {
+			continue
+		}
+		if f.require(isRecorded, event{what: "A silent taint"}.with(v), v.write != nil); v.write != nil {
+			f.judgeSilentTaint(name, v.write)
+		}
+		f.judgeUntaint(name, versions[i:])
+	}
+	leases := f.leases[name]
+	for i := 1; i < len(leases); i++ {
+		overdue := leases[i-1].latest.Add(promised.silentAfter + 2*time.Second)
+		if overdue.Before(leases[i].earliest) && slices.ContainsFunc(f.views(name, window{from: overdue, to: overdue}), func(v view) bool { return v.answers }) {
+			f.done[sparedAnswering]++
+		}
 	}
 }
 
-// judgeSilentTaints judges each time that a node got the silent taint, and for how long it kept it.
-func (f *findings) judgeSilentTaints(nodes nodeRecord, end time.Time) {
-	for name, versions := range nodes.nodes {
-		leases := nodes.leases[corev1.NamespaceNodeLease+"/"+name]
-		for i, v := range versions {
-			if !hasSilentTaint(v.object) || i > 0 && hasSilentTaint(versions[i-1].object) {
-				continue
-			}
-			e := event{what: "the silent taint", pod: &corev1.Pod{Spec: corev1.PodSpec{NodeName: name}}, time: v.seen}
-			f.require(taintsSilent, e, slices.ContainsFunc(nodes.views(name, v.seen), func(seen view) bool {
-				return seen.silent() && !seen.held && !nodes.brakedSince(seen.renewed.Add(cluster.ShortTimers.LeaseRenewal), v.seen)
-			}))
-			until := end
-			if j := slices.IndexFunc(versions[i:], func(v version[*corev1.Node]) bool { return !hasSilentTaint(v.object) }); j >= 0 {
-				until = versions[i+j].seen
-			}
-			f.require(untaints, e, len(leases.between(v.seen, until.Add(-untaintLimit))) == 0)
-		}
-		for i := 1; i < len(leases); i++ {
-			overdue := leases[i-1].seen.Add(promised.silentAfter + 2*time.Second)
-			if overdue.Before(leases[i].seen) && slices.ContainsFunc(nodes.views(name, overdue), func(v view) bool { return v.answers }) {
-				f.done[sparedAnswering]++
-			}
-		}
+func (f *findings) judgeSilentTaint(name string, r *request) {
+	w := f.judgeLiveReads(r, name, "A silent taint")
+	if len(w.views) == 0 {
+		return
 	}
+	f.requireSeen(taintsSilent, w, func(v view) bool { return v.silent() && !v.held })
+	// Another node counts as up only if it has renewed its Lease since this one missed a renewal.
+	missed := w.views[0].renewed.Add(cluster.ShortTimers.LeaseRenewal)
+	overdue := slices.DeleteFunc(slices.Sorted(maps.Keys(f.leases)), func(other string) bool {
+		return slices.ContainsFunc(f.leases[other].during(window{from: r.received(), to: r.received()}), func(v *version) bool {
+			return v.latest.After(missed)
+		})
+	})
+	f.requireBrakeOff(sparesInOutage, w.event, overdue)
+}
+
+// judgeUntaint takes a node's versions from the one that got the taint.
+func (f *findings) judgeUntaint(name string, versions timeline) {
+	renewal := slices.IndexFunc(f.leases[name], func(v *version) bool { return v.revision() > versions[0].revision() })
+	if renewal < 0 {
+		return
+	}
+	e, until := event{what: "A silent taint that stayed"}.with(versions[0], f.leases[name][renewal]), f.Ended
+	if off := slices.IndexFunc(versions, func(v *version) bool { return !hasSilentTaint(v.Node) }); off >= 0 {
+		e, until = e.with(versions[off]), versions[off].earliest
+	}
+	f.require(untaints, e, until.Sub(f.leases[name][renewal].latest) <= untaintLimit)
 }

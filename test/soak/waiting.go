@@ -12,7 +12,7 @@ import (
 const (
 	reasonWaitingForQuota = "WaitingForQuota"
 	// unschedulableLimit is how long a pod that waits for quota may say Unschedulable.
-	// That is time for the writes to a whole burst, at the default request limit.
+	// The docs give no time. This is enough for the writes to a whole burst, at the default request limit.
 	unschedulableLimit = 10 * time.Second
 )
 
@@ -22,30 +22,47 @@ func isUndecided(pod *corev1.Pod) bool {
 }
 
 // judgeWaiting judges each stretch of time for which a pod gave one reason for a
-// quota's refusal. One that is not over yet counts up to end.
-func (f *findings) judgeWaiting(pods timeline[*corev1.Pod], freezes []freeze, end time.Time) {
-	open := map[types.UID]event{}
-	judge := func(e event, until time.Time) {
-		f.require(waitsQuietly, e, e.what != corev1.PodReasonUnschedulable || timeWithLeader(e.time, until, freezes) <= unschedulableLimit)
-		delete(open, e.pod.UID)
+// quota's refusal. One that is not over yet counts up to the end of the record.
+func (f *findings) judgeWaiting() {
+	open, takeovers := map[types.UID]*version{}, f.takeovers()
+	judge := func(first *version, until time.Time, ended ...*version) {
+		f.require(waitsQuietly, event{what: "A pod that stayed Unschedulable"}.with(first).with(ended...),
+			quotaReason(first) != corev1.PodReasonUnschedulable || timeWithLeader(first.latest, until, takeovers) <= unschedulableLimit)
 	}
-	for _, v := range pods {
-		pod, reason := v.object, ""
-		if !v.deleted && cluster.RefusedForQuota(pod) {
-			reason = cluster.ScheduledCondition(pod).Reason
-		}
-		e, found := open[pod.UID]
-		if e.what == reason {
+	for _, v := range f.allPods {
+		first := open[v.Pod.UID]
+		if first != nil && quotaReason(first) == quotaReason(v) {
 			continue
 		}
-		if found {
-			judge(e, v.seen)
+		if first != nil {
+			judge(first, v.earliest, v)
+			delete(open, v.Pod.UID)
 		}
-		if reason != "" {
-			open[pod.UID] = event{what: reason, pod: pod, time: v.seen}
+		if quotaReason(v) != "" {
+			open[v.Pod.UID] = v
 		}
 	}
-	for _, e := range open {
-		judge(e, end)
+	for _, v := range f.allPods {
+		if open[v.Pod.UID] == v {
+			judge(v, f.Ended)
+		}
 	}
+}
+
+// quotaReason returns the reason that a pod gives for a quota's refusal, if any.
+func quotaReason(v *version) string {
+	if v.Deleted || !cluster.RefusedForQuota(v.Pod) {
+		return ""
+	}
+	return cluster.ScheduledCondition(v.Pod).Reason
+}
+
+// timeWithLeader returns how much of the time between two moments a scheduler was at work.
+func timeWithLeader(from, to time.Time, takeovers []takeover) time.Duration {
+	length := to.Sub(from)
+	for _, t := range takeovers {
+		overlap := min(t.first.latest.Sub(from), to.Sub(from)) - max(t.last.earliest.Sub(from), 0)
+		length -= max(overlap, 0)
+	}
+	return length
 }
