@@ -82,7 +82,7 @@ func (q *quotaReplay) judgeBinding(v *version) {
 	})}
 	windows := q.windows(r, bindingMaxAge)
 	windows = append(windows, window{from: windows[0].from, to: r.received(), asHeard: true, excuse: watchBehind})
-	e, node := newEvent(r, "A binding").with(v), v.Pod.Spec.NodeName
+	e, node := newEvent(r, "A binding"+describeDelay(windows)).with(v), v.Pod.Spec.NodeName
 
 	q.requireInWindow(avoidsDown, e.with(q.nodes[node].during(windows[0])...), windows, func(w window) bool {
 		return slices.ContainsFunc(q.views(node, w), func(v view) bool { return !v.down() })

@@ -53,11 +53,11 @@ const (
 
 	// The API server does not record when a request was sent, or when a watch delivered a change. If the
 	// kubelets' requests or the soak's watch were late by enough just then, a program's may have been too.
-	receivedLate excuse = "Undecided: late by no more than the kubelets' requests were just then"
-	watchBehind  excuse = "Undecided: the soak's own watch had not delivered the change either"
+	delayed     excuse = "Undecided: late by no more than a Lease's renewal took just then"
+	watchBehind excuse = "Undecided: the soak's own watch had not delivered the change either"
 )
 
-var excuses = []excuse{slowRead, trustedFence, revivedPod, formerLeader, healthyNode, receivedLate, watchBehind}
+var excuses = []excuse{slowRead, trustedFence, revivedPod, formerLeader, healthyNode, delayed, watchBehind}
 
 // work is something that must have happened, or the invariants held for want of a test.
 type work string

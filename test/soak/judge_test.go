@@ -102,7 +102,7 @@ var stories = map[invariant]func(s *story, broken bool){
 		s.remove("database/a", s.terminating, func(pod *corev1.Pod) {
 			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
 		})
-		s.notes.Running = append(s.notes.Running, s.pod(either(broken, "database/a", "database/b")).UID)
+		s.ranUntil("database/a", either(broken, time.Millisecond, -time.Millisecond))
 	},
 	sparesOptedOut: func(s *story, broken bool) {
 		s.kill(6)
@@ -202,6 +202,24 @@ func TestWhatIsReportedApart(t *testing.T) {
 			s.evict("web/a")
 		}
 	}
+	lateAnswer := func(seconds float64) func(*story) {
+		return func(s *story) {
+			s.kill(5)
+			s.read()
+			s.lag = time.Second
+			s.wait(seconds)
+			s.evict("web/a")
+		}
+	}
+	lateWatch := func(seconds float64) func(*story) {
+		return func(s *story) {
+			s.lag = 2 * time.Second
+			s.ready(unready, 0)
+			s.lag = 0
+			s.wait(seconds)
+			s.bind("strict/a")
+		}
+	}
 	slowlyRead := func(seconds float64) func(*story) {
 		return func(s *story) {
 			s.kill(5)
@@ -221,10 +239,12 @@ func TestWhatIsReportedApart(t *testing.T) {
 	}{
 		"a write soon after a slow answer":      {story: slowlyRead(0.9), apart: slowRead},
 		"a write long after a slow answer":      {story: slowlyRead(1.1), broken: readsFirst},
-		"a write as late as the kubelets'":      {story: lateEviction(1.9), apart: receivedLate},
+		"a write as late as the kubelets'":      {story: lateEviction(1.9), apart: delayed},
 		"a write later than the kubelets'":      {story: lateEviction(2.1), broken: readsFirst},
-		"a binding before the watch delivered":  {story: func(s *story) { s.lag = 2 * time.Second; bindAfterReturn(s, 2.9) }, apart: watchBehind},
-		"a binding after the watch delivered":   {story: func(s *story) { s.lag = 2 * time.Second; bindAfterReturn(s, 3.1) }, broken: keepsQuota},
+		"a write as late as the answers":        {story: lateAnswer(1.9), apart: delayed},
+		"a write later than the answers":        {story: lateAnswer(2.1), broken: readsFirst},
+		"a binding before the watch delivered":  {story: lateWatch(2.9), apart: watchBehind},
+		"a binding after the watch delivered":   {story: lateWatch(3.1), broken: avoidsDown},
 		"a binding that crosses a pod's return": {story: func(s *story) { bindAfterRevival(s, 0.9) }, apart: revivedPod},
 		"a binding well after a pod's return":   {story: func(s *story) { bindAfterRevival(s, 1.1) }, broken: keepsQuota},
 		"a pod's return after its room has gone": {apart: revivedPod, story: func(s *story) {
@@ -246,7 +266,7 @@ func TestWhatIsReportedApart(t *testing.T) {
 		}},
 		"a fence on a running node": {apart: trustedFence, story: func(s *story) {
 			stories[sparesExclusive](s, false)
-			s.notes.Running = append(s.notes.Running, "database/a")
+			s.ranUntil("database/a", time.Second)
 		}},
 		"a backlog in room from a healthy node": {apart: healthyNode, story: func(s *story) {
 			s.fill("api")

@@ -1,17 +1,8 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"sort"
-	"time"
-)
-
-// The documented ages that a check may have when its request is sent.
-const (
-	liveReadMaxAge = time.Second
-	brakeMaxAge    = 5 * time.Second
-	bindingMaxAge  = time.Second
 )
 
 // checkedWrite is one of the descheduler's writes, with what its own live reads had shown it.
@@ -26,6 +17,7 @@ func (f *findings) judgeLiveReads(request *request, node, what string) checkedWr
 	w := checkedWrite{event: newEvent(request, what)}
 	windows := f.windows(request, liveReadMaxAge)
 	nodes, leases := recentReads(f.nodeReads[node], windows[1]), recentReads(f.leaseReads[node], windows[1])
+	w.what += describeDelay(windows)
 	for _, read := range slices.Concat(nodes, leases) {
 		w.lines = append(w.lines, read)
 	}
@@ -36,7 +28,7 @@ func (f *findings) judgeLiveReads(request *request, node, what string) checkedWr
 			case node.completed().Before(windows[1].from) || lease.completed().Before(windows[1].from):
 				continue
 			case node.completed().Before(from) || lease.completed().Before(from):
-				v.excuse = receivedLate
+				v.excuse = delayed
 			case node.received().Before(from) || lease.received().Before(from):
 				v.excuse = slowRead
 			}
@@ -58,11 +50,11 @@ func recentReads(reads []read, w window) []read {
 	return recent
 }
 
-// requireSeen requires that a live read had shown what allows a write.
+// requireSeen requires that a live read had shown what allows a write. The age of the most
+// recent reads is reported once, under readsFirst.
 func (f *findings) requireSeen(i invariant, w checkedWrite, allows func(view) bool) {
 	found := slices.IndexFunc(w.views, allows)
-	if found >= 0 && w.views[found].excuse != "" {
-		w.what += fmt.Sprintf(" (by a read of more than %v before)", liveReadMaxAge)
+	if found >= 0 && w.views[found].excuse != "" && (i == readsFirst || w.views[found].excuse != w.views[0].excuse) {
 		f.excuse(i, w.event, w.views[found].excuse)
 		return
 	}

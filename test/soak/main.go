@@ -105,10 +105,9 @@ type soak struct {
 	options
 
 	// dir has the record.
-	dir     string
-	notes   notes
-	witness witness
-	pods    corelisters.PodLister
+	dir   string
+	notes notes
+	pods  corelisters.PodLister
 	// closedPort is the kubelet's port of a node whose machine answers.
 	closedPort int
 
@@ -132,13 +131,7 @@ func (s *soak) runAndReport(ctx context.Context) (*findings, error) {
 		if err != nil {
 			return err
 		}
-		if err = s.setUp(ctx); err == nil {
-			err = s.endure(ctx, r.outages)
-		}
-		if err == nil {
-			// A cluster that does not recover is reported with the findings, which may tell why.
-			r.recovery = s.waitRecovered(ctx)
-		}
+		err = s.play(ctx, &r)
 		return errors.Join(err, ctx.Err(), stopRecording(), s.saveNotes())
 	})
 	if err != nil {
@@ -156,6 +149,20 @@ func (s *soak) runAndReport(ctx context.Context) (*findings, error) {
 		return r.findings, err
 	}
 	return r.findings, section.Save(s.reportFile)
+}
+
+// play notes in the report if the cluster does not recover, as the findings may tell why.
+func (s *soak) play(ctx context.Context, r *report) error {
+	if err := s.setUp(ctx); err != nil {
+		return err
+	}
+	stopWitness := s.witness(ctx)
+	defer stopWitness()
+	if err := s.endure(ctx, r.outages); err != nil {
+		return err
+	}
+	r.recovery = s.waitRecovered(ctx)
+	return nil
 }
 
 func (s *soak) setUp(ctx context.Context) (err error) {

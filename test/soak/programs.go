@@ -85,21 +85,15 @@ func (s *soak) authorizeDescheduler(ctx context.Context) (string, error) {
 	})
 }
 
-// startDescheduler puts it behind a proxy, at which the witness sees its writes.
 func (s *soak) startDescheduler(ctx context.Context) error {
 	kubeconfig, err := s.authorizeDescheduler(ctx)
 	if err != nil {
 		return err
 	}
-	proxy, err := s.StartProxy(kubeconfig)
-	if err != nil {
-		return err
-	}
-	proxy.SetHook(s.witness.hook(s.Cluster))
 	set := s.settings()
 	s.descheduler, err = s.newProgram(launch.Descheduler{
 		Policy:     fmt.Sprintf(policy, set.evictAfter, set.forceRemoveAfter, set.cooldown, set.forceRemove, set.maxNotReadyNodes, set.silentAfter),
-		Kubeconfig: proxy.Kubeconfig, Interval: time.Minute, Serve: true,
+		Kubeconfig: kubeconfig, Interval: time.Minute, Serve: true,
 	}.Start(s.Cluster))
 	return err
 }

@@ -26,8 +26,8 @@ const (
 // notes are what the soak knows and the API server does not.
 type notes struct {
 	Started, Ended time.Time
-	// Running are the pods that were really running when the descheduler failed or removed them.
-	Running []types.UID
+	// Ran has when each exclusive pod really ran.
+	Ran map[types.UID][]stretch
 	// LeftUnbound is how many pods the frozen leaders had yet to bind.
 	LeftUnbound int
 }
@@ -180,27 +180,6 @@ func (r *record) addVersion(v *version) {
 		r.renewals, r.leases[name] = append(r.renewals, v), append(r.leases[name], v)
 	case name == schedulerName:
 		r.elections = append(r.elections, v)
-	}
-}
-
-// delay returns the longest that a kubelet's renewal was on its way between two times. No
-// record has when a program sent a request, but a renewal says when it was sent.
-func (r *record) delay(from, to time.Time) (longest time.Duration) {
-	for _, v := range r.renewals.during(window{from: from, to: to.Add(time.Minute)}) {
-		if sent := v.Lease.Spec.RenewTime.Time; v.write != nil && sent.Before(to) && v.write.received().After(from) {
-			longest = max(longest, v.write.received().Sub(sent))
-		}
-	}
-	return longest
-}
-
-// windows returns when a program may have made a check that may be maxAge old
-// when its request is sent: first as promised, and then if the request was received late.
-func (r *record) windows(request *request, maxAge time.Duration) []window {
-	from := request.received().Add(-maxAge)
-	return []window{
-		{from: from, to: request.received()},
-		{from: from.Add(-r.delay(from, request.received())), to: request.received(), excuse: receivedLate},
 	}
 }
 

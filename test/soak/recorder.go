@@ -81,7 +81,7 @@ func follow(ctx context.Context, kind cache.WatchFuncWithContext, from string, w
 
 // saveNotes writes the rest of the record: what only the soak knows, and the programs' logs.
 func (s *soak) saveNotes() error {
-	s.notes.Ended, s.notes.Running = time.Now(), s.witness.sawRunning()
+	s.notes.Ended = time.Now()
 	data, err := json.Marshal(s.notes)
 	errs := []error{err, os.WriteFile(filepath.Join(s.dir, notesFile), data, 0o600)}
 	for _, p := range s.processes {

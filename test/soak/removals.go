@@ -79,7 +79,7 @@ func (f *findings) judgeRemoval(w checkedWrite, pod *corev1.Pod, versions timeli
 	if owner.class == exclusive {
 		stopped := slices.ContainsFunc(versions[:named+1], reportedStopped)
 		f.requireSeen(sparesExclusive, w, func(v view) bool { return v.fenced || stopped })
-		if running := slices.Contains(f.Running, pod.UID); running && w.saw(isFenced) {
+		if running := f.wasRunning(pod.UID, w.received()); running && w.saw(isFenced) {
 			f.excuse(sparesRunning, w.event, trustedFence)
 		} else {
 			f.require(sparesRunning, w.event, !running)

@@ -213,3 +213,8 @@ func (s *story) fill(namespace string) {
 		s.bind(fmt.Sprint(namespace, "/", i))
 	}
 }
+
+// ranUntil has the witness see a pod run until some time from now.
+func (s *story) ranUntil(pod types.UID, after time.Duration) {
+	s.notes.Ran = map[types.UID][]stretch{pod: {{To: s.now.Add(after)}}}
+}

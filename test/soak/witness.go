@@ -1,52 +1,50 @@
 package main
 
 import (
-	"bytes"
-	"net/http"
+	"context"
 	"slices"
-	"sync"
+	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
-
-	"lifeboat.dev/lifeboat/test/cluster"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// witness asks the kubelets what no API object shows: whether a pod was still
-// running when the descheduler failed or removed it.
-type witness struct {
-	mu      sync.Mutex
-	running []types.UID
-}
+const witnessPeriod = 50 * time.Millisecond
 
-func (w *witness) hook(c *cluster.Cluster) cluster.Hook {
-	return func(r cluster.Request) cluster.Fault {
-		if r.Resource != "pods" || r.Method != http.MethodPatch && !isForcedDeletion(r) {
-			return cluster.Fault{}
-		}
-		w.mu.Lock()
-		defer w.mu.Unlock()
+// stretch is a time for which a pod really ran.
+type stretch struct{ From, To time.Time }
+
+// witness asks the kubelets what no API object shows: when the exclusive pods really
+// run. It has written that to the notes once stop returns.
+func (s *soak) witness(ctx context.Context) (stop func()) {
+	ran, before := map[types.UID][]stretch{}, sets.New[types.UID]()
+	look := func(context.Context) {
+		running := sets.New[types.UID]()
 		for i := range nodeCount {
-			for _, pod := range c.Kubelet(nodeName(i)).Running() {
-				if bytes.Contains(r.Body, []byte(pod.UID)) { // JSON and protobuf both spell a UID out.
-					w.running = append(w.running, pod.UID)
+			asked := time.Now()
+			for _, pod := range s.Kubelet(nodeName(i)).Running() {
+				if workloadIn(pod.Namespace).class != exclusive {
+					continue
 				}
+				if running.Insert(pod.UID); !before.Has(pod.UID) {
+					ran[pod.UID] = append(ran[pod.UID], stretch{From: time.Now()})
+				}
+				ran[pod.UID][len(ran[pod.UID])-1].To = asked
 			}
 		}
-		return cluster.Fault{}
+		before = running
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var looking wait.Group
+	looking.Start(func() { wait.UntilWithContext(ctx, look, witnessPeriod) })
+	return func() {
+		cancel()
+		looking.Wait()
+		s.notes.Ran = ran
 	}
 }
 
-func isForcedDeletion(r cluster.Request) bool {
-	var options metav1.DeleteOptions
-	return r.Method == http.MethodDelete &&
-		runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), r.Body, &options) == nil && options.GracePeriodSeconds != nil
-}
-
-func (w *witness) sawRunning() []types.UID {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Clone(w.running)
+func (n notes) wasRunning(pod types.UID, t time.Time) bool {
+	return slices.ContainsFunc(n.Ran[pod], func(s stretch) bool { return !t.Before(s.From) && !t.After(s.To) })
 }
