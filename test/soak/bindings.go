@@ -81,7 +81,8 @@ func (q *quotaReplay) judgeBinding(v *version) {
 		return r.received().Before(t.first.latest) && v.revision() > t.first.revision()
 	})}
 	windows := q.windows(r, bindingMaxAge)
-	windows = append(windows, window{from: windows[0].from, to: r.received(), asHeard: true, excuse: watchBehind})
+	// The scheduler checks its caches, so a late watch adds to a late request.
+	windows = append(windows, window{from: windows[1].from, to: r.received(), asHeard: true, excuse: watchBehind})
 	e, node := newEvent(r, "A binding"+describeDelay(windows)).with(v), v.Pod.Spec.NodeName
 
 	q.requireInWindow(avoidsDown, e.with(q.nodes[node].during(windows[0])...), windows, func(w window) bool {
@@ -109,7 +110,7 @@ func (q *quotaReplay) judgeRoom(e event, windows []window) {
 	}
 	e.what += fmt.Sprintf(" (%d charged under a limit of %d)", len(charged), q.quota)
 	slices.SortFunc(charged, func(a, b placedPod) int { return b.line - a.line })
-	for _, pod := range charged[:min(len(charged), listedPods)] {
+	for _, pod := range charged[1:min(len(charged), listedPods)] { // The first is the one that is being bound.
 		if e = e.with(pod.version); isTerminating(pod.version) {
 			e = e.with(q.nodes[pod.Pod.Spec.NodeName].during(windows[0])...)
 		}

@@ -52,7 +52,7 @@ const (
 	healthyNode  excuse = "Limit: nothing is reserved for a pod that ends on a healthy node"
 
 	// The API server does not record when a request was sent, or when a watch delivered a change. If the
-	// kubelets' requests or the soak's watch were late by enough just then, a program's may have been too.
+	// kubelets' renewals or the soak's watch were late by enough just then, a program may have been held up too.
 	delayed     excuse = "Undecided: late by no more than a Lease's renewal took just then"
 	watchBehind excuse = "Undecided: the soak's own watch had not delivered the change either"
 )

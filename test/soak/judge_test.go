@@ -247,6 +247,10 @@ func TestWhatIsReportedApart(t *testing.T) {
 		"a binding after the watch delivered":   {story: lateWatch(3.1), broken: avoidsDown},
 		"a binding that crosses a pod's return": {story: func(s *story) { bindAfterRevival(s, 0.9) }, apart: revivedPod},
 		"a binding well after a pod's return":   {story: func(s *story) { bindAfterRevival(s, 1.1) }, broken: keepsQuota},
+		"a late binding behind a late watch": {apart: watchBehind, story: func(s *story) {
+			s.transit = time.Second
+			lateWatch(3.9)(s)
+		}},
 		"a pod's return after its room has gone": {apart: revivedPod, story: func(s *story) {
 			s.fill("strict")
 			s.pod("strict/0", inPhase(corev1.PodFailed))
