@@ -45,8 +45,8 @@ type round struct {
 	validUntil time.Time
 	// outdated has the reads that must be made before the decision can be trusted.
 	outdated [stages][]func()
-	// overLimit is set if a lookup has passed lookupLimit.
-	overLimit bool
+	// lookupTooOld is set if a lookup has passed lookupLimit.
+	lookupTooOld bool
 	// err is the failure of a read that is not outdated.
 	err error
 }
@@ -66,7 +66,7 @@ func (r *LiveReader) Confirm(decide func()) (validFor time.Duration, err error) 
 		if r.round.err != nil {
 			return 0, r.round.err
 		}
-		if r.round.overLimit {
+		if r.round.lookupTooOld {
 			// Lookups that were read one after another would also expire one after another, for ever.
 			r.nodeAfter, r.lookupsAfter = r.round.now, r.round.now
 			continue
@@ -126,7 +126,7 @@ func (rec *recent[T]) get(r *LiveReader, n need[T]) (value T, current bool, err 
 		expires = last.arrived.Add(lookupLimit)
 	}
 	current = r.round.now.Add(sendMargin).Before(expires)
-	r.round.overLimit = r.round.overLimit || extended && !current
+	r.round.lookupTooOld = r.round.lookupTooOld || extended && !current
 	switch {
 	case !current:
 		r.round.outdated[n.stage] = append(r.round.outdated[n.stage], func() { rec.replace(r.batch, last, n) })

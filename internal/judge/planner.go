@@ -37,10 +37,10 @@ type Options struct {
 	// Probe reports whether a node's machine answers. It is nodehealth.Probe unless it is set.
 	Probe func(context.Context, *corev1.Node) bool
 
-	// Onlooker is for showing what a running descheduler does. The Planner then probes no node, but
+	// ForDisplay is for showing what a running descheduler does. The Planner then probes no node, but
 	// believes the silent taint, and it also plans the nodes that no profile selects.
-	Onlooker bool
-	// FailedToTaint, if set, tells an onlooker when the descheduler last could not taint a node as silent, or zero.
+	ForDisplay bool
+	// FailedToTaint may be set with ForDisplay. It returns when the descheduler last could not taint a node as silent, or zero.
 	FailedToTaint func(*corev1.Node) time.Time
 }
 
@@ -66,7 +66,7 @@ func NewPlanner(ctx context.Context, options Options) *Planner {
 	}
 	p := &Planner{options: options, Cache: cluster.NewCache(ctx, options.CacheOptions), listFailed: options.AfterOutage}
 	silentAfter := shortestSilentAfter(options.Profiles)
-	if silentAfter == 0 || !options.Watch || options.Onlooker {
+	if silentAfter == 0 || !options.Watch || options.ForDisplay {
 		return p
 	}
 	p.watcher = nodehealth.NewWatcher(ctx, nodehealth.WatcherOptions{
@@ -115,7 +115,7 @@ func (p *Planner) Snapshot() (*Snapshot, error) {
 		p.latest.Store(nil)
 		return nil, err
 	}
-	if p.listFailed && !p.options.Onlooker {
+	if p.listFailed && !p.options.ForDisplay {
 		p.listFailed, p.outageEnded = false, now
 	}
 	s.outageEnded = p.outageEnded
@@ -147,13 +147,13 @@ func (p *Planner) addHealth(s *Snapshot, reader cluster.CachedReader, now time.T
 		s.health, s.brakeCounter = p.watcher, p.brakeCounter
 		return nil
 	}
-	if !p.options.Onlooker {
+	if !p.options.ForDisplay {
 		return nil
 	}
 	var leases []*coordinationv1.Lease
 	if shortestSilentAfter(p.options.Profiles) > 0 {
 		var err error
-		// An onlooker who may not list the Leases does without them.
+		// A user who may not list the Leases does without them.
 		if leases, err = reader.AllLeases(); errors.Is(err, cluster.ErrPending) {
 			return err
 		}
@@ -172,7 +172,7 @@ func (p *Planner) needsPlan(s *Snapshot, node *corev1.Node, now time.Time) bool 
 	if !down && !marked && (s.health == nil || !s.health.MayBeSilent(node, now)) {
 		return false
 	}
-	return p.options.Onlooker || slices.ContainsFunc(p.options.Profiles, func(profile *Profile) bool { return profile.Selects(node) })
+	return p.options.ForDisplay || slices.ContainsFunc(p.options.Profiles, func(profile *Profile) bool { return profile.Selects(node) })
 }
 
 // ExpectChange has the nodes listed again unless their watch soon shows that a node has been written to. Any goroutine may call it.

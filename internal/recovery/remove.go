@@ -14,6 +14,8 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
+var errPodGone = errors.New("the pod is gone, or another has its name")
+
 // removal is the force removal of one terminating pod.
 type removal struct {
 	*worker
@@ -39,7 +41,7 @@ func (w *worker) remove(ctx context.Context) error {
 	defer release.close()
 	r := &removal{worker: w, current: w.pod, verdict: w.planned}
 	if err := r.markFailed(ctx, release); err != nil || r.gone {
-		return w.podError("marking as Failed", cmp.Or(err, errStale))
+		return w.podError("setting the phase Failed on", cmp.Or(err, errStale))
 	}
 	if err := release.wait(ctx); err != nil {
 		w.fail(about(w.node, nil), err) // The removal goes on whatever comes of the wait.
@@ -53,12 +55,10 @@ func (w *worker) remove(ctx context.Context) error {
 
 // check is the live check of each write.
 func (r *removal) check() error {
-	r.gone = false
 	if r.conflicted {
 		current, err := r.live.Pod(r.pod)
 		if current == nil || err != nil {
-			r.gone = err == nil
-			return cmp.Or(err, errStale)
+			return cmp.Or(err, errPodGone)
 		}
 		r.current = current
 	}
@@ -80,11 +80,10 @@ func (r *removal) check() error {
 func (r *removal) writeToPod(ctx context.Context, call func(context.Context) error) error {
 	err := r.write(ctx, r.check, func(ctx context.Context) error {
 		err := call(ctx)
-		r.conflicted, r.gone = apierrors.IsConflict(err), apicall.Gone(err)
+		r.conflicted = apierrors.IsConflict(err)
 		return err
 	})
-	// A check that ended in a failure may have missed the pod only in an old list.
-	r.gone = r.gone && (errors.Is(err, errStale) || apicall.Gone(err))
+	r.gone = errors.Is(err, errPodGone) || apicall.Gone(err)
 	if r.gone {
 		return nil
 	}

@@ -148,7 +148,7 @@ func TestTheGaugeShowsABrakeThatUnheardNodesEngage(t *testing.T) {
 		c.expectEvent("BrakeEngaged", "6 of 10 nodes")
 		c.expectGauge(brakeEngagedGauge, 1, c.Name())
 		options := c.options.Plan
-		options.Onlooker = true
+		options.ForDisplay = true
 		f, err := forecast.Once(c.ctx, options, judge.Limits{})
 		if c.must(err); f.Nodes[0].Pods[0].Verdict.Reason != "BrakeEngaged" {
 			c.Errorf("status would say %s", f.Nodes[0].Pods[0].Verdict.Reason)

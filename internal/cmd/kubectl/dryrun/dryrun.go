@@ -61,7 +61,7 @@ func (r *Runner) load(ctx context.Context, p *policy.Policy) {
 	ctx, stop := context.WithCancel(ctx)
 	options := judge.Options{
 		CacheOptions: cluster.CacheOptions{API: r.Connection.API, Source: r.Source, Clock: r.Clock, Watch: r.Watch, PollNodes: true},
-		Onlooker:     true, FailedToTaint: r.FailedToTaint,
+		ForDisplay:   true, FailedToTaint: r.FailedToTaint,
 	}
 	failedBefore := r.loadErr != nil
 	r.policy, r.loadErr = p, nil
