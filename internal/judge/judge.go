@@ -60,7 +60,7 @@ func (s *Snapshot) Judge(reader cluster.Reader, object *corev1.Node, now time.Ti
 		pods, n.PodsErr = reader.Pods(object.Name)
 	}
 	n.Pending = errors.Is(n.LeaseErr, cluster.ErrPending) || errors.Is(n.PodsErr, cluster.ErrPending)
-	n.Patch = n.JudgePatch(reader)
+	n.Patch = n.JudgePatch(reader, allChanges)
 	n.Pods = make([]Pod, len(pods))
 	for i, object := range pods {
 		pod := &n.Pods[i]

@@ -40,33 +40,48 @@ const (
 	UpdateRecord ChangeKind = "record"
 )
 
+// Kinds returns the kinds of the patch's changes.
+func (p Patch) Kinds() (kinds []ChangeKind) {
+	for _, change := range p.Changes {
+		kinds = append(kinds, change.Kind)
+	}
+	return kinds
+}
+
 // Has reports whether the patch makes that kind of change.
 func (p Patch) Has(kind ChangeKind) bool {
 	return slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Kind == kind })
 }
 
-// JudgePatch returns the patch that the node needs. Each step starts from what the one before has left.
-func (n *Node) JudgePatch(reader cluster.Reader) Patch {
+var allChanges = []ChangeKind{UpdateRecord, RemoveSilent, RemoveFence, AddSilent, AddOutOfService}
+
+// JudgePatch returns the patch that the node needs, as far as those kinds of change go.
+// Each step starts from what the one before has left.
+func (n *Node) JudgePatch(reader cluster.Reader, kinds []ChangeKind) Patch {
 	p := Patch{Taints: n.Object.Spec.Taints, FenceRecord: n.Object.Annotations[verdict.FenceRecordAnnotation]}
 	if n.LeaseErr != nil {
 		return p
 	}
-	n.patchFence(&p, reader)
-	n.patchSilentTaint(&p)
-	n.patchRecord(&p)
+	n.patchFence(&p, reader, kinds)
+	n.patchSilentTaint(&p, kinds)
+	if slices.Contains(kinds, UpdateRecord) {
+		n.patchRecord(&p)
+	}
 	return p
 }
 
-func (n *Node) patchFence(p *Patch, reader cluster.Reader) {
+func (n *Node) patchFence(p *Patch, reader cluster.Reader, kinds []ChangeKind) {
 	for i := range n.Views {
 		v := &n.Views[i]
 		taints, differ := v.Profile.Rules.Taints(n.Object, n.Lease, true, n.Time)
-		if !differ {
-			continue
-		}
 		kind := RemoveFence
 		if len(taints) > len(p.Taints) {
 			kind = AddOutOfService
+		}
+		if !differ || !slices.Contains(kinds, kind) {
+			continue
+		}
+		if kind == AddOutOfService {
 			// A failed lookup is reported with its pod.
 			removable, err := n.allRemovable(reader, v)
 			if !removable {
@@ -104,7 +119,7 @@ func (n *Node) allRemovable(reader cluster.Reader, v *View) (all bool, err error
 	}), err
 }
 
-func (n *Node) patchSilentTaint(p *Patch) {
+func (n *Node) patchSilentTaint(p *Patch, kinds []ChangeKind) {
 	finder := slices.IndexFunc(n.Views, View.findsSilent)
 	var v *View
 	switch {
@@ -119,22 +134,23 @@ func (n *Node) patchSilentTaint(p *Patch) {
 	node := *n.Object
 	node.Spec.Taints = p.Taints
 	taints, differ := verdict.SilentTaints(&node, n.Lease, finder >= 0, n.Time)
-	if !differ {
-		return
-	}
 	kind := RemoveSilent
 	if len(taints) > len(p.Taints) {
 		kind = AddSilent
 	}
-	p.Taints, p.Changes = taints, append(p.Changes, Change{kind, v})
+	if differ && slices.Contains(kinds, kind) {
+		p.Taints, p.Changes = taints, append(p.Changes, Change{kind, v})
+	}
 }
 
 // patchRecord first dates the taints as they are, since the patch wipes out who last wrote
-// them. It then leaves out those that the patch takes off.
+// them. It then leaves out those that the patch takes off. It does not count on
+// a taint that the patch adds, which may be refused.
 func (n *Node) patchRecord(p *Patch) {
+	kept := slices.DeleteFunc(slices.Clone(p.Taints), func(taint corev1.Taint) bool { return !slices.Contains(n.Object.Spec.Taints, taint) })
 	node := *n.Object
 	var asking *View
-	for _, taints := range [][]corev1.Taint{n.Object.Spec.Taints, p.Taints} {
+	for _, taints := range [][]corev1.Taint{n.Object.Spec.Taints, kept} {
 		node.Spec.Taints = taints
 		for i := range n.Views {
 			record, differs := n.Views[i].Profile.Rules.FenceRecord(&node, n.Lease, n.Time)

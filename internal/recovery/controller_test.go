@@ -14,6 +14,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
@@ -532,7 +533,7 @@ func TestAllChangesToANodeAreOnePatch(t *testing.T) {
 		c.rules().TaintOutOfService = true
 		lease := freshLease("node-0")
 		lease.Spec.RenewTime.Time = time.Now().Add(-time.Hour)
-		node := downNode("node-0", corev1.Taint{Key: verdict.SilentTaint}, corev1.Taint{Key: cloudTaint})
+		node := downNode("node-0", corev1.Taint{Key: verdict.SilentTaint}, corev1.Taint{Key: cloudTaint, TimeAdded: new(metav1.Now())})
 		node.Annotations[verdict.FenceRecordAnnotation] = `{"example.com/gone":""}`
 		c.put(node, lease)
 

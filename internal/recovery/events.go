@@ -70,18 +70,20 @@ func (s *nodeSync) blockByRule(t *task, err error) {
 	}
 	var changes []string
 	for _, change := range t.patch.Changes {
-		changes = append(changes, changeInWords[change.Kind])
+		if words := changeInWords[change.Kind]; words != "" {
+			changes = append(changes, words)
+		}
 	}
 	s.emit(t.profile, event.Warn("NodeUpdateBlocked", apicall.Refuser(err),
 		fmt.Sprintf("Lifeboat may not %s: %s. %s.", strings.Join(changes, " or "), refusal.Detail, advice.ForRefusedNodePatch)))
 }
 
+// changeInWords leaves out the fence record, whose refusal is only logged.
 var changeInWords = map[judge.ChangeKind]string{
 	judge.AddSilent:       "add the taint " + verdict.SilentTaint + ", without which no pod leaves this silent node",
 	judge.RemoveSilent:    "take the taint " + verdict.SilentTaint + " off",
 	judge.AddOutOfService: "add the out-of-service taint",
 	judge.RemoveFence:     "take the fence's taints off",
-	judge.UpdateRecord:    "update the annotation " + verdict.FenceRecordAnnotation,
 }
 
 func (s *nodeSync) cannotLeave(why string) string {

@@ -14,10 +14,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	clienttesting "k8s.io/client-go/testing"
 
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/leader"
+	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 var podWrites = []string{evictPod, patchStatus, deletePod, patchFinalizer}
@@ -525,6 +528,89 @@ func TestWorkGoesOnOnceTheLeadersLeaseIsRenewedAgain(t *testing.T) {
 		c.onRequest(nil)
 		time.Sleep(time.Minute)
 		c.expect(gone, pod)
+	})
+}
+
+// cloudFencedNode has a fence taint with no time, which only its place among the taints shows to be newer than the Lease.
+func (c *fakeCluster) cloudFencedNode() {
+	lease := freshLease("node-0")
+	lease.Spec.RenewTime.Time = time.Now().Add(-time.Hour)
+	c.put(lease, downNode("node-0", corev1.Taint{Key: cloudTaint}))
+}
+
+func TestARuleAgainstOneChangeToANodeDoesNotStopTheOthers(t *testing.T) {
+	for refused, left := range map[string]string{corev1.TaintNodeOutOfService: verdict.FenceRecordAnnotation, verdict.FenceRecordAnnotation: corev1.TaintNodeOutOfService} {
+		t.Run(refused, func(t *testing.T) {
+			inCluster(t, func(c *fakeCluster) {
+				c.rules().TaintOutOfService = true
+				c.cloudFencedNode()
+				c.client.PrependReactor("patch", "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
+					return strings.Contains(string(action.(clienttesting.PatchAction).GetPatch()), refused), nil, deniedByPolicy("picky")
+				})
+
+				c.mustPass()
+
+				node := c.node("node-0")
+				if has := fmt.Sprint(node.Annotations, node.Spec.Taints); !strings.Contains(has, left) || strings.Contains(has, refused) {
+					c.Errorf("the node has %s", has)
+				}
+			})
+		})
+	}
+}
+
+func TestAFenceTaintIsDatedBeforeThePatchMovesIt(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		// The cloud's taint is not the last, so it may be an old one. Taking the silent taint off makes it the last.
+		c.cloudFencedNode()
+		node := c.node("node-0")
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: verdict.SilentTaint})
+		c.put(node)
+		pod := c.addPod("db-0", ofStatefulSet, terminating)
+
+		c.runFor(time.Minute)
+
+		c.expectSilentTaint("node-0", false)
+		c.expect(evicted, pod)
+	})
+}
+
+func TestAFenceThatComesOffLeavesItsPodsToTheBrake(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.rules().MaxNotReadyNodes = intstr.FromInt32(0)
+		c.put(downNode("node-0", corev1.Taint{Key: cloudTaint}))
+		pod := c.addPod("web")
+		c.once(getNode, func() error {
+			c.put(downNode("node-0"))
+			return nil
+		})
+
+		c.mustPass()
+
+		c.expect(untouched, pod)
+	})
+}
+
+func TestTheSilentTaintFollowsALiveCountOfTheBrake(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k := c.withKubelets()
+		c.runFor(time.Minute)
+		// Only a list shows that most nodes are down.
+		c.client.PrependReactor("list", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) {
+			list := &corev1.NodeList{Items: []corev1.Node{*readyNode("node-0")}}
+			for i := 1; i < 10; i++ {
+				list.Items = append(list.Items, *downNode(nodeName(i)))
+			}
+			return true, list, nil
+		})
+
+		k.set(poweredOff, 0, 1)
+		time.Sleep(foundWithin)
+
+		c.expectSent(patchNode, 0)
+		if len(c.sent(getNode)) == 0 {
+			c.Error("the taint was never checked")
+		}
 	})
 }
 

@@ -1,9 +1,11 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,18 +20,37 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// patchNode gives the node the taints and the fence record that a live check finds it should have.
+// patchNode makes the planned changes in one patch. If that fails it makes each on its own,
+// so that a rule against one does not stop the others. A fence record that is missing can
+// make an old taint pass for a fence.
 func (w *worker) patchNode(ctx context.Context) error {
+	kinds := w.patch.Kinds()
+	err := w.makeChanges(ctx, kinds)
+	if err == nil || len(kinds) == 1 || isStale(ctx, err) {
+		return err
+	}
+	err = nil
+	// The record comes last in a patch, and goes first here: it dates taints by who last wrote them.
+	for _, kind := range slices.Backward(kinds) {
+		if failed := w.makeChanges(ctx, []judge.ChangeKind{kind}); !isStale(ctx, failed) {
+			err = cmp.Or(err, failed)
+		}
+	}
+	return err
+}
+
+// makeChanges makes those changes as far as a live check finds that the node needs them.
+func (w *worker) makeChanges(ctx context.Context, kinds []judge.ChangeKind) error {
 	var node *judge.Node
 	var patch judge.Patch
-	// Only adding the silent taint depends on a brake.
-	addsSilent := w.patch.Has(judge.AddSilent)
 	err := w.write(ctx, func() (err error) {
-		if node, err = w.checkNode(addsSilent); err != nil {
+		// Only adding the silent taint depends on a brake.
+		node, err = w.checkNode(slices.Contains(kinds, judge.AddSilent))
+		if err != nil {
 			return err
 		}
-		patch = node.JudgePatch(w.live)
-		if len(patch.Changes) == 0 || patch.Has(judge.AddSilent) && !addsSilent {
+		patch = node.JudgePatch(w.live, kinds)
+		if len(patch.Changes) == 0 {
 			return errStale
 		}
 		return nil
@@ -42,7 +63,7 @@ func (w *worker) patchNode(ctx context.Context) error {
 		w.reportPatch(ctx, node, patch)
 	case apicall.Gone(err):
 		return errStale
-	case w.action == string(judge.UpdateRecord) && !isStale(ctx, err):
+	case slices.Equal(kinds, []judge.ChangeKind{judge.UpdateRecord}) && !isStale(ctx, err):
 		// Pods are recovered without the record too.
 		klog.FromContext(ctx).Info("Could not record the age of the node's fence taints", "err", text.Clean(err.Error()))
 		return nil
@@ -103,7 +124,7 @@ func (p nodePatch) send(ctx context.Context, client kubernetes.Interface, node *
 	}
 	patched, err := client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: managedfields.Lifeboat})
 	if err != nil {
-		return nil, fmt.Errorf("changing the taints of node %s: %w", node.Name, err)
+		return nil, fmt.Errorf("patching node %s: %w", node.Name, err)
 	}
 	return patched, nil
 }
