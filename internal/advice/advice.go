@@ -20,7 +20,9 @@ const (
 	// ForRefusedNodePatch is for an admission rule that keeps Lifeboat from changing a node.
 	ForRefusedNodePatch = "Ask the owner of that admission rule to exempt Lifeboat's service account"
 	// ForBacklog is for pods that wait for their turn.
-	ForBacklog = "They wait for the descheduler's request limit, or for a slow API server. If the API server has room, raise --client-connection-qps"
+	ForBacklog = "If the API server has room for more, raise --client-connection-qps"
+	// ForAPIServer is for requests that take long or fail, with no word of why.
+	ForAPIServer = "Look at the API server and its admission webhooks"
 	// ForOverdue is for a pod that is due and stays, with no word from the descheduler.
 	ForOverdue = "If that lasts, the descheduler is not running or cannot get through to the API server. Read its log, and run: kubectl lifeboat check"
 )
@@ -71,5 +73,5 @@ func ForFailure(err error) string {
 	case apicall.Persistent(err):
 		return "Check Lifeboat's permissions: kubectl lifeboat check"
 	}
-	return "Look at the API server and its admission webhooks"
+	return ForAPIServer
 }

@@ -101,6 +101,16 @@ func (l *Limiter) wait(ctx context.Context) (done func(), err error) {
 	}
 }
 
+// HasBacklog reports whether any request is waiting, apart from those that give way to all others.
+func (l *Limiter) HasBacklog() bool {
+	if l == nil {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.waiting) > 0 && l.waiting[0].priority < PriorityBackground
+}
+
 func (l *Limiter) insert(w *waiter, priority Priority) {
 	w.priority = priority
 	i := sort.Search(len(l.waiting), func(i int) bool { return l.waiting[i].priority > priority })

@@ -101,6 +101,14 @@ func (p *Planner) readyNode(name string) *corev1.Node {
 // Latest returns the last snapshot, or nil if the nodes cannot be read. Any goroutine may call it.
 func (p *Planner) Latest() *Snapshot { return p.latest.Load() }
 
+// LeaseWatchFailure returns nil unless the Planner should watch the nodes' Leases, and cannot.
+func (p *Planner) LeaseWatchFailure() *nodehealth.Failure {
+	if p.watcher == nil {
+		return nil
+	}
+	return p.watcher.Failure()
+}
+
 // Snapshot takes a new snapshot, from which nodes are then judged. It may return cluster.ErrPending.
 func (p *Planner) Snapshot() (*Snapshot, error) {
 	reader, now := p.Cache.Reader(ClusterKey, apicall.PriorityShared), p.options.Clock.Now()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -39,6 +40,14 @@ type Monitor struct {
 	client kubernetes.Interface
 	leases coordinationclient.LeaseInterface
 	*renewals
+	// failure is nil unless the last attempt to list or watch the Leases has failed.
+	failure atomic.Pointer[Failure]
+}
+
+// Failure is why the Leases cannot be watched, and since when.
+type Failure struct {
+	Err   error
+	Since time.Time
 }
 
 // NewMonitor returns a Monitor that reports to nodes.
@@ -63,10 +72,15 @@ func (m *Monitor) Run(ctx context.Context) {
 func (m *Monitor) newReflector() *cache.Reflector {
 	listWatch := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return m.leases.List(ctx, options)
+			list, err := m.leases.List(ctx, options)
+			if err != nil {
+				m.recordAttempt(err)
+			}
+			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			watcher, err := m.leases.Watch(ctx, options)
+			m.recordAttempt(err)
 			if err != nil {
 				m.reset(time.Now()) // The kubelets may not be getting through either.
 			}
@@ -75,6 +89,19 @@ func (m *Monitor) newReflector() *cache.Reflector {
 	}
 	return cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(listWatch, m.client),
 		&coordinationv1.Lease{}, store{m.renewals}, cache.ReflectorOptions{Name: "node leases"})
+}
+
+// recordAttempt takes the result of opening the watch, or a failure of the list before it.
+func (m *Monitor) recordAttempt(err error) {
+	if err == nil {
+		m.failure.Store(nil)
+		return
+	}
+	failure := &Failure{Err: fmt.Errorf("watching the nodes' Leases, without which no node is found silent: %w", err), Since: time.Now()}
+	if last := m.failure.Load(); last != nil {
+		failure.Since = last.Since
+	}
+	m.failure.Store(failure)
 }
 
 // findSilent returns when ctx ends, or when the watch may be behind.

@@ -82,6 +82,9 @@ func NewWatcher(ctx context.Context, options WatcherOptions) *Watcher {
 // Started reports whether the Leases have been listed, or waited for long enough.
 func (w *Watcher) Started() bool { return w.started.Load() }
 
+// Failure returns nil unless the Leases cannot be watched.
+func (w *Watcher) Failure() *Failure { return w.monitor.failure.Load() }
+
 // IsUp is for the Monitor.
 func (w *Watcher) IsUp(name string) bool { return w.options.ReadyNode(name) != nil }
 

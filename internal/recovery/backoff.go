@@ -95,7 +95,7 @@ func (s *nodeSync) consider(t *task) {
 			retryAt = s.refused(t, o)
 		} else if o.failed() {
 			s.failing.Insert(t.profile)
-			s.reportDelay(t.profile, t.subject(s.node.Object), o.err, o.failingSince)
+			s.reportDelay(s.node.Object.Name, t.profile, t.subject(s.node.Object), o.err, o.failingSince)
 			t.timedOutBefore = errors.Is(o.err, context.DeadlineExceeded) || apicall.FailedWebhook(o.err) != ""
 		}
 		due = s.longRunning() && !s.node.Time.Before(retryAt)

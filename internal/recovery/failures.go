@@ -41,28 +41,28 @@ func (c *controller) fail(subject events.Event, err error) {
 }
 
 // reportDelay gives a failure that may pass by itself an Event, once it has gone on for long.
-// A single pass does so at once, as the next attempt is left to the next pass.
-func (s *nodeSync) reportDelay(profile *judge.Profile, subject events.Event, err error, since time.Time) {
+// A single pass does so at once, as the next attempt is left to the next pass. The profile may be nil.
+func (c *controller) reportDelay(queueKey string, profile *judge.Profile, subject events.Event, err error, since time.Time) {
 	if apicall.Persistent(err) {
 		return
 	}
-	if reportAt := since.Add(reportDelayAfter); s.longRunning() && s.node.Time.Before(reportAt) {
-		s.requeueAt(s.node.Object.Name, reportAt)
+	if reportAt := since.Add(reportDelayAfter); c.longRunning() && c.now().Before(reportAt) {
+		c.requeueAt(queueKey, reportAt)
 		return
 	}
-	s.emit(profile, delayed(subject, err))
+	c.emit(profile, delayedBy(subject, err, since, c.now()))
 }
 
-// delayed puts on the node what is no fault of one pod's. An Event for each pod would add to the API server's load.
-func delayed(subject events.Event, err error) events.Event {
+// delayedBy puts on the node what is no fault of one pod's. An Event for each pod would add to the API server's load.
+func delayedBy(subject events.Event, err error, since, now time.Time) events.Event {
 	if subject.Fallback != nil && (apierrors.IsTooManyRequests(err) || apicall.Unanswered(err)) {
 		subject.Subject, subject.Fallback, subject.Owner = *subject.Fallback, nil, ""
 	}
-	return subject.Delayed(err)
+	return subject.Delayed(err.Error(), advice.ForFailure(err), since, now)
 }
 
-// reportBacklog says so if the node has long had reads or first attempts that have not ended.
-func (s *nodeSync) reportBacklog() {
+// reportSlowness says so if the node has long had reads or first attempts that have not ended.
+func (s *nodeSync) reportSlowness() {
 	if !s.node.Pending && !s.firstAttempts {
 		s.state.busySince = time.Time{}
 		return
@@ -72,8 +72,13 @@ func (s *nodeSync) reportBacklog() {
 		s.requeueAt(s.node.Object.Name, reportAt)
 		return
 	}
-	period := s.node.Time.Truncate(logAgainAfter).UTC().Format(time.RFC3339)
-	s.emit(nil, events.AboutSelf().Warn("RecoveryDelayed", period, fmt.Sprintf("The pods of some nodes have been waiting for over %s. %s", reportDelayAfter, advice.ForBacklog)))
+	if s.Plan.API.Caller.Limiter.HasBacklog() {
+		event := events.AboutSelf().HoldsUp(events.ActionRecover)
+		s.emit(nil, event.Delayed("requests wait for the descheduler's own limit", advice.ForBacklog, s.node.Time, s.node.Time))
+		return
+	}
+	event := about(s.node.Object, nil).HoldsUp(events.ActionRead)
+	s.emit(nil, event.Delayed("the requests for this node's pods are slow", advice.ForAPIServer, s.state.busySince, s.node.Time))
 }
 
 // noteLookup reports a lookup that has failed for a pod, or for the node if pod is nil.
@@ -88,7 +93,7 @@ func (s *nodeSync) noteLookup(view *judge.View, pod *corev1.Pod, err error) {
 	}
 	subject := about(s.node.Object, pod).HoldsUp(events.ActionRead)
 	s.fail(subject, err)
-	s.reportDelay(view.Profile, subject, err, s.state.lookupsFailingSince)
+	s.reportDelay(s.node.Object.Name, view.Profile, subject, err, s.state.lookupsFailingSince)
 }
 
 // failureLog logs each failure once in a while, and sums them up at the end of a pass.

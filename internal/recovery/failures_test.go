@@ -120,8 +120,12 @@ func TestAFailureThatGoesOnGetsAnEventThatNamesItsCause(t *testing.T) {
 				time.Sleep(10 * time.Second)
 				c.expectEvent("RecoveryDelayed", tc.want)
 
-				time.Sleep(10 * time.Minute)
+				time.Sleep(9 * time.Minute)
 				c.expectEvent("RecoveryDelayed", tc.want)
+				time.Sleep(2 * time.Minute)
+				if repeated := c.events("RecoveryDelayed"); len(repeated) != 2 {
+					c.Errorf("after eleven minutes the Events are %q", repeated)
+				}
 				c.expectLogged(tc.want)
 			})
 		})
@@ -160,6 +164,76 @@ func TestTheDeschedulerSaysThatItCannotListTheNodes(t *testing.T) {
 		c.runFor(40 * time.Second)
 
 		c.expectEvent("RecoveryDelayed", "throttling")
+	})
+}
+
+func TestASinglePassSaysThatItsListOfTheNodesIsThrottled(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.onRequest(answer("list nodes", errThrottled))
+
+		if c.pass() == nil {
+			c.Error("the pass finished")
+		}
+
+		c.expectEvent("RecoveryDelayed", "throttling")
+	})
+}
+
+func TestAWatchOfTheLeasesThatCannotBeOpenedIsNamed(t *testing.T) {
+	forbidden := apierrors.NewForbidden(corev1.Resource("leases"), "", errors.New("not for you"))
+	for reason, err := range map[string]error{"RecoveryDelayed": errThrottled, "RecoveryCheckFailed": forbidden} {
+		inCluster(t, func(c *fakeCluster) {
+			c.withKubelets()
+			c.onRequest(answer("list leases", err))
+
+			c.runFor(time.Minute)
+
+			c.expectEvent(reason, "no node is found silent")
+			c.expectLogged("no node is found silent")
+		})
+	}
+}
+
+func TestOnePodWhoseWritesAreSlowIsNotBlamedOnTheRequestLimit(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		pod := c.addPod("web", terminating)
+		c.once(patchStatus, func() error {
+			time.Sleep(40 * time.Second)
+			return nil
+		})
+
+		c.runFor(time.Minute)
+
+		c.expect(gone, pod)
+		c.expectEvent("RecoveryDelayed", "are slow. Look at the API server")
+	})
+}
+
+func TestARefusalsEventIsSoonWrittenAgainOnceItHasExpired(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.addPod("web")
+		c.onRequest(answer(evictPod, deniedByPolicy("keep")))
+		c.runFor(time.Minute)
+
+		c.remove(&corev1.Event{ObjectMeta: named("ns", c.sent("create events")[0].name)})
+		time.Sleep(5 * time.Minute)
+
+		c.expectEvent("EvictionBlocked", "keep")
+	})
+}
+
+func TestABacklogOfWarningsDoesNotHoldUpAShutdown(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		c.limitRate(2, 1)
+		c.addCrowd(1, 60, 1, ofStatefulSet, terminating)
+		c.runFor(10 * time.Second)
+		start := time.Now()
+
+		c.shutDown()
+
+		if took := time.Since(start); took > 2*time.Second || len(c.events("ForceRemovalHeld")) == 0 {
+			c.Errorf("it took %s, with %d Events written", took, len(c.events("ForceRemovalHeld")))
+		}
 	})
 }
 

@@ -42,6 +42,7 @@ func (c *controller) syncCluster() {
 		return
 	}
 	c.resetLimitsIfDue()
+	c.reportLeaseWatch()
 	if err := c.Events.Retry(c.ctx); err != nil {
 		c.failures.add(c.ctx, err)
 	} else {
@@ -52,12 +53,23 @@ func (c *controller) syncCluster() {
 }
 
 func (c *controller) listFailed(err error) {
-	c.fail(events.AboutSelf(), err)
+	c.fail(events.AboutSelf().HoldsUp(events.ActionRecover), err)
 	c.listFailingSince = times.MinNonZero(c.listFailingSince, c.now())
-	if !apicall.Persistent(err) && c.now().Sub(c.listFailingSince) >= reportDelayAfter {
-		c.emit(nil, events.AboutSelf().Delayed(err))
+	// A single pass that gets no answer would wait in vain for its Event's too.
+	if c.longRunning() || !apicall.Unanswered(err) {
+		c.reportDelay(judge.ClusterKey, nil, events.AboutSelf().HoldsUp(events.ActionRecover), err, c.listFailingSince)
 	}
 	c.requeueAt(judge.ClusterKey, c.now().Add(apicall.RetryDelay(err)))
+}
+
+// reportLeaseWatch passes over a failure that has just begun: the first try is a kind of watch that not every API server has.
+func (c *controller) reportLeaseWatch() {
+	failure := c.planner.LeaseWatchFailure()
+	if failure == nil || c.now().Sub(failure.Since) < time.Second {
+		return
+	}
+	c.fail(events.AboutSelf(), failure.Err)
+	c.reportDelay(judge.ClusterKey, nil, events.AboutSelf(), failure.Err, failure.Since)
 }
 
 func (c *controller) requeueChangedNodes(previous *judge.Snapshot) {

@@ -89,7 +89,7 @@ func (c *controller) syncNode(name string) {
 			s.syncPod(&s.node.Pods[i])
 		}
 		s.startDue()
-		s.reportBacklog()
+		s.reportSlowness()
 		s.finish()
 	}
 }

@@ -121,7 +121,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	switch {
 	case err == nil:
 	case w.unanswered && errors.Is(context.Cause(ctx), apicall.ErrStalled): // No sync follows that could report it.
-		w.emit(w.profile, delayed(w.subject(w.node), fmt.Errorf("a request to %s got no answer", w.action)))
+		w.emit(w.profile, delayedBy(w.subject(w.node), fmt.Errorf("a request to %s got no answer", w.action), w.startedAt, w.now()))
 	case isStale(ctx, err):
 		logger.V(1).Info("Not acting, as the pod or its node has changed", "action", w.action, "pod", klog.KObj(w.pod))
 		return errStale

@@ -140,7 +140,7 @@ func (r *runner) reportStartFailure(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Second, apicall.ErrStalled)
 	defer cancel()
 	writer := events.NewWriter(r.clients.recovery, apicall.Caller{}, clock.RealClock{})
-	writer.Add(ctx, events.AboutSelf().CheckFailed(err))
+	writer.Add(ctx, events.AboutSelf().HoldsUp(events.ActionRecover).CheckFailed(err))
 	if failed := writer.Flush(ctx); failed != nil {
 		return fmt.Errorf("%w (and %s)", err, text.Clean(failed.Error()))
 	}

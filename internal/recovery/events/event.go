@@ -69,8 +69,8 @@ func Fenced(node *corev1.Node, fenced bool, who string, now time.Time) Event {
 	return event
 }
 
-// AboutSelf returns an Event for what holds up the whole descheduler.
-func AboutSelf() Event { return Event{Subject: self()}.HoldsUp(ActionRecover) }
+// AboutSelf returns an Event for the descheduler itself.
+func AboutSelf() Event { return Event{Subject: self()} }
 
 // self refers to the pod that this program runs in, which the downward API
 // names. Outside a pod it refers to the default namespace.
@@ -100,10 +100,17 @@ func (e Event) CheckFailed(err error) Event {
 		text.Shorten(err.Error(), 700)+". "+advice.ForFailure(err))
 }
 
-// Delayed makes an Event the report of a failure that may pass by itself, but has not. There is one for each cause.
-func (e Event) Delayed(err error) Event {
-	cause := advice.ForFailure(err)
-	return e.Warn("RecoveryDelayed", cause, "Recovery is held up: "+text.Shorten(err.Error(), 700)+". "+cause)
+// ReasonDelayed is the reason of the Events that Delayed makes.
+const ReasonDelayed = "RecoveryDelayed"
+
+// DelayRepeat is how often a delay that goes on gets a new Event. An older one is about a delay that is over.
+const DelayRepeat = 10 * time.Minute
+
+// Delayed makes an Event the report of something that may pass by itself, but has held up
+// recovery since then. Each cure has Events of its own.
+func (e Event) Delayed(what, cure string, since, now time.Time) Event {
+	period := since.Add(now.Sub(since).Truncate(DelayRepeat)).Truncate(DelayRepeat)
+	return e.Warn(ReasonDelayed, period.UTC().Format(time.RFC3339)+" "+cure, "Recovery is held up: "+text.Shorten(what, 700)+". "+cure)
 }
 
 // HoldsUp sets an Event's Action. Each action has Events of its own.

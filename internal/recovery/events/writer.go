@@ -32,14 +32,16 @@ const (
 
 	// rewriteAfter is when an Event that is added again is written again, in case it has expired.
 	rewriteAfter = 30 * time.Minute
-	// rewriteRefusedAfter takes its place for an Event that the API server refused.
-	rewriteRefusedAfter = 5 * time.Minute
+	// rewriteSoonAfter takes its place for an Event that the API server refused, and for one that status relies on.
+	rewriteSoonAfter = 5 * time.Minute
 	// An Event is retried after a transient failure, as its pod may be gone and so
 	// never give rise to it again.
 	retryAfter = 10 * time.Second
 	retryFor   = 10 * time.Minute
 	// shutdownGrace is within a pod's usual grace period of 30 s.
 	shutdownGrace = 25 * time.Second
+	// warningGrace takes its place for a warning. The next run or leader finds that state again, and should not have to wait.
+	warningGrace = time.Second
 )
 
 // Writer writes Events in the background, behind other requests.
@@ -76,6 +78,9 @@ func (w *Writer) Add(ctx context.Context, event Event) (isNew bool) {
 	rewriteAt, known := w.rewriteAt[name]
 	if !now.Before(rewriteAt) {
 		w.rewriteAt[name], event.added = now.Add(rewriteAfter), now
+		if event.Action != "" {
+			w.rewriteAt[name] = now.Add(rewriteSoonAfter)
+		}
 		w.start(ctx, event)
 	}
 	return !known
@@ -105,14 +110,14 @@ func (w *Writer) retry(ctx context.Context, dueBy time.Time) (err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := w.clock.Now()
-	maps.DeleteFunc(w.rewriteAt, func(_ string, at time.Time) bool { return now.Sub(at) > rewriteRefusedAfter })
+	maps.DeleteFunc(w.rewriteAt, func(_ string, at time.Time) bool { return now.Sub(at) > rewriteSoonAfter })
 	w.failures = slices.DeleteFunc(w.failures, func(f failure) bool {
 		if err == nil || apicall.Transient(err) {
 			err = f.err
 		}
 		switch {
 		case !apicall.Transient(f.err) || now.Sub(f.event.added) > retryFor:
-			w.rewriteAt[f.event.name()] = now.Add(rewriteRefusedAfter)
+			w.rewriteAt[f.event.name()] = now.Add(rewriteSoonAfter)
 		case f.retryAt.After(dueBy):
 			return false
 		default:
@@ -125,14 +130,14 @@ func (w *Writer) retry(ctx context.Context, dueBy time.Time) (err error) {
 
 func (w *Writer) start(ctx context.Context, event Event) {
 	w.writing.Go(func() {
-		priority := apicall.PriorityBackground
-		switch {
-		case event.Action == ActionRecover: // It may be about the very backlog that it would wait behind.
-			priority = apicall.PriorityShared
-		case event.Type == corev1.EventTypeWarning: // The next run finds that state again, and there may be thousands at once.
-			priority = apicall.PriorityIdle
+		priority, grace := apicall.PriorityBackground, shutdownGrace
+		if event.Type == corev1.EventTypeWarning {
+			priority, grace = apicall.PriorityIdle, warningGrace // There may be thousands at once.
 		}
-		ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, priority), shutdownGrace)
+		if event.Action == ActionRecover {
+			priority = apicall.PriorityShared // It may be about the very backlog that it would wait behind.
+		}
+		ctx, cancel := apicall.WithGrace(apicall.WithPriority(ctx, priority), grace)
 		defer cancel()
 		if err := w.write(ctx, event); err != nil {
 			w.mu.Lock()

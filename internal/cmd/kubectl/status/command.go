@@ -107,7 +107,7 @@ func (f *fetcher) fetch(ctx context.Context) (*status, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.reports = newReports(ctx, c, f.namespace, source)
+	f.reports = newReports(ctx, c, f.namespace, source, f.clock.Now())
 	result := &status{Time: f.clock.Now().UTC().Truncate(time.Second), Policy: source, Brakes: []brakeStatus{}, Nodes: []nodeStatus{}, Pods: []podStatus{}}
 	dryRun, err := f.runner.Run(ctx, p)
 	switch {

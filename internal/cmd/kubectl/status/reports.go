@@ -18,6 +18,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/text"
+	"lifeboat.dev/lifeboat/internal/times"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -30,10 +31,11 @@ type reports struct {
 	list func(namespace string) []*corev1.Event
 	// podNamespace is empty for all, and ownNamespace if no installed descheduler is known.
 	podNamespace, ownNamespace string
+	now                        time.Time
 	bySubject                  map[string]map[types.UID][]*corev1.Event
 }
 
-func newReports(ctx context.Context, c *connection.Connection, namespace string, policy installation.PolicySource) *reports {
+func newReports(ctx context.Context, c *connection.Connection, namespace string, policy installation.PolicySource, now time.Time) *reports {
 	selectors := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning + ",source=" + events.Component}
 	var failed bool
 	list := func(namespace string) []*corev1.Event {
@@ -44,7 +46,7 @@ func newReports(ctx context.Context, c *connection.Connection, namespace string,
 		}
 		return warnings
 	}
-	return &reports{list: list, podNamespace: namespace, ownNamespace: policy.Namespace, bySubject: map[string]map[types.UID][]*corev1.Event{}}
+	return &reports{list: list, podNamespace: namespace, ownNamespace: policy.Namespace, now: now, bySubject: map[string]map[types.UID][]*corev1.Event{}}
 }
 
 // about returns the warnings about one object. Those about the descheduler itself have no UID here.
@@ -52,6 +54,10 @@ func (r *reports) about(namespace string, uid types.UID) []*corev1.Event {
 	if r.bySubject[namespace] == nil {
 		index := map[types.UID][]*corev1.Event{}
 		for _, event := range r.list(namespace) {
+			// A delay that still lasted would have had a newer Event by now.
+			if event.Reason == events.ReasonDelayed && r.now.Sub(event.LastTimestamp.Time) > events.DelayRepeat+time.Minute {
+				continue
+			}
 			subject := event.InvolvedObject.UID
 			if event.Action == events.ActionRecover {
 				subject = ""
@@ -118,10 +124,12 @@ func (r *reports) onPod(node *judge.Node, pod *judge.Pod) *corev1.Event {
 	if event := latest(r.about(r.podNamespace, pod.Pod.UID), since, action, events.ActionRead); event != nil {
 		return event
 	}
+	// An Event that is not about the pod counts only if the pod was due by then.
+	since = times.Max(since, pod.Verdict.At.Truncate(time.Second))
 	if event := latest(r.about(metav1.NamespaceDefault, node.Object.UID), since, action, events.ActionRead); event != nil {
 		return event
 	}
-	warnings := r.about(metav1.NamespaceDefault, "")
+	warnings := slices.Concat(r.about(metav1.NamespaceDefault, ""), r.about(r.podNamespace, ""))
 	if r.ownNamespace != "" {
 		warnings = slices.Concat(warnings, r.about(r.ownNamespace, ""))
 	}
@@ -135,8 +143,8 @@ func reported(event *corev1.Event) blocker.Blocker {
 }
 
 // overdue returns a Blocker for a pod that the installed descheduler should have dealt with by now.
-func (r *reports) overdue(v verdict.Verdict, now time.Time) []blocker.Blocker {
-	if r.ownNamespace == "" || v.Reason.Group() != verdict.GroupDue || now.Sub(v.At) < overdueAfter {
+func (r *reports) overdue(v verdict.Verdict) []blocker.Blocker {
+	if r.ownNamespace == "" || v.Reason.Group() != verdict.GroupDue || r.now.Sub(v.At) < overdueAfter {
 		return nil
 	}
 	return []blocker.Blocker{{Kind: "Overdue", Message: fmt.Sprintf(

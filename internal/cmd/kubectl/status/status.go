@@ -13,6 +13,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/installation"
 	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/recovery/events"
 	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -110,7 +111,7 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, reports
 			if event := reports.onPod(node, pod); event != nil {
 				described.holdUp(node, pod, event)
 			} else {
-				described.Blockers = append(reports.overdue(pod.Verdict, r.Time), described.Blockers...)
+				described.Blockers = append(reports.overdue(pod.Verdict), described.Blockers...)
 				described.setTimes(forecast.TimelineOf(node, pod, related.laterRefusal(pod)))
 			}
 			r.Pods = append(r.Pods, described)
@@ -120,14 +121,15 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, reports
 
 func hasFailed(node *judge.Node) bool { return node.Silent || verdict.IsDown(node.Object) }
 
-// holdUp records that the descheduler cannot do what is due. Only Kubernetes' own eviction is still expected.
+// holdUp records that the descheduler cannot do what is due. After a refusal only Kubernetes'
+// own eviction is still expected, and of a delay nobody knows when it will end.
 func (p *podStatus) holdUp(node *judge.Node, pod *judge.Pod, event *corev1.Event) {
 	p.heldUp, p.Blockers = true, append([]blocker.Blocker{reported(event)}, p.Blockers...)
 	refusal := judge.Refusal(event.Message)
 	if event.Reason == string(refusal.Reason) {
 		p.Action, p.Reason, p.Detail, p.Due = refusal.Action, refusal.Reason, refusal.Detail, nil
 	}
-	if pod.Verdict.Action == verdict.Evict {
+	if pod.Verdict.Action == verdict.Evict && event.Reason != events.ReasonDelayed {
 		p.setTimes(forecast.TimelineOf(node, pod, refusal))
 	}
 }

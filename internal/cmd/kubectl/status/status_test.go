@@ -64,8 +64,12 @@ func TestWhatTheDeschedulerHasReportedIsShown(t *testing.T) {
 		}},
 		"reported-about-something-else": {Args: "status -A dead", Extra: []runtime.Object{
 			warning("Pod", "shop", "web", "EvictionBlocked", "evict", "This was before the node went down", time.Hour),
+			warning("Node", "", "dead", "RecoveryDelayed", "evict", "This was before the pod was due", 6*time.Minute),
 			warning("Pod", "shop", "web", "EvictionBlocked", "remove", "This is about another step", time.Minute),
 			warning("Pod", "shop", "web", "EvictionBlocked", "", "This is about a budget, which status reads for itself", time.Minute),
+		}},
+		"reported-long-ago": {Args: "status -A dead", Ahead: time.Hour, Extra: []runtime.Object{
+			warning("Pod", "shop", "web", "RecoveryDelayed", "evict", "This would have been said again if it still held", 0),
 		}},
 		"reported-unreadable": {Args: "status -A dead", Denied: []string{"events"}},
 		"reported-silent-taint": {Args: "status -A quiet" + streaming, Extra: untainted(
