@@ -30,6 +30,9 @@ func (r *quotas) print(out *output.Printer) {
 				reserved = append(reserved, fmt.Sprintf("%s/%s: %s", q.Namespace, q.Name, ledger.DescribeReservation(reservation)))
 			}
 		}
+		if q.MoreReservations > 0 {
+			reserved = append(reserved, fmt.Sprintf("%s/%s: and the reservations of %d more controllers", q.Namespace, q.Name, q.MoreReservations))
+		}
 		for _, pod := range q.WaitingPods {
 			waiting = append(waiting, fmt.Sprintf("%s/%s, for %s: %s", q.Namespace, pod.Name, output.Age(pod.Created, r.Time), pod.Message))
 		}

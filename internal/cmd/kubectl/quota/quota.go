@@ -32,6 +32,8 @@ type quotaStatus struct {
 	// Reserved is kept for the controllers in Reservations, which have lost pods with a node.
 	Reserved     corev1.ResourceList    `json:"reserved,omitempty"`
 	Reservations []v1alpha1.Reservation `json:"reservations,omitempty"`
+	// MoreReservations counts the controllers that the quota's status has no room to name.
+	MoreReservations int `json:"moreReservations,omitempty"`
 	// NotEnforced is set if the scheduler has reported that pods can exceed the limit, and says why.
 	NotEnforced string `json:"notEnforced,omitempty"`
 	// WaitingPodCount is known even where the pods cannot be listed.

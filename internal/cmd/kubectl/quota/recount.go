@@ -48,7 +48,7 @@ func describeFromStatus(quotas []*v1alpha1.SchedulingQuota) []quotaStatus {
 	for _, q := range quotas {
 		reported := describeQuota(ledger.Totals{
 			Quota: q, Used: q.Status.Used, Discounted: q.Status.Discounted, DiscountedPods: q.Status.DiscountedPods,
-			Reserved: q.Status.Reserved, Reservations: q.Status.Reservations,
+			Reserved: q.Status.Reserved, Reservations: q.Status.Reservations, MoreReservations: q.Status.MoreReservations,
 		}, nil)
 		reported.WaitingPodCount = int(q.Status.WaitingPodCount)
 		described = append(described, reported)
@@ -109,12 +109,16 @@ func describeQuota(totals ledger.Totals, waiting []waitingPod) quotaStatus {
 	if enforced := meta.FindStatusCondition(q.Status.Conditions, v1alpha1.ConditionEnforced); enforced != nil && enforced.Status == metav1.ConditionFalse {
 		notEnforced = enforced.Message
 	}
+	var more int
+	for _, group := range totals.MoreReservations {
+		more += len(group.Owners)
+	}
 	slices.SortFunc(waiting, func(a, b waitingPod) int { return cmp.Compare(a.Name, b.Name) })
 	return quotaStatus{
 		Namespace: q.Namespace, Name: q.Name, Discount: q.Spec.Discount,
 		Observed: observed != nil && observed.ObservedGeneration == q.Generation && observed.Status != metav1.ConditionFalse,
 		Limit:    q.Spec.Hard, Used: totals.Used, Discounted: totals.Discounted,
-		Reserved: totals.Reserved, Reservations: totals.Reservations, NotEnforced: notEnforced,
+		Reserved: totals.Reserved, Reservations: totals.Reservations, MoreReservations: more, NotEnforced: notEnforced,
 		DiscountedPods:  append([]v1alpha1.DiscountedPod{}, totals.DiscountedPods...),
 		WaitingPods:     append([]waitingPod{}, waiting...),
 		WaitingPodCount: len(waiting),
