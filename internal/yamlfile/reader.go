@@ -5,6 +5,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -47,7 +48,7 @@ func (r *Reader) ReadText(file io.Reader) ([]byte, error) {
 }
 
 // tagDirective declares a prefix, which the parser copies to every value that uses it.
-var tagDirective = regexp.MustCompile(`%TAG[ \t]+!`)
+var tagDirective = regexp.MustCompile(`(^|[\n\r\x{85}\x{2028}\x{2029}])\x{feff}*%TAG[ \t]`)
 
 // Parse returns the documents that are not empty, from a text that ReadText returned.
 func (r *Reader) Parse(text []byte) ([]Document, error) {
@@ -90,7 +91,9 @@ func (r *Reader) count(node *yamlv3.Node, depth int) error {
 		node = node.Alias
 	}
 	r.values++
-	r.expandedBytes += len(node.Value)
+	// JSON takes up to six bytes for a character, and that is what the decoders are given.
+	quoted, _ := json.Marshal(node.Value)
+	r.expandedBytes += len(quoted) - len(`""`)
 	switch {
 	case depth > maxDepth:
 		return fmt.Errorf("line %d: values are nested more than %d deep, which is the limit", node.Line, maxDepth)
@@ -107,15 +110,13 @@ func (r *Reader) count(node *yamlv3.Node, depth int) error {
 	return nil
 }
 
-// Check returns the text of a file that is within the limits, for a decoder that has none.
-func Check(file io.Reader, limits Limits) ([]byte, error) {
+// Check returns the text and the documents of a file that is within the limits, for a decoder that has none.
+func Check(file io.Reader, limits Limits) ([]byte, []Document, error) {
 	r := NewReader(limits)
 	text, err := r.ReadText(file)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if _, err := r.Parse(text); err != nil {
-		return nil, err
-	}
-	return text, nil
+	documents, err := r.Parse(text)
+	return text, documents, err
 }

@@ -26,6 +26,7 @@ func TestAConfigFilePastALimitIsRefusedByName(t *testing.T) {
 	}
 	for want, config := range map[string]string{
 		"larger than 1 MiB":               withArgs("[&a " + strings.Repeat("x", 1<<19) + ", *a, *a]"),
+		"more than 500 profiles":          "profiles: [" + strings.Repeat("{},", 501) + "]",
 		"more than 50000 keys and values": withArgs("[" + strings.Repeat("x,", 50_000) + "]"),
 	} {
 		opts := &options.Options{ConfigFile: writeConfigFile(t, config)}

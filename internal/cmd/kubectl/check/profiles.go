@@ -60,7 +60,7 @@ func profilesOf(ctx context.Context, c *connection.Connection, scheduler install
 }
 
 func parseProfiles(file string) (schedulerProfiles, error) {
-	data, err := yamlfile.Check(strings.NewReader(file), yamlfile.Config)
+	data, _, err := yamlfile.Check(strings.NewReader(file), yamlfile.Config)
 	if err != nil {
 		return schedulerProfiles{}, err
 	}

@@ -91,8 +91,12 @@ func decodeSchedulingQuota(data []byte) (*v1alpha1.SchedulingQuota, error) {
 }
 
 func checkSpecSize(hard corev1.ResourceList, scopes []corev1.ScopedResourceSelectorRequirement) error {
-	if len(hard)+len(scopes) > maxKeysAndScopes {
-		return fmt.Errorf("spec: has more than %d keys and scopes, which is the limit", maxKeysAndScopes)
+	size := len(hard) + len(scopes)
+	for _, scope := range scopes {
+		size += len(scope.Values)
+	}
+	if size > maxKeysAndScopes {
+		return fmt.Errorf("spec: has more than %d keys and scopes, with the scopes' values, which is the limit", maxKeysAndScopes)
 	}
 	return nil
 }

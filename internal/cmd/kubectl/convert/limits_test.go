@@ -46,6 +46,7 @@ func TestConvertRefusesInputPastALimitByName(t *testing.T) {
 		"one in the annotation":       {withAnnotation(`{"cpu": "1e-999"}`), exponent},
 		"many keys":                   {nativeManifest("q", "{hard: {"+numbered(1001, "count/r%d: 1,")+"}}"), "more than 1000 keys and scopes"},
 		"a SchedulingQuota's scopes":  {schedulingManifest("q", "{scopes: ["+strings.Repeat("Terminating,", 1001)+"]}"), "more than 1000 keys and scopes"},
+		"a scope's values":            {nativeManifest("q", "{scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: ["+numbered(1001, "v%d,")+"]}]}}"), "more than 1000 keys and scopes"},
 		"many ResourceQuotas":         {numbered(101, "---\n"+nativeManifest("q%d", "{}")), "more than 100 ResourceQuotas"},
 		"many SchedulingQuotas":       {numbered(101, "---\n"+schedulingManifest("q%d", "{}")), "more than 100 SchedulingQuotas"},
 		"many mistakes in the spec":   {nativeManifest("q", "{hard: {"+numbered(30, "r%d: 1,")+"}}"), ", and more]"},
