@@ -40,7 +40,7 @@ test-unit: ## Run the tests that need no control plane.
 
 # The race detector needs a build of its own of all that a package imports, so by default
 # it runs only where the tests have many goroutines. RACE="./pkg/... ./internal/..." is all.
-RACE ?= ./internal/apicall ./internal/nodehealth ./internal/recovery/...
+RACE ?= ./internal/apicall ./internal/cluster ./internal/nodehealth ./internal/recovery/...
 
 test-race: ## Run the tests of the packages in RACE with the race detector. It needs a C compiler.
 	. hack/env.sh && CGO_ENABLED=1 GOGC=400 go test -vet=off -race $(RACE)

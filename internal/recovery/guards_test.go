@@ -594,16 +594,18 @@ func TestAFenceThatComesOffLeavesItsPodsToTheBrake(t *testing.T) {
 func TestTheSilentTaintFollowsALiveCountOfTheBrake(t *testing.T) {
 	inCluster(t, func(c *fakeCluster) {
 		k := c.withKubelets()
-		c.runFor(time.Minute)
-		// Only a list shows that most nodes are down.
+		// From the outage on, only a list shows that most nodes are down.
+		var outage atomic.Bool
 		c.client.PrependReactor("list", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) {
 			list := &corev1.NodeList{Items: []corev1.Node{*readyNode("node-0")}}
 			for i := 1; i < 10; i++ {
 				list.Items = append(list.Items, *downNode(nodeName(i)))
 			}
-			return true, list, nil
+			return outage.Load(), list, nil
 		})
+		c.runFor(time.Minute)
 
+		outage.Store(true)
 		k.set(poweredOff, 0, 1)
 		time.Sleep(foundWithin)
 
