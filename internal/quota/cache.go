@@ -26,7 +26,7 @@ type Cache struct {
 	waiting *waiting.Pods
 }
 
-// Snapshot is what Check saw at the same moment as the sums. A pod that got its
+// Snapshot is what Admit saw at the same moment as the sums. A pod that got its
 // room from a node's death can therefore be kept off that node.
 type Snapshot struct {
 	Request      *ledger.Request
@@ -58,16 +58,16 @@ func (c *Cache) unlock() {
 	}
 }
 
-// Gate returns the refusals of the quotas that a pod does not fit, as the pod is
+// Enqueue returns the refusals of the quotas that a pod does not fit, as the pod is
 // about to enter the scheduling queue. A refused pod waits until it is woken.
-func (c *Cache) Gate(pod *corev1.Pod) []ledger.Refusal {
+func (c *Cache) Enqueue(pod *corev1.Pod) []ledger.Refusal {
 	c.lock()
 	defer c.unlock()
 	return c.waiting.Enqueue(c.waiting.Request(pod), c.clock.Now())
 }
 
-// Check is like Gate, at the start of a pod's scheduling cycle. A pod that fits is no longer waiting.
-func (c *Cache) Check(pod *corev1.Pod) (Snapshot, []ledger.Refusal) {
+// Admit is like Enqueue, at the start of a pod's scheduling cycle. A pod that fits is no longer waiting.
+func (c *Cache) Admit(pod *corev1.Pod) (Snapshot, []ledger.Refusal) {
 	c.lock()
 	defer c.unlock()
 	seen := Snapshot{Request: c.waiting.Request(pod), HasQuota: c.ledger.HasQuota(pod.Namespace), Down: c.ledger.Down(), Silent: c.ledger.Silent()}

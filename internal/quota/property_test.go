@@ -350,11 +350,11 @@ func (m *model) expect(point string, p *modelPod, refusals []ledger.Refusal) (fi
 func (m *model) schedule(p *modelPod) {
 	meanwhile := func() { []func(){m.changeNode, m.changeQuota, func() {}, func() {}, func() {}}[m.r.IntN(5)]() }
 	queued := p.object()
-	if !m.expect("PreEnqueue", p, m.cache.Gate(queued)) {
+	if !m.expect("PreEnqueue", p, m.cache.Enqueue(queued)) {
 		return
 	}
 	meanwhile()
-	seen, refusals := m.cache.Check(queued)
+	seen, refusals := m.cache.Admit(queued)
 	if !m.expect("PreFilter", p, refusals) {
 		return
 	}

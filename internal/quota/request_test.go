@@ -20,7 +20,7 @@ func cacheWithQueuedPod(t *testing.T) (*Cache, modelPod, *corev1.Pod) {
 	cache.ledger.SetQuota(modelQuota{namespace: "ns", name: "q", cpu: 1000, pods: 2}.object())
 	spec := modelPod{namespace: "ns", name: "pod", uid: "1", cpu: 1000}
 	pod := spec.object()
-	if refusals := cache.Gate(pod); len(refusals) > 0 || cache.StateOf(pod) != waiting.Queued {
+	if refusals := cache.Enqueue(pod); len(refusals) > 0 || cache.StateOf(pod) != waiting.Queued {
 		t.Fatalf("the pod is not queued: %s", ledger.Message(refusals))
 	}
 	return cache, spec, pod
@@ -29,7 +29,7 @@ func cacheWithQueuedPod(t *testing.T) (*Cache, modelPod, *corev1.Pod) {
 func TestAnUnchangedPodIsEvaluatedOnce(t *testing.T) {
 	cache, _, pod := cacheWithQueuedPod(t)
 	gated := cache.waiting.Request(pod)
-	if seen, _ := cache.Check(pod); seen.Request != gated {
+	if seen, _ := cache.Admit(pod); seen.Request != gated {
 		t.Error("Check made a new request")
 	}
 }
@@ -37,7 +37,7 @@ func TestAnUnchangedPodIsEvaluatedOnce(t *testing.T) {
 func TestAPodThatGrowsInTheQueueIsEvaluatedAgain(t *testing.T) {
 	cache, spec, _ := cacheWithQueuedPod(t)
 	spec.cpu++
-	if _, refusals := cache.Check(spec.object()); len(refusals) == 0 {
+	if _, refusals := cache.Admit(spec.object()); len(refusals) == 0 {
 		t.Error("the pod was admitted by its earlier size")
 	}
 }
@@ -50,7 +50,7 @@ func TestOmissionsFollowTheQuotasThatApply(t *testing.T) {
 			delete(quota.Spec.Hard, corev1.ResourcePods) // As many resources are limited as before.
 			quota.Spec.Hard[corev1.ResourceLimitsMemory] = resource.MustParse("1Gi")
 			cache.ledger.SetQuota(quota)
-			_, refusals := cache.Check(pod)
+			_, refusals := cache.Admit(pod)
 			if len(refusals) != 1 || refusals[0].Quota != quotaName || !strings.Contains(ledger.Message(refusals), "limits.memory") {
 				t.Errorf("got %q, want only %s to ask for limits.memory", ledger.Message(refusals), quotaName)
 			}
@@ -60,13 +60,13 @@ func TestOmissionsFollowTheQuotasThatApply(t *testing.T) {
 
 func TestNoRequestOutlastsItsPodsTimeInTheQueue(t *testing.T) {
 	for name, leave := range map[string]func(*Cache, modelPod){
-		"its cycle begins": func(c *Cache, p modelPod) { c.Check(p.object()) },
+		"its cycle begins": func(c *Cache, p modelPod) { c.Admit(p.object()) },
 		"it is deleted":    func(c *Cache, p modelPod) { c.removePod(p.object()) },
 		"another scheduler binds it, and the queue learns that late": func(c *Cache, p modelPod) {
 			unbound := p.object()
 			p.node = "node"
 			c.setPod(p.object())
-			c.Gate(unbound)
+			c.Enqueue(unbound)
 		},
 		"it is terminating": func(c *Cache, p modelPod) {
 			p.deadline = c.clock.Now()

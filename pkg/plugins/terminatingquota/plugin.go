@@ -81,7 +81,7 @@ func (p *plugin) PreEnqueue(_ context.Context, pod *corev1.Pod) *fwk.Status {
 	case <-p.lifetime.Done():
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the scheduler is stopping")
 	}
-	if refusals := p.cache.Gate(pod); len(refusals) > 0 {
+	if refusals := p.cache.Enqueue(pod); len(refusals) > 0 {
 		return p.keepWaiting(pod, refusals)
 	}
 	p.dropIfGone(pod)
@@ -100,7 +100,7 @@ func (p *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev
 		return nil, fwk.AsStatus(ctx.Err())
 	}
 	p.chargeNominees(state, nodes)
-	seen, refusals := p.cache.Check(pod)
+	seen, refusals := p.cache.Admit(pod)
 	state.Write(stateKey, &cycle{Snapshot: seen})
 	if len(refusals) > 0 {
 		return nil, p.keepWaiting(pod, refusals)

@@ -35,7 +35,7 @@ func TestUnreserveKeepsTheChargeUntilThePodIsKnownToBeUnbound(t *testing.T) {
 					return time.Now().Before(reachable), nil, errors.New("connection refused")
 				})
 				p := &plugin{lifetime: t.Context(), cache: quota.NewCache(clock.RealClock{}), clients: clients{outcomes: client.CoreV1()}}
-				seen, _ := p.cache.Check(pending)
+				seen, _ := p.cache.Admit(pending)
 				reserved, _ := p.cache.Reserve(seen.Request, "node")
 				state := framework.NewCycleState()
 				state.Write(stateKey, &cycle{Snapshot: seen, reserved: reserved})
