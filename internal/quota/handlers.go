@@ -23,7 +23,7 @@ func (c *Cache) handlers() (pods, nodes, quotas cache.ResourceEventHandler) {
 func (c *Cache) setPod(pod *corev1.Pod) {
 	c.ledger.SetPod(pod)
 	if pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
-		c.withdraw(pod)
+		c.drop(pod)
 	} else {
 		c.waiting.Update(pod)
 	}
@@ -34,14 +34,14 @@ func (c *Cache) removePod(pod *corev1.Pod) {
 	c.waiting.Remove(pod)
 }
 
-// Withdraw records that a pod will never be scheduled, so it is neither waiting nor nominated.
-func (c *Cache) Withdraw(pod *corev1.Pod) {
+// Drop records that a pod will never be scheduled, so it is neither waiting nor nominated.
+func (c *Cache) Drop(pod *corev1.Pod) {
 	c.lock()
 	defer c.unlock()
-	c.withdraw(pod)
+	c.drop(pod)
 }
 
-func (c *Cache) withdraw(pod *corev1.Pod) {
+func (c *Cache) drop(pod *corev1.Pod) {
 	c.waiting.Remove(pod)
 	c.ledger.EndNomination(pod)
 }

@@ -135,6 +135,6 @@ func (p *plugin) keepWaiting(pod *corev1.Pod, refusals []ledger.Refusal) *fwk.St
 // deletion was delivered before that, no later event would remove it.
 func (p *plugin) dropIfGone(pod *corev1.Pod) {
 	if current := p.cachedPod(pod); current == nil || current.DeletionTimestamp != nil && current.Spec.NodeName == "" {
-		p.cache.Withdraw(pod)
+		p.cache.Drop(pod)
 	}
 }
