@@ -23,7 +23,7 @@ func (l *Ledger) CheckBinding(pod *corev1.Pod) error {
 	case l.silent[e.node] && !e.nodeWasSilent:
 		return fmt.Errorf("node %s has gone silent", e.node)
 	}
-	if refusals := l.makeRoom(e); len(refusals) > 0 {
+	if refusals := l.unchargeOthersToFit(e); len(refusals) > 0 {
 		if e.state == unsent {
 			l.unassume(e)
 		}
@@ -34,10 +34,10 @@ func (l *Ledger) CheckBinding(pod *corev1.Pod) error {
 	return nil
 }
 
-// makeRoom checks an assumed pod. If a quota has lost room since the pod was assumed,
+// unchargeOthersToFit checks an assumed pod. If a quota has lost room since the pod was assumed,
 // the unsent pods that rank behind it give up theirs first, from the last one on.
 // Otherwise the first bindings in the queue would be refused, and the last ones pass.
-func (l *Ledger) makeRoom(e *entry) []Refusal {
+func (l *Ledger) unchargeOthersToFit(e *entry) []Refusal {
 	refusals := l.Check(&e.Request)
 	if len(refusals) == 0 || slices.ContainsFunc(refusals, Refusal.isPermanent) {
 		return refusals
