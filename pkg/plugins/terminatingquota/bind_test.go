@@ -57,7 +57,7 @@ func TestQueuedBindingsDoNotGoToANodeThatHasFailedSince(t *testing.T) {
 
 func TestAQueuedBindingStillGoesToADownNodeThatItsPodTolerates(t *testing.T) {
 	inCluster(t, 2, func(c *cluster) {
-		c.addPods("burst", 5, prefersNode0, toleratesAll)
+		c.addPods("burst", 5, prefersNode0, toleratesUnreachable)
 		c.start(slow)
 		c.setDown("node0")
 		c.settle()
@@ -260,6 +260,7 @@ func TestARefusedBindingGivesItsRoomBackAtOnce(t *testing.T) {
 		c.start(setup{})
 		c.pass(500 * time.Millisecond)
 		c.expect(1, "second", isBound)
+		c.expectMessage("first", "not allowed")
 	})
 }
 

@@ -202,6 +202,10 @@ func toleratesAll(pod *corev1.Pod) {
 	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 }
 
+func toleratesUnreachable(pod *corev1.Pod) {
+	pod.Spec.Tolerations = []corev1.Toleration{{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
+}
+
 // wholeNode takes all the CPU of a node.
 var wholeNode = cpu("1000")
 

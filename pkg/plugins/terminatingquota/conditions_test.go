@@ -171,12 +171,14 @@ func TestAWaitingPodsConditionFollowsItsCause(t *testing.T) {
 		c.addPod("running", onNode("node0"))
 		c.addPod("gated", cpu("8"), func(pod *corev1.Pod) {
 			pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/gate"}}
+			// The API server gives a gated pod this condition.
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonSchedulingGated}}
 		})
 		c.addPod("large", cpu("2000"))
 		c.start(setup{})
 		c.settle()
 		c.expectMessage("large", "The pod can never fit SchedulingQuota q: requests.cpu requested 2k, limit 2")
-		c.expect(0, "gated", isWaiting)
+		c.expect(1, "gated", hasReason(corev1.PodReasonSchedulingGated))
 
 		c.setQuota("q", `{hard: {requests.cpu: "2000"}}`)
 		c.settle()

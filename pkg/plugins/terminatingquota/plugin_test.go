@@ -96,14 +96,14 @@ func TestADownNodeIsRefusedBeforeItsTaintArrives(t *testing.T) {
 	inCluster(t, 1, func(c *cluster) {
 		c.setDown("node0")
 		c.addPod("refused")
-		c.addPod("tolerant", toleratesAll)
+		c.addPod("tolerant", toleratesUnreachable)
 		c.addPod("tolerant-later")
 		c.start(setup{})
 		c.settle()
 		c.expectMessage("refused", "node(s) were down")
 		c.expect(1, "tolerant", isBound)
 
-		c.updatePod("tolerant-later", toleratesAll)
+		c.updatePod("tolerant-later", toleratesUnreachable)
 		c.settle()
 		c.expect(2, "tolerant", isBound)
 
@@ -230,6 +230,8 @@ func TestAWaitingPodThatAnotherPluginRefusesBlocksNoOther(t *testing.T) {
 		c.addPod("first", priority(1), c.addClaim("data"))
 		c.addPod("second")
 		c.start(setup{})
+		c.settle()
+		c.expect(2, "", isWaiting)
 		c.removeClaim("data")
 		c.limitPods(1)
 		c.settle()
