@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/quota/ledger"
 )
 
 // ErrBindingWithdrawn is wrapped by the errors of bindings that failed their last check. Their pods only need another cycle.
@@ -18,6 +20,14 @@ func (c *Cache) CheckBinding(pod *corev1.Pod) error {
 		return fmt.Errorf("%w: %w", ErrBindingWithdrawn, err)
 	}
 	return nil
+}
+
+// WithdrawBinding keeps a reserved pod charged until its next cycle begins, or Forget
+// is called with the request that it returns. That is nil if the pod has lost its room.
+func (c *Cache) WithdrawBinding(pod *corev1.Pod) *ledger.Request {
+	c.lock()
+	defer c.unlock()
+	return c.ledger.WithdrawBinding(pod)
 }
 
 // Hold keeps a reserved pod charged until Release, as its binding's outcome is unknown.

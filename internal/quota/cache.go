@@ -116,7 +116,7 @@ func (c *Cache) HasVictims(node string) bool {
 	return c.ledger.HasVictims(node)
 }
 
-// Forget undoes Reserve or Nominate, unless the pod has since been bound or reserved again.
+// Forget undoes Reserve, Nominate or WithdrawBinding, unless the pod has since been bound or reserved again.
 func (c *Cache) Forget(request *ledger.Request) {
 	c.lock()
 	defer c.unlock()

@@ -34,7 +34,7 @@ func (c *Cache) removePod(pod *corev1.Pod) {
 	c.waiting.Remove(pod)
 }
 
-// Drop records that a pod will never be scheduled, so it is neither waiting nor nominated.
+// Drop records that a pod will never be scheduled, so it does not wait, and no room is kept for it.
 func (c *Cache) Drop(pod *corev1.Pod) {
 	c.lock()
 	defer c.unlock()
@@ -44,6 +44,7 @@ func (c *Cache) Drop(pod *corev1.Pod) {
 func (c *Cache) drop(pod *corev1.Pod) {
 	c.waiting.Remove(pod)
 	c.ledger.EndNomination(pod)
+	c.ledger.EndWithdrawal(pod)
 }
 
 // IsUp reports whether a node exists and is not down.

@@ -34,9 +34,10 @@ func (l *Ledger) CheckBinding(pod *corev1.Pod) error {
 	return nil
 }
 
-// unchargeOthersToFit checks an assumed pod. If a quota has lost room since the pod was assumed,
-// the unsent pods that rank behind it give up theirs first, from the last one on.
+// unchargeOthersToFit checks an assumed pod. If a quota has lost room since the pod was
+// assumed, the unsent pods that rank behind it give up theirs first, from the last one on.
 // Otherwise the first bindings in the queue would be refused, and the last ones pass.
+// Nobody is uncharged for a pod that would not fit even then.
 func (l *Ledger) unchargeOthersToFit(e *entry) []Refusal {
 	refusals := l.Check(&e.Request)
 	if len(refusals) == 0 || slices.ContainsFunc(refusals, Refusal.isPermanent) {
@@ -45,9 +46,12 @@ func (l *Ledger) unchargeOthersToFit(e *entry) []Refusal {
 	ns := l.namespaces[e.Pod.Namespace]
 	var behind []*entry
 	for other := range ns.unsent {
-		if ByPriorityAndAge(&e.Request, &other.Request) < 0 {
+		if other.holds == 0 && ByPriorityAndAge(&e.Request, &other.Request) < 0 {
 			behind = append(behind, other)
 		}
+	}
+	if len(l.checkWithout(&e.Request, behind)) > 0 {
+		return refusals
 	}
 	slices.SortFunc(behind, func(a, b *entry) int { return ByPriorityAndAge(&b.Request, &a.Request) })
 	for _, other := range behind {
@@ -61,6 +65,39 @@ func (l *Ledger) unchargeOthersToFit(e *entry) []Refusal {
 		}
 	}
 	return refusals
+}
+
+// checkWithout is Check as if some other pods of the namespace were not charged.
+func (l *Ledger) checkWithout(request *Request, others []*entry) []Refusal {
+	update := func(sign sign) {
+		for _, s := range l.namespaces[request.Pod.Namespace].quotas {
+			for _, other := range others {
+				s.update(other, sign)
+			}
+		}
+	}
+	update(minus)
+	defer update(plus)
+	return l.Check(request)
+}
+
+// WithdrawBinding keeps the room of an assumed pod whose binding will not be sent, for
+// the pod's next cycle. It returns the request for Forget, or nil if the pod has no room.
+func (l *Ledger) WithdrawBinding(pod *corev1.Pod) *Request {
+	e := l.find(pod)
+	if e == nil || e.state != unsent && e.state != sent {
+		return nil
+	}
+	request := e.Request
+	l.assume(&entry{Request: request, node: e.node, state: withdrawn, assumed: &request})
+	return &request
+}
+
+// EndWithdrawal ends a pod's charge if the room was only kept for the pod's next cycle.
+func (l *Ledger) EndWithdrawal(pod *corev1.Pod) {
+	if e := l.find(pod); e != nil && e.state == withdrawn {
+		l.unassume(e)
+	}
 }
 
 // Hold keeps an assumed pod charged until Release is called, or the pod is bound or

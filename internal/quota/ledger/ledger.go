@@ -48,7 +48,7 @@ type namespace struct {
 	pods   map[types.UID]*entry
 	quotas []*quotaSums // sorted by name
 	gangs  map[string]*gang
-	// unsent has the pods in that state.
+	// unsent has the unsent and the withdrawn pods, whose room can still be taken from them.
 	unsent sets.Set[*entry]
 	// unschedulable has the pods that fit their quotas together, but fit no node.
 	unschedulable map[types.UID]*Request
@@ -66,6 +66,8 @@ const (
 	unsent
 	// sent pods' bindings may have left.
 	sent
+	// withdrawn pods' bindings failed their last check. They keep their room until their next cycle.
+	withdrawn
 	// held pods are in the ledger only because an earlier binding may still take effect.
 	held
 )
@@ -75,7 +77,7 @@ type entry struct {
 	Request
 	node  string
 	state podState
-	// assumed is the request that Assume or Nominate was given. It is nil if the pod is bound or held.
+	// assumed is the request that Forget takes. It is nil if the pod is bound or held.
 	assumed *Request
 	// nodeWasSilent is set if the node was already silent when the pod was assumed.
 	nodeWasSilent bool
@@ -212,7 +214,7 @@ func (l *Ledger) replace(old, updated *entry) {
 	}
 	if updated != nil {
 		ns.pods[pod.UID] = updated
-		if updated.state == unsent {
+		if updated.state == unsent || updated.state == withdrawn {
 			ns.unsent.Insert(updated)
 		}
 		l.indexTerminating(updated)

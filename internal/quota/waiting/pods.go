@@ -169,6 +169,7 @@ func (p *Pods) Enqueue(request *ledger.Request, now time.Time) []ledger.Refusal 
 // Admit checks a pod in its scheduling cycle. A pod that fits is no longer waiting.
 // One that is Unschedulable stays so until the cycle's outcome is known.
 func (p *Pods) Admit(request *ledger.Request, now time.Time) []ledger.Refusal {
+	p.ledger.EndWithdrawal(request.Pod) // Cycles run one at a time, so no other pod can take the room before this one.
 	refusals := p.check(request, now)
 	if w := p.find(request.Pod); len(refusals) == 0 && w != nil && w.State != Unschedulable {
 		p.stopWaiting(w, untracked, now)
@@ -180,6 +181,7 @@ func (p *Pods) check(request *ledger.Request, now time.Time) []ledger.Refusal {
 	refusals := p.ledger.Check(request)
 	if len(refusals) > 0 {
 		p.ledger.EndNomination(request.Pod)
+		p.ledger.EndWithdrawal(request.Pod)
 		w := p.record(request)
 		w.Refusals = refusals
 		p.setState(w, Refused, now)
@@ -198,6 +200,7 @@ func (p *Pods) stopWaiting(w *Pod, state State, now time.Time) {
 // MarkUnschedulable is called when a scheduling cycle has found no node for a pod. It
 // reports whether the pod may say so. If not, the pod is Surplus.
 func (p *Pods) MarkUnschedulable(pod *corev1.Pod, now time.Time) bool {
+	p.ledger.EndWithdrawal(pod) // Another plugin may have ended the cycle before Admit.
 	if !p.ledger.HasQuota(pod.Namespace) || p.ledger.HasPod(pod) {
 		return true
 	}

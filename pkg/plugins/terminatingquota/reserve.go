@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"lifeboat.dev/lifeboat/internal/quota/profile"
 )
 
 var _ fwk.ReservePlugin = (*plugin)(nil)
@@ -28,11 +30,16 @@ func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 		return p.keepWaiting(pod, refusals)
 	}
 	seen.reserved = reserved
+	if p.roles()[pod.Spec.SchedulerName] == profile.Reserves {
+		// This is the last check. From here on the binding may leave, so no other pod can have its room.
+		return fwk.AsStatus(p.cache.CheckBinding(pod))
+	}
 	return nil
 }
 
 // Unreserve gives back a pod's room once the API server has said that the pod is
 // not bound: a binding whose answer was lost may have taken place all the same.
+// If Bind knew the outcome, it has dealt with the charge, and nothing is asked.
 func (p *plugin) Unreserve(_ context.Context, state fwk.CycleState, _ *corev1.Pod, _ string) {
 	seen, status := readCycle(state)
 	if status != nil || seen.reserved == nil {
