@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/tools/metrics"
 	featuregatetesting "k8s.io/component-base/featuregate/testing"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/features"
@@ -65,8 +67,210 @@ func TestAQueuedBindingStillGoesToADownNodeThatItsPodTolerates(t *testing.T) {
 	})
 }
 
-func TestAWithdrawnBindingEndsItsPodsNomination(t *testing.T) {
+func TestAPodWhoseBindingIsWithdrawnKeepsItsRoom(t *testing.T) {
+	for name, ownProgram := range map[string]bool{"in lifeboat-scheduler": false, "in another program": true} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 2, func(c *cluster) {
+				c.limitPods(30)
+				c.addPods("high", 30, priority(1), prefersNode0)
+				c.addPods("low", 30)
+				c.start(setup{bindingsPerSecond: 5, ownProgram: ownProgram, profiles: `[{schedulerName: lifeboat-scheduler, plugins: {
+					multiPoint: {enabled: [{name: TerminatingAwareQuota}]}, bind: {enabled: [{name: TerminatingAwareQuota}]}}}]`})
+				c.pass(time.Second)
+
+				c.setDown("node0")
+
+				c.pass(time.Minute)
+				c.expect(30, "high", isBound)
+				c.expect(30, "low", isWaiting)
+			})
+		})
+	}
+}
+
+func TestAPodWhoseBindingIsWithdrawnSkipsTheBackOff(t *testing.T) {
+	inCluster(t, 2, func(c *cluster) {
+		c.addPod("pod")
+		r := c.start(slow)
+		c.updatePod("pod", func(pod *corev1.Pod) { pod.Generation++ })
+		c.pass(time.Second)
+		c.expect(1, "pod", isBound)
+		if cycles := r.cycles.Load(); cycles != 2 {
+			c.Errorf("the pod had %d cycles", cycles)
+		}
+	})
+}
+
+func TestAPodWhoseBindingIsWithdrawnGivesUpRoomThatItCannotUse(t *testing.T) {
+	for name, test := range map[string]struct {
+		keptOut bool
+		within  time.Duration
+	}{
+		"it finds no node":                         {within: 2 * time.Second},
+		"another plugin keeps it out of the queue": {within: 20 * time.Second, keptOut: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 2, func(c *cluster) {
+				c.limitPods(1)
+				c.addPod("high", priority(1), onlyOn("node0"))
+				other := &gate{}
+				c.start(setup{bindingsPerSecond: 2, other: other, profiles: `[{plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}, {name: Gate}]}}}]`})
+				other.closed.Store(test.keptOut)
+				c.setDown("node0")
+				c.pass(time.Second)
+				other.closed.Store(false)
+				c.addPod("low")
+				c.pass(test.within)
+				c.expect(1, "low", isBound)
+			})
+		})
+	}
+}
+
+func TestAQueuedPodThatCannotFitTakesNoRoomFromThoseBehindIt(t *testing.T) {
 	inCluster(t, 1, func(c *cluster) {
+		c.setQuota("q", `{hard: {requests.cpu: "10"}}`)
+		c.addPod("running", onNode("node0"), cpu("2"))
+		c.addPod("big", cpu("6"), priority(2))
+		c.start(setup{bindingsPerSecond: 0.2})
+		c.addPod("small", cpu("2"), priority(1))
+		c.addPod("low", cpu("4"))
+		c.pass(2 * time.Second)
+
+		c.setQuota("q", `{hard: {requests.cpu: "7"}}`)
+
+		c.pass(time.Minute)
+		c.expect(1, "small", isBound)
+		c.expect(0, "low", isBound)
+	})
+}
+
+func TestAQueuedPodTakesNoRoomFromABindingThatIsNotCheckedAgain(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.limitPods(2)
+		c.addPod("checked", priority(1))
+		c.addPod("unchecked", func(pod *corev1.Pod) { pod.Spec.SchedulerName = "unchecked" })
+		c.start(setup{bindingsPerSecond: 2, ownProgram: true, other: slowPreBind{}, profiles: `[
+			{schedulerName: lifeboat-scheduler, plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}, bind: {enabled: [{name: TerminatingAwareQuota}]}}},
+			{schedulerName: unchecked, plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}, preBind: {enabled: [{name: Other}]}}}]`})
+
+		c.limitPods(1)
+
+		c.pass(time.Minute)
+		c.expect(1, "", isBound)
+	})
+}
+
+func TestABindingMayTakeAsLongAsTheAPIServerAllows(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.limitPods(1)
+		c.addPod("pod")
+		c.start(setup{admissionDelay: 30 * time.Second})
+		c.pass(31 * time.Second)
+		c.expect(1, "pod", isBound)
+	})
+}
+
+// keepUpdating changes a pod ten times a second, for that long.
+func (c *cluster) keepUpdating(name string, d time.Duration) {
+	for range d / (100 * time.Millisecond) {
+		c.pass(100 * time.Millisecond)
+		c.updatePod(name, func(*corev1.Pod) {})
+	}
+}
+
+func TestAPodThatIsUpdatedMoreOftenThanABindingTakesIsBound(t *testing.T) {
+	for name, test := range map[string]struct {
+		quota  bool
+		within time.Duration
+	}{
+		"with no quota": {within: 300 * time.Millisecond},
+		"under a quota": {within: time.Second, quota: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 1, func(c *cluster) {
+				if test.quota {
+					c.limitPods(1)
+				}
+				c.addPod("pod")
+				c.start(setup{admissionDelay: 250 * time.Millisecond})
+				c.keepUpdating("pod", test.within)
+				c.expect(1, "pod", isBound)
+			})
+		})
+	}
+}
+
+func TestABindingThatNamesNoVersionAndGetsNoClearAnswerKeepsItsRoomUntilItMustHaveTimedOut(t *testing.T) {
+	for delay, bound := range map[time.Duration]string{50 * time.Second: "first", time.Hour: "second"} {
+		t.Run("it lands after "+delay.String(), func(t *testing.T) {
+			inCluster(t, 2, func(c *cluster) {
+				late := c.landLate(delay)
+				c.answerBindings(func(binding *corev1.Binding) error {
+					if binding.Name == "first" && binding.ResourceVersion != "" {
+						c.updatePod("first", func(*corev1.Pod) {})
+						return c.bind(binding)
+					}
+					return late(binding)
+				})
+				c.limitPods(1)
+				c.addPod("first", priority(1), onlyOn("node0"))
+				c.addPod("second")
+				c.start(setup{})
+				c.setDown("node0") // The pod's later cycles fail, which must not end its charge.
+
+				c.pass(2 * time.Minute)
+
+				c.expect(1, "", isBound)
+				c.expect(1, bound, isBound)
+			})
+		})
+	}
+}
+
+func TestACancelledBindingLeavesAConditionWithItsTime(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		var patches atomic.Int32
+		c.fail("patch", "pod", func() error {
+			if patches.Add(1) > 1 {
+				return errForbidden // The scheduler's own report would replace the condition.
+			}
+			return nil
+		})
+		c.answerBindings(func(*corev1.Binding) error { return errGateway })
+		c.limitPods(1)
+		c.addPod("pod")
+		c.start(setup{})
+		c.settle()
+		c.expectMessage("pod", "was cancelled")
+		if condition := scheduled(c.pod("pod")); condition.LastTransitionTime.IsZero() {
+			c.Errorf("the condition is %+v", condition)
+		}
+	})
+}
+
+type latencySum struct{ atomic.Int64 }
+
+func (s *latencySum) Observe(_ context.Context, _ string, _ url.URL, latency time.Duration) {
+	s.Add(int64(latency))
+}
+
+func TestABindingsWaitShowsInTheRateLimitersMetric(t *testing.T) {
+	waited, original := &latencySum{}, metrics.RateLimiterLatency
+	metrics.RateLimiterLatency = waited
+	defer func() { metrics.RateLimiterLatency = original }()
+	inCluster(t, 1, func(c *cluster) {
+		c.addPod("pod")
+		c.start(slow)
+		c.settle()
+		if waited.Load() == 0 {
+			c.Error("the metric has no wait")
+		}
+	})
+}
+
+func TestAWithdrawnBindingEndsItsPodsNomination(t *testing.T) {
+	inCluster(t, 2, func(c *cluster) {
 		c.addPod("nominee", func(pod *corev1.Pod) { pod.Status.NominatedNodeName = "node0" })
 		c.start(slow)
 		c.setDown("node0")
@@ -162,6 +366,7 @@ func TestABindingThatIsThrottledOrNamesAnOldVersionNeedsNoNewCycle(t *testing.T)
 			}
 			return c.bind(binding)
 		})
+		c.limitPods(1)
 		c.addPod("pod")
 		r := c.start(setup{})
 		c.pass(time.Minute)
@@ -261,6 +466,9 @@ func TestARefusedBindingGivesItsRoomBackAtOnce(t *testing.T) {
 		c.pass(500 * time.Millisecond)
 		c.expect(1, "second", isBound)
 		c.expectMessage("first", "not allowed")
+		if reads := c.requests("get", "pods"); reads > 0 {
+			c.Errorf("a known outcome cost %d reads", reads)
+		}
 	})
 }
 

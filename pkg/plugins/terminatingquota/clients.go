@@ -1,10 +1,15 @@
 package terminatingquota
 
 import (
+	"context"
 	"errors"
+	"net/http"
+	"net/url"
+	"time"
 
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/metrics"
 	"k8s.io/client-go/util/flowcontrol"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -17,6 +22,8 @@ type clients struct {
 	quota.Clients
 	// limiter is the scheduler's own request limit, which bindings share with its other requests.
 	limiter flowcontrol.RateLimiter
+	// server labels the time spent in that limiter.
+	server url.URL
 	// bindings neither waits nor retries, so that a request leaves right after its check.
 	bindings coreclient.PodsGetter
 	// outcomes is for finding out what has become of a binding that failed.
@@ -33,9 +40,18 @@ func newClients(handle fwk.Handle) (clients, error) {
 	config.Wrap(apicall.WithoutRetries)
 	bindings, bindingsErr := coreclient.NewForConfig(config)
 
-	limiter := handle.ClientSet().CoreV1().RESTClient().GetRateLimiter()
+	stock := handle.ClientSet().CoreV1().RESTClient()
+	limiter := stock.GetRateLimiter()
 	if limiter == nil {
 		limiter = flowcontrol.NewFakeAlwaysRateLimiter() // The scheduler has no limit.
 	}
-	return clients{Clients: shared, limiter: limiter, bindings: bindings, outcomes: outcomes}, errors.Join(sharedErr, outcomesErr, bindingsErr)
+	return clients{Clients: shared, limiter: limiter, server: *stock.Post().URL(), bindings: bindings, outcomes: outcomes}, errors.Join(sharedErr, outcomesErr, bindingsErr)
+}
+
+// awaitLimiter waits for a binding's turn, and reports that wait as a client would.
+func (c *clients) awaitLimiter(ctx context.Context) error {
+	start := time.Now()
+	err := c.limiter.Wait(ctx)
+	metrics.RateLimiterLatency.Observe(ctx, http.MethodPost, c.server, time.Since(start))
+	return err
 }

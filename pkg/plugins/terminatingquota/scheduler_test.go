@@ -2,6 +2,7 @@ package terminatingquota_test
 
 import (
 	"context"
+	"net/http/httptrace"
 	"os"
 	"os/signal"
 	"strings"
@@ -9,10 +10,14 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
@@ -27,6 +32,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"sigs.k8s.io/yaml"
 
+	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cmd/scheduler/hooks"
 	"lifeboat.dev/lifeboat/pkg/plugins/terminatingquota"
 )
@@ -49,9 +55,36 @@ type setup struct {
 	ownProgram bool
 	// bindingsPerSecond is unlimited if zero.
 	bindingsPerSecond float32
+	// admissionDelay is how long the plugin's bindings take to pass the webhooks.
+	admissionDelay time.Duration
 	// other is registered under its name.
 	other    fwk.Plugin
 	extender fwk.Extender
+}
+
+// slowBindings delays each binding, and drops it if its client gives up first.
+type slowBindings struct {
+	coreclient.PodsGetter
+	delay time.Duration
+}
+
+func (s slowBindings) Pods(namespace string) coreclient.PodInterface {
+	return slowPods{s.PodsGetter.Pods(namespace), s.delay}
+}
+
+type slowPods struct {
+	coreclient.PodInterface
+	delay time.Duration
+}
+
+func (s slowPods) Bind(ctx context.Context, binding *corev1.Binding, options metav1.CreateOptions) error {
+	if trace := httptrace.ContextClientTrace(ctx); trace != nil {
+		trace.WroteHeaders()
+	}
+	if s.delay > 0 && !apicall.Sleep(ctx, s.delay) {
+		return ctx.Err()
+	}
+	return s.PodInterface.Bind(ctx, binding, options)
 }
 
 // replica is upstream's scheduler with the plugin.
@@ -92,7 +125,7 @@ func (c *cluster) startStandby(s setup) (*replica, error) {
 		limiter.Accept() // The first binding waits too.
 	}
 	leading := make(chan struct{})
-	registry := frameworkruntime.Registry{terminatingquota.Name: terminatingquota.NewFactoryWithClients(leading, c.client, c.quotas, limiter)}
+	registry := frameworkruntime.Registry{terminatingquota.Name: terminatingquota.NewFactoryWithClients(leading, c.client, slowBindings{c.client.CoreV1(), s.admissionDelay}, c.quotas, limiter)}
 	if s.other != nil {
 		registry[s.other.Name()] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return s.other, nil }
 	}

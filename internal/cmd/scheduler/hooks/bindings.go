@@ -29,12 +29,15 @@ func requeueWithdrawnBindingsQuietly(s *scheduler.Scheduler) {
 		pod, err := profile.SharedInformerFactory().Core().V1().Pods().Lister().Pods(queued.Pod.Namespace).Get(queued.Pod.Name)
 		switch {
 		case err != nil || pod.UID != queued.Pod.UID || pod.Spec.NodeName != "":
-			// There is nothing left to schedule.
+			s.SchedulingQueue.Done(queued.Pod.UID) // There is nothing left to schedule.
+			return
 		case pod.Status.NominatedNodeName != "": // Only a write ends the nomination.
 			report(ctx, profile, queued, fwk.AsStatus(status.AsError()), nomination, start)
 		default:
 			requeue(logger, s, queued, pod, framework.Diagnosis{})
 		}
+		// The pod's room is kept for it, and would go unused during a back-off.
+		s.SchedulingQueue.Activate(logger, map[string]*corev1.Pod{pod.Name: pod})
 	}
 }
 

@@ -76,6 +76,6 @@ func requeue(logger klog.Logger, s *scheduler.Scheduler, queued *framework.Queue
 	queued.UnschedulablePlugins, queued.PendingPlugins = refused.UnschedulablePlugins.Clone(), refused.PendingPlugins
 	queue.DeleteNominatedPodIfExists(pod)
 	if err := queue.AddUnschedulableIfNotPresent(logger, queued, queue.SchedulingCycle()); err != nil {
-		logger.Error(err, "Could not requeue a pod that waits for quota", "pod", klog.KObj(pod))
+		logger.Error(err, "Could not requeue a pod", "pod", klog.KObj(pod))
 	}
 }
