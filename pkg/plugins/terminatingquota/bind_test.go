@@ -101,6 +101,22 @@ func TestAPodWhoseBindingIsWithdrawnSkipsTheBackOff(t *testing.T) {
 	})
 }
 
+func TestAPodWhoseBindingIsWithdrawnAgainAndAgainBacksOff(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.answerBindings(func(binding *corev1.Binding) error {
+			c.updatePod("pod", func(pod *corev1.Pod) { pod.Generation++ })
+			return c.bind(binding)
+		})
+		c.limitPods(1)
+		c.addPod("pod")
+		r := c.start(setup{bindingsPerSecond: 50})
+		c.settle()
+		if cycles := r.cycles.Load(); cycles > 10 {
+			c.Errorf("the pod had %d cycles", cycles)
+		}
+	})
+}
+
 func TestAPodWhoseBindingIsWithdrawnGivesUpRoomThatItCannotUse(t *testing.T) {
 	for name, test := range map[string]struct {
 		keptOut bool

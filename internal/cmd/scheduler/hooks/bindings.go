@@ -14,6 +14,10 @@ import (
 	"lifeboat.dev/lifeboat/internal/quota"
 )
 
+// maxImmediateCycles is how often in a row a pod skips the back-off. While the watch
+// of pods lags, every cycle can end in the same withdrawal.
+const maxImmediateCycles = 3
+
 // requeueWithdrawnBindingsQuietly gives another cycle to the pods whose binding failed its
 // last check. The scheduler would mark each Unschedulable, which makes autoscalers add
 // nodes and takes a request from the bindings that are still queued.
@@ -27,6 +31,7 @@ func requeueWithdrawnBindingsQuietly(s *scheduler.Scheduler) {
 		logger := klog.FromContext(ctx)
 		logger.V(2).Info("Withdrew a binding", "pod", klog.KObj(queued.Pod), "reason", status.Message())
 		pod, err := profile.SharedInformerFactory().Core().V1().Pods().Lister().Pods(queued.Pod.Namespace).Get(queued.Pod.Name)
+		failures := queued.ConsecutiveErrorsCount // The queue owns this once it has the pod again.
 		switch {
 		case err != nil || pod.UID != queued.Pod.UID || pod.Spec.NodeName != "":
 			s.SchedulingQueue.Done(queued.Pod.UID) // There is nothing left to schedule.
@@ -37,7 +42,9 @@ func requeueWithdrawnBindingsQuietly(s *scheduler.Scheduler) {
 			requeue(logger, s, queued, pod, framework.Diagnosis{})
 		}
 		// The pod's room is kept for it, and would go unused during a back-off.
-		s.SchedulingQueue.Activate(logger, map[string]*corev1.Pod{pod.Name: pod})
+		if failures < maxImmediateCycles {
+			s.SchedulingQueue.Activate(logger, map[string]*corev1.Pod{pod.Name: pod})
+		}
 	}
 }
 
