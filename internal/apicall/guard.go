@@ -36,6 +36,16 @@ func (c Caller) GuardedWrite(ctx context.Context, guard Guard, call func(context
 	return err
 }
 
+// WriteOnce makes one attempt, which is sent within the limit or not at all. It does not wait for the Limiter.
+func (c Caller) WriteOnce(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	request, cancel := sendWithin(ctx, limit)
+	defer cancel()
+	return c.attempt(request, cmp.Or(c.WriteTimeout, writeTimeout), call)
+}
+
 func (c Caller) guardedWrite(ctx context.Context, guard Guard, call func(context.Context) error) error {
 	var denied error
 	err := c.retry(ctx, func() error {

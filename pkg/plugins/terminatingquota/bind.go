@@ -1,7 +1,6 @@
 package terminatingquota
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -198,13 +197,10 @@ func (b *binding) prepare(ctx context.Context, conflicted bool) (version string,
 
 // attempt sends the binding once, and not at all if it cannot leave within checkValidity.
 func (b *binding) attempt(ctx context.Context, version string) error {
-	var answer error
-	err := writer.GuardedWrite(ctx, func() (time.Duration, error) { return checkValidity, nil }, func(ctx context.Context) error {
-		answer = b.clients.bindings.Pods(b.pod.Namespace).Bind(ctx, &corev1.Binding{
+	return writer.WriteOnce(ctx, checkValidity, func(ctx context.Context) error {
+		return b.clients.bindings.Pods(b.pod.Namespace).Bind(ctx, &corev1.Binding{
 			ObjectMeta: metav1.ObjectMeta{Namespace: b.pod.Namespace, Name: b.pod.Name, UID: b.pod.UID, ResourceVersion: version},
 			Target:     corev1.ObjectReference{Kind: "Node", Name: b.node},
 		}, metav1.CreateOptions{})
-		return nil // GuardedWrite would retry a failure, with no new check.
 	})
-	return cmp.Or(err, answer)
 }
