@@ -19,13 +19,13 @@ import (
 type Clients struct {
 	// Reads is for Leases and ResourceQuotas.
 	Reads      kubernetes.Interface
-	Quotas     QuotaClient
+	Quotas     Client
 	Conditions coreclient.PodsGetter
 	Events     coreclient.EventsGetter
 }
 
-// QuotaClient reads the SchedulingQuotas of all namespaces, and writes their status.
-type QuotaClient interface {
+// Client reads the SchedulingQuotas of all namespaces, and writes their status.
+type Client interface {
 	List(context.Context, metav1.ListOptions) (*v1alpha1.SchedulingQuotaList, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 	status.Setter

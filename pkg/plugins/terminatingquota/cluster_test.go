@@ -384,7 +384,7 @@ func (c *cluster) expectSums(used, discounted string, waiting int32) {
 	}
 }
 
-// fakeQuotas is a quota.QuotaClient.
+// fakeQuotas is a quota.Client.
 type fakeQuotas struct {
 	tracker clienttesting.ObjectTracker
 

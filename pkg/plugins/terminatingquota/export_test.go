@@ -11,7 +11,7 @@ import (
 )
 
 // NewFactoryWithClients is NewFactory for fake clients.
-func NewFactoryWithClients(leading <-chan struct{}, client kubernetes.Interface, bindings coreclient.PodsGetter, quotas quota.QuotaClient, limiter flowcontrol.RateLimiter) frameworkruntime.PluginFactory {
+func NewFactoryWithClients(leading <-chan struct{}, client kubernetes.Interface, bindings coreclient.PodsGetter, quotas quota.Client, limiter flowcontrol.RateLimiter) frameworkruntime.PluginFactory {
 	core := client.CoreV1()
 	return newFactory(leading, func(fwk.Handle) (clients, error) {
 		return clients{
