@@ -11,12 +11,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/metrics"
 	featuregatetesting "k8s.io/component-base/featuregate/testing"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/features"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	schedulertesting "k8s.io/kubernetes/pkg/scheduler/testing/framework"
 )
 
@@ -169,6 +171,41 @@ func TestAQueuedPodTakesNoRoomFromABindingThatIsNotCheckedAgain(t *testing.T) {
 		c.start(setup{bindingsPerSecond: 2, ownProgram: true, other: slowPreBind{}, profiles: `[
 			{schedulerName: lifeboat-scheduler, plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}, bind: {enabled: [{name: TerminatingAwareQuota}]}}},
 			{schedulerName: unchecked, plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}, preBind: {enabled: [{name: Other}]}}}]`})
+
+		c.limitPods(1)
+
+		c.pass(time.Minute)
+		c.expect(1, "", isBound)
+	})
+}
+
+// deviceExtender binds only the pods that ask for a device.
+type deviceExtender struct{ bindingExtender }
+
+const device = "example.com/device"
+
+func (deviceExtender) IsInterested(pod *corev1.Pod) bool {
+	_, found := pod.Spec.Containers[0].Resources.Limits[device]
+	return found
+}
+
+func TestAQueuedPodTakesNoRoomFromABindingThatAnExtenderIsSending(t *testing.T) {
+	inCluster(t, 1, func(c *cluster) {
+		c.limitPods(2)
+		c.addPod("checked", priority(1))
+		c.addPod("unchecked", func(pod *corev1.Pod) {
+			pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{device: resource.MustParse("1")}
+		})
+		slowly := func(binding *corev1.Binding) error {
+			time.Sleep(time.Second)
+			return c.client.CoreV1().Pods(binding.Namespace).Bind(c.Context(), binding, metav1.CreateOptions{})
+		}
+		c.start(setup{
+			bindingsPerSecond: 2, ownProgram: true,
+			extender:   deviceExtender{bindingExtender{&schedulertesting.FakeExtender{}, slowly}},
+			configured: []config.Extender{{BindVerb: "bind", ManagedResources: []config.ExtenderManagedResource{{Name: device}}}},
+			profiles:   `[{schedulerName: lifeboat-scheduler, plugins: {multiPoint: {enabled: [{name: TerminatingAwareQuota}]}, bind: {enabled: [{name: TerminatingAwareQuota}]}}}]`,
+		})
 
 		c.limitPods(1)
 

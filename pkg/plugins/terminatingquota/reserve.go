@@ -3,6 +3,7 @@ package terminatingquota
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -30,11 +31,18 @@ func (p *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *corev1.
 		return p.keepWaiting(pod, refusals)
 	}
 	seen.reserved = reserved
-	if p.roles()[pod.Spec.SchedulerName] == profile.Reserves {
-		// This is the last check. From here on the binding may leave, so no other pod can have its room.
+	if !p.reachesBind(pod) {
+		// This may be the last check. From here on the binding may leave, so no other pod can have its room.
 		return fwk.AsStatus(p.cache.CheckBinding(pod))
 	}
 	return nil
+}
+
+// reachesBind reports whether the plugin's Bind is called for a pod. An extender that binds comes before every plugin.
+func (p *plugin) reachesBind(pod *corev1.Pod) bool {
+	whole := p.profiles[pod.Spec.SchedulerName]
+	binds := func(e fwk.Extender) bool { return e.IsBinder() && e.IsInterested(pod) }
+	return whole != nil && p.roles()[pod.Spec.SchedulerName] != profile.Reserves && !slices.ContainsFunc(whole.Extenders(), binds)
 }
 
 // Unreserve gives back a pod's room once the API server has said that the pod is

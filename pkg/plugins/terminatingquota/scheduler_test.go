@@ -58,8 +58,10 @@ type setup struct {
 	// admissionDelay is how long the plugin's bindings take to pass the webhooks.
 	admissionDelay time.Duration
 	// other is registered under its name.
-	other    fwk.Plugin
-	extender fwk.Extender
+	other fwk.Plugin
+	// extender is called in place of those that are configured.
+	extender   fwk.Extender
+	configured []config.Extender
 }
 
 // slowBindings delays each binding, and drops it if its client gives up first.
@@ -127,7 +129,7 @@ func (c *cluster) startStandby(s setup) (*replica, error) {
 	leading := make(chan struct{})
 	registry := frameworkruntime.Registry{terminatingquota.Name: terminatingquota.NewFactoryWithClients(leading, c.client, slowBindings{c.client.CoreV1(), s.admissionDelay}, c.quotas, limiter)}
 	if s.other != nil {
-		registry[s.other.Name()] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return s.other, nil }
+		c.must(registry.Register(s.other.Name(), func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return s.other, nil }))
 	}
 
 	logger := ktesting.NewLogger(c.T, ktesting.NewConfig(ktesting.Verbosity(0), ktesting.BufferLogs(true)))
@@ -135,7 +137,7 @@ func (c *cluster) startStandby(s setup) (*replica, error) {
 	c.Cleanup(cancel)
 	informers := scheduler.NewInformerFactory(c.client, 0)
 	sched, err := scheduler.New(ctx, c.client, informers, nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		scheduler.WithProfiles(configuration.Profiles...), scheduler.WithFrameworkOutOfTreeRegistry(registry))
+		scheduler.WithProfiles(configuration.Profiles...), scheduler.WithExtenders(s.configured...), scheduler.WithFrameworkOutOfTreeRegistry(registry))
 	if err != nil {
 		return nil, err
 	}
