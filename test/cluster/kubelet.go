@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
 // health is how much of its work a kubelet does.
@@ -35,6 +36,8 @@ const requestTimeout = 10 * time.Second
 // Kubelet simulates one node.
 type Kubelet struct {
 	Name string
+	// Machine follows the kubelet's health. It is nil on any system but Linux.
+	Machine *Machine
 
 	cluster *Cluster
 	nodeUID types.UID
@@ -45,6 +48,8 @@ type Kubelet struct {
 	// follow a change of health.
 	power  sync.RWMutex
 	health health
+	// firewalled is set while nothing reaches the machine, whatever its health.
+	firewalled bool
 
 	// skew is how far the node's clock is ahead. It is guarded by power, as are the next two.
 	skew time.Duration
@@ -75,7 +80,7 @@ func (k *Kubelet) Kill() {
 // crash. Nothing in the API tells this from [Kubelet.Kill]; only [Kubelet.Running] does.
 func (k *Kubelet) CutOff() { k.setHealth(cutOff) }
 
-// Stop stops only the kubelet. Its pods go on running, and their peers still reach them.
+// Stop stops only the kubelet, so its machine refuses connections. Its pods go on running, and their peers still reach them.
 func (k *Kubelet) Stop() { k.setHealth(stopped) }
 
 // ReportNotReady gives the node, even a killed one, a live kubelet whose
@@ -121,7 +126,43 @@ func (k *Kubelet) setHealth(health health) {
 		k.watchResumes = time.Now().Add(k.cluster.Timers.WatchBackoff)
 	}
 	k.health, k.watchLost = health, health == cutOff || k.watchLost && (health == notReady || health == leaseOnly)
+	k.updateMachine()
 	k.wakeUp()
+}
+
+// SetFirewall has all packets for the kubelet's port dropped, or let through again. The kubelet itself works on.
+func (k *Kubelet) SetFirewall(drops bool) {
+	k.power.Lock()
+	defer k.power.Unlock()
+	k.firewalled = drops
+	k.updateMachine()
+}
+
+// Pause freezes the node for a while, as a hypervisor does, and returns when it runs again. Unlike
+// [Kubelet.Revive], that brings no renewal ahead of time: only one that has fallen due meanwhile is made at once.
+func (k *Kubelet) Pause(length time.Duration) {
+	k.power.Lock()
+	defer k.power.Unlock()
+	before := k.health
+	k.health = off
+	k.updateMachine()
+	time.Sleep(length)
+	k.health = before
+	k.updateMachine()
+}
+
+func (k *Kubelet) updateMachine() {
+	state := Accepting
+	switch {
+	case k.Machine == nil || k.cluster.lifetime.Err() != nil:
+		return
+	case k.firewalled || k.health >= cutOff:
+		state = Dropping
+	case k.health == stopped:
+		state = Refusing
+	}
+	// A machine in the wrong state would make a test pass or fail for no reason of the product's.
+	utilruntime.Must(k.Machine.Set(state))
 }
 
 // wakeUp asks for a heartbeat ahead of time.

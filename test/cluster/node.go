@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 )
 
@@ -21,16 +22,25 @@ func Zone(name string) map[string]string {
 	return map[string]string{corev1.LabelTopologyZone: name}
 }
 
-// AddNode adds a Ready, untainted node. What capacity leaves out is 32 CPUs,
+// AddNode adds a Ready, untainted node, whose machine answers on loopback. What capacity leaves out is 32 CPUs,
 // 128 GiB and 500 pods.
 func (c *Cluster) AddNode(ctx context.Context, name string, nodeLabels map[string]string, capacity corev1.ResourceList) (*Kubelet, error) {
-	node, err := c.Client.CoreV1().Nodes().Create(ctx, newNode(name, nodeLabels, capacity), metav1.CreateOptions{})
+	node := newNode(name, nodeLabels, capacity)
+	var machine *Machine
+	var err error
+	if hasMachines {
+		if machine, err = c.NewMachine(); err != nil {
+			return nil, fmt.Errorf("starting the machine of node %s: %w", name, err)
+		}
+		machine.Describe(&node.Status)
+	}
+	node, err = c.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("creating node %s: %w", name, err)
 	}
 	lifetime, end := context.WithCancel(c.lifetime)
 	k := &Kubelet{
-		Name: name, cluster: c, nodeUID: node.UID, end: end,
+		Name: name, Machine: machine, cluster: c, nodeUID: node.UID, end: end,
 		wake: make(chan struct{}, 1), sandboxes: map[podKey]*sandbox{},
 	}
 	c.fleet.add(k)
@@ -62,15 +72,14 @@ func (k *Kubelet) Update(ctx context.Context, change func(*corev1.Node)) error {
 	})
 }
 
-// SetLoopbackAddress gives the node an address and a kubelet's port, as a real node
-// has. A node that is to die must have none, since loopback always answers.
-func (k *Kubelet) SetLoopbackAddress(ctx context.Context, port int) error {
-	patch := fmt.Appendf(nil, `{"status":{"addresses":[{"type":"InternalIP","address":%q}],"daemonEndpoints":{"kubeletEndpoint":{"Port":%d}}}}`, loopback, port)
-	_, err := k.cluster.Client.CoreV1().Nodes().PatchStatus(ctx, k.Name, patch)
+// SetAddress gives the node the address of a machine, which need not be its own.
+func (k *Kubelet) SetAddress(ctx context.Context, machine *Machine) error {
+	patch := fmt.Appendf(nil, `{"status":{"addresses":[{"type":"InternalIP","address":%q}]}}`, machine.Endpoint.Addr())
+	_, err := k.cluster.Client.CoreV1().Nodes().Patch(ctx, k.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	return err
 }
 
-// ClearAddress undoes [Kubelet.SetLoopbackAddress].
+// ClearAddress leaves the node with no address, so that only its Lease tells whether it lives.
 func (k *Kubelet) ClearAddress(ctx context.Context) error {
 	_, err := k.cluster.Client.CoreV1().Nodes().PatchStatus(ctx, k.Name, []byte(`{"status":{"addresses":null}}`))
 	return err

@@ -69,7 +69,8 @@ func (c *Cluster) RemoveWorkloads(ctx context.Context, namespace string) error {
 func (k *Kubelet) Remove(ctx context.Context) error {
 	ctx, cancel := teardownContext(ctx)
 	defer cancel()
-	k.setHealth(off)
+	k.SetFirewall(false)
+	k.setHealth(stopped) // That closes its port.
 	k.end()
 	k.cluster.fleet.remove(k.Name)
 	for key := range k.allSandboxes() {

@@ -108,8 +108,6 @@ type soak struct {
 	dir   string
 	notes notes
 	pods  corelisters.PodLister
-	// closedPort is the kubelet's port of a node whose machine answers.
-	closedPort int
 
 	descheduler, leader, standby *program
 	// processes are all whose logs go into the record.
@@ -165,11 +163,8 @@ func (s *soak) play(ctx context.Context, r *report) error {
 	return nil
 }
 
-func (s *soak) setUp(ctx context.Context) (err error) {
+func (s *soak) setUp(ctx context.Context) error {
 	s.watchPods(ctx)
-	if s.closedPort, err = cluster.FreePort(); err != nil {
-		return err
-	}
 	for i := range nodeCount {
 		if _, err := s.AddNode(ctx, nodeName(i), nil, nil); err != nil {
 			return err

@@ -101,7 +101,6 @@ func (s *soak) beginOutage(ctx context.Context, node *cluster.Kubelet, o outage)
 	case cutOff:
 		node.CutOff()
 	case noKubelet:
-		err = node.SetLoopbackAddress(ctx, s.closedPort)
 		node.Stop()
 	case notReady:
 		node.ReportNotReady()
@@ -134,9 +133,6 @@ func turnOutage(ctx context.Context, node *cluster.Kubelet, o outage) error {
 func endOutage(ctx context.Context, node *cluster.Kubelet, _ outage) error {
 	node.Revive()
 	if err := node.WaitReady(ctx, corev1.ConditionTrue); err != nil {
-		return err
-	}
-	if err := node.ClearAddress(ctx); err != nil {
 		return err
 	}
 	return node.Update(ctx, func(n *corev1.Node) {
