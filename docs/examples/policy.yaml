@@ -12,7 +12,9 @@ profiles:
       - name: RemovePodsFromNotReadyNodes
         args:
           evictAfter: 5m
-          # liveEvictAfter is the same as evictAfter, and silentAfter is off.
+          # liveEvictAfter is the same as evictAfter, and unansweredAfter and silentAfter are off.
+          silentTaintKey: lifeboat.dev/silent
+          resetAfter: 0s # The chart sets it to 1m.
           waitForTaint: true
           forceRemoveAfter: 1m
           forceRemove: Replaceable

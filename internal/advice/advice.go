@@ -23,6 +23,10 @@ const (
 	ForBacklog = "If the API server has room for more, raise --client-connection-qps"
 	// ForAPIServer is for requests that take long or fail, with no word of why.
 	ForAPIServer = "Look at the API server and its admission webhooks"
+	// ForBrakedSilence is for a node that is still Ready, and so cannot be fenced yet.
+	ForBrakedSilence = "Check the network"
+	// ForUnreachable is for nodes that are out of the probe's reach.
+	ForUnreachable = "Let the descheduler's pods open TCP connections to the kubelet's port, in NetworkPolicies and in the nodes' firewalls"
 	// ForOverdue is for a pod that is due and stays, with no word from the descheduler.
 	ForOverdue = "If that lasts, the descheduler is not running or cannot get through to the API server. Read its log, and run: kubectl lifeboat check"
 )

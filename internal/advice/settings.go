@@ -45,9 +45,9 @@ func Setting(pod *corev1.Pod, reason verdict.Reason, rules verdict.Rules) string
 	case reason == verdict.Exclusive && workload.KeepsData(pod):
 		return "fence the node, or have that automated"
 	case waitsForKubernetes && rules.SkipTaintWait:
-		return "set silentAfter"
+		return "set unansweredAfter"
 	case waitsForKubernetes:
-		return "set silentAfter, and waitForTaint: false"
+		return "set unansweredAfter, and waitForTaint: false"
 	}
 	return settings[reason]
 }

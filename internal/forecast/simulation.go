@@ -15,6 +15,7 @@ import (
 
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/times"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -24,7 +25,7 @@ type Simulation struct {
 	SimulationOptions
 	cluster *cluster.Listed
 	zones   map[string]zone
-	// states has, for each profile, the state of each node that it selects.
+	// states has, for each profile, the state of each node that its brake counts.
 	states [][]verdict.Node
 }
 
@@ -38,6 +39,8 @@ type SimulationOptions struct {
 	NodeMonitorGrace time.Duration
 	// SinglePasses is set if the descheduler does not keep running, and so finds no node silent.
 	SinglePasses bool
+	// Unreachable reports whether the descheduler has said that its probe does not reach a node. It may be nil.
+	Unreachable func(node string) bool
 	// Lag is how much later than it is due the descheduler may act.
 	Lag time.Duration
 }
@@ -62,8 +65,11 @@ func NewSimulation(listed *cluster.Listed, options SimulationOptions) *Simulatio
 	for _, profile := range options.Profiles {
 		var states []verdict.Node
 		for _, node := range listed.Nodes {
-			if profile.Selects(node) {
-				states = append(states, profile.BrakeState(node, listed.Lease, options.Now))
+			if !profile.Selects(node) {
+				continue
+			}
+			if state := profile.BrakeState(node, listed.Lease, options.Now); !nodehealth.NeverReady(node, state) {
+				states = append(states, state)
 			}
 		}
 		s.states = append(s.states, states)
@@ -158,7 +164,7 @@ func (s *Simulation) brakes(nodes []*corev1.Node) (brakes []judge.ProfileStatus)
 				states[i].Ready, states[i].Since = corev1.ConditionUnknown, s.Now
 			}
 		}
-		brakes = append(brakes, judge.ProfileStatus{Profile: profile, Brake: profile.Rules.Brake(states, s.Now)})
+		brakes = append(brakes, judge.ProfileStatus{Profile: profile, Census: nodehealth.Census{Brake: profile.Rules.Brake(states, s.Now)}})
 	}
 	return brakes
 }
@@ -187,8 +193,9 @@ func (s *Simulation) phases(node *corev1.Node, brakes []judge.ProfileStatus, tai
 	}
 	current, marked := phase{from: s.Now, node: node, lease: lease}, s.Now.Add(s.NodeMonitorGrace)
 	phases := []phase{current}
-	if found := s.foundSilent(node, lease, brakes); !found.IsZero() && found.Before(marked) {
-		current.from, current.silence = found, &verdict.Silence{Lease: lease, UnchangedSince: s.Now}
+	evidence := nodehealth.Expected(node, lease, s.Unreachable == nil || !s.Unreachable(node.Name))
+	if found := s.foundSilent(node, evidence, brakes); !found.IsZero() && found.Before(marked) {
+		current.from, current.evidence = found, evidence
 		phases = append(phases, current)
 	}
 	current.from, current.node = marked, markedDown(node, marked)
@@ -202,18 +209,27 @@ func (s *Simulation) phases(node *corev1.Node, brakes []judge.ProfileStatus, tai
 	return phases
 }
 
-// foundSilent returns when the first profile finds a node silent, or zero. That takes
-// silentAfter, the probe, and enough of the other nodes' renewals for the brake.
-func (s *Simulation) foundSilent(node *corev1.Node, lease *coordinationv1.Lease, brakes []judge.ProfileStatus) (at time.Time) {
-	const probe = time.Second
-	period := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 40)) * time.Second / 4
+// foundSilent returns when the first profile finds a node silent, or zero.
+func (s *Simulation) foundSilent(node *corev1.Node, evidence *nodehealth.Evidence, brakes []judge.ProfileStatus) (at time.Time) {
+	// That covers the kernel's timers, and the requests before the taint.
+	const reaction = time.Second
 	for i, profile := range s.Profiles {
-		b, silent := brakes[i].Brake, profile.Rules.SilentAt(verdict.Node{}, verdict.Silence{Lease: lease, UnchangedSince: s.Now})
-		if s.SinglePasses || silent.IsZero() || b.Engaged() || b.Down > 1 && 2*b.Down > b.Nodes || !profile.Selects(node) {
+		b := brakes[i].Brake
+		silent, _ := evidence.SilentAt(&profile.Rules, profile.Health, verdict.Node{})
+		if s.SinglePasses || silent.IsZero() || b.Engaged() || !profile.Selects(node) {
 			continue
 		}
-		heard := s.Now.Add(period + period*time.Duration(max(0, b.Nodes-b.Allowed))/time.Duration(max(1, b.Nodes-b.Down)))
-		at = times.MinNonZero(at, times.Max(silent.Add(probe), heard))
+		silent = silent.Add(reaction)
+		probed := evidence.Machine.State == nodehealth.StoppedAnswering
+		if mostAreOverdue := b.Down > 1 && 2*b.Down > b.Nodes; mostAreOverdue && (!probed || profile.Health.UnansweredAfter == 0) {
+			continue
+		}
+		if !probed {
+			// The brake must first hear enough of the other nodes renew their Leases.
+			period := times.RenewalPeriod(evidence.Lease)
+			silent = times.Max(silent, s.Now.Add(period+period*time.Duration(max(0, b.Nodes-b.Allowed))/time.Duration(max(1, b.Nodes-b.Down))))
+		}
+		at = times.MinNonZero(at, silent)
 	}
 	return at
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/times"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -34,10 +35,10 @@ type Step struct {
 
 // phase is how a node looks from some time on.
 type phase struct {
-	from    time.Time
-	node    *corev1.Node
-	lease   *coordinationv1.Lease
-	silence *verdict.Silence
+	from     time.Time
+	node     *corev1.Node
+	lease    *coordinationv1.Lease
+	evidence *nodehealth.Evidence
 }
 
 // refusal is what stops Lifeboat's eviction of a pod. The zero value stops nothing.
@@ -53,7 +54,7 @@ func TimelineOf(node *judge.Node, pod *judge.Pod, refused verdict.Verdict) Timel
 	if reason := pod.Verdict.Reason; reason == verdict.EvictionBlocked || reason == verdict.EvictionLimit {
 		refused = pod.Verdict
 	}
-	return predict(node, pod, []phase{{from: node.Time, node: node.Object, lease: node.Lease, silence: node.Silence}}, refusal{Verdict: refused}, 0)
+	return predict(node, pod, []phase{{from: node.Time, node: node.Object, lease: node.Lease, evidence: node.Evidence}}, refusal{Verdict: refused}, 0)
 }
 
 // LaterRefusal returns the refusal that a pod's eviction will meet when it is due, if
@@ -78,7 +79,7 @@ func AfterEviction(node *judge.Node, pod *judge.Pod) (verdict.Verdict, bool) {
 		return verdict.Verdict{}, false
 	}
 	at := times.Max(node.Time, v.At)
-	return node.At(node.Object, node.Lease, node.Silence, at).Rejudge(&pod.Judgement, evictedAt(pod.Pod, at)), true
+	return node.At(node.Object, node.Lease, node.Evidence, at).Rejudge(&pod.Judgement, evictedAt(pod.Pod, at)), true
 }
 
 // predict delays each of Lifeboat's actions by lag, the CronJob's interval. Kubernetes does not wait for it.
@@ -91,14 +92,15 @@ func predict(node *judge.Node, judged *judge.Pod, phases []phase, refused refusa
 			phases = phases[1:]
 		}
 		current := phases[0]
-		v, profile, next := firstVerdict(node.At(current.node, current.lease, current.silence, now), judged, pod)
+		then := node.At(current.node, current.lease, current.evidence, now)
+		v, profile, next := firstVerdict(then, judged, pod)
 		if v.Action == verdict.Evict && refused.Reason != "" && (!refused.whileReady || !verdict.IsDown(current.node)) {
 			v = refused.Verdict
 		}
 		step := &t.Removal
 		var kubernetes time.Time
 		if pod.DeletionTimestamp == nil {
-			step, kubernetes = &t.Eviction, KubernetesEviction(pod, current.node)
+			step, kubernetes = &t.Eviction, KubernetesEviction(pod, then.Backdated())
 		}
 		switch {
 		case v.Reason == verdict.EvictionBlocked && step.Wait.Reason == verdict.WaitingForToleration && kubernetes.Equal(now):

@@ -29,6 +29,10 @@ type Node struct {
 	LeaseErr, PodsErr error
 	// Silent is set if the node is Ready and silent.
 	Silent bool
+	// Deleted is set if the Node is gone, and Object only stands in for it.
+	Deleted bool
+	// Evidence is nil unless the node may be silent.
+	Evidence *nodehealth.Evidence
 	// Views has an element for each profile that selects the node.
 	Views []View
 	// Patch is what Lifeboat's taints and annotation on the node should be.
@@ -41,15 +45,8 @@ type Node struct {
 	NextChange time.Time
 
 	snapshot *Snapshot
-	// Silence is what has been seen of the node if it has stopped renewing its Lease and does not answer.
-	Silence *verdict.Silence
-}
-
-// View is a node as one profile sees it.
-type View struct {
-	Profile *Profile
-	State   verdict.Node
-	Brake   verdict.Brake
+	// downRecord is nil for a node that has not failed lately.
+	downRecord *nodehealth.DownRecord
 }
 
 // Judge returns the state of a node, the patch that it needs, and the verdicts on all its pods.
@@ -80,22 +77,24 @@ func (s *Snapshot) Judge(reader cluster.Reader, object *corev1.Node, now time.Ti
 
 // JudgeNode is the first step of Judge. It returns the node's state, without its patch or pods.
 func (s *Snapshot) JudgeNode(reader cluster.Reader, object *corev1.Node, now time.Time) *Node {
-	n := &Node{Object: object, Time: now, snapshot: s}
+	n := &Node{Object: object, Time: now, Deleted: s.deleted[object.Name] == object, snapshot: s, downRecord: s.downRecord(object, now)}
 	n.Lease, n.LeaseErr = reader.Lease(object.Name)
-	if s.health != nil {
-		n.Silence = s.health.Silence(object, n.Lease, now)
+	if s.health != nil && n.LeaseErr == nil && (n.Lease != nil || n.Deleted) {
+		n.Evidence = s.health.Evidence(object, n.Lease, now)
 	}
 	n.Views = make([]View, 0, len(s.Profiles))
 	for _, status := range s.Profiles {
-		if !status.Profile.Selects(object) {
+		if !status.Profile.Selects(object) && (!n.Deleted || !s.forDisplay) { // Only the descheduler knows a deleted node's labels.
 			continue
 		}
-		v := View{Profile: status.Profile, State: n.stateFor(status.Profile), Brake: status.Brake}
-		if s.brakeCounter != nil {
-			v.Brake = s.brakeCounter.BrakeFor(v.State, &v.Profile.Rules, status.Brake, status.up, now)
-		}
-		if v.Brake.Engaged() && !status.Brake.Engaged() {
-			n.NextChange = times.MinAfter(now, n.NextChange, now.Add(nodehealth.RecountInterval))
+		v := n.newView(status.Profile, func(suspect nodehealth.Suspect) verdict.Brake {
+			if s.brakeCounter == nil {
+				return status.Brake
+			}
+			return s.brakeCounter.BrakeFor(suspect, status.Census, now)
+		})
+		if v.SilentButBraked() || v.Brake.Engaged() && !status.Brake.Engaged() {
+			n.recount()
 		}
 		n.Views = append(n.Views, v)
 	}
@@ -104,49 +103,40 @@ func (s *Snapshot) JudgeNode(reader cluster.Reader, object *corev1.Node, now tim
 }
 
 // At returns the state that the node would have at another time, if it then looked like that and
-// the brakes stayed as they are. Its Views are in the same order. The silence may be nil.
-func (n *Node) At(object *corev1.Node, lease *coordinationv1.Lease, silence *verdict.Silence, now time.Time) *Node {
-	then := &Node{Object: object, Lease: lease, Silence: silence, Time: now, Views: slices.Clone(n.Views), snapshot: n.snapshot}
-	for i := range then.Views {
-		then.Views[i].State = then.stateFor(then.Views[i].Profile)
+// the brakes stayed as they are. Its Views are in the same order. The evidence may be nil.
+func (n *Node) At(object *corev1.Node, lease *coordinationv1.Lease, evidence *nodehealth.Evidence, now time.Time) *Node {
+	then := &Node{Object: object, Lease: lease, Evidence: evidence, Deleted: n.Deleted, Time: now, Views: make([]View, len(n.Views)), snapshot: n.snapshot}
+	if object == n.Object {
+		then.downRecord = n.downRecord
+	}
+	for i, v := range n.Views {
+		then.Views[i] = then.newView(v.Profile, func(nodehealth.Suspect) verdict.Brake { return v.Brake })
 	}
 	then.judgeSilence()
 	return then
 }
 
-// stateFor returns the node's state by a profile's rules, and notes when that changes.
-func (n *Node) stateFor(profile *Profile) verdict.Node {
-	state := profile.nodeState(n.Object, n.Lease, n.LeaseErr, n.Time)
-	if n.Silence != nil {
-		state = profile.Rules.WithSilence(state, *n.Silence, n.Time)
-		n.NextChange = times.MinAfter(n.Time, n.NextChange, profile.Rules.SilentAt(state, *n.Silence))
-	}
-	n.NextChange = times.MinAfter(n.Time, n.NextChange, state.FreshUntil)
-	return state
-}
-
-func (p *Profile) nodeState(node *corev1.Node, lease *coordinationv1.Lease, leaseErr error, now time.Time) verdict.Node {
-	state := p.Rules.Node(node, lease, now)
-	if leaseErr != nil {
-		state.FencedBy = "" // Without the node's Lease, a taint proves nothing.
-	}
-	return state
-}
-
-// judgeSilence makes a node silent for all profiles once one finds it so. Under its
+// judgeSilence makes a Ready node silent for all profiles once one finds it so. Under its
 // taint it stays silent even if the brake engages.
 func (n *Node) judgeSilence() {
-	tainted := n.Silence != nil && !verdict.IsDown(n.Object) && verdict.HasSilentTaint(n.Object)
-	n.Silent = tainted || slices.ContainsFunc(n.Views, View.findsSilent)
+	tainted := n.Evidence != nil && verdict.HasSilentTaint(n.Object)
+	n.Silent = !verdict.IsDown(n.Object) && (tainted || n.Deleted && n.snapshot.forDisplay || slices.ContainsFunc(n.Views, View.findsSilent))
 	for i := range n.Views {
 		n.Views[i].State.Silent = n.Silent
 	}
 }
 
-// findsSilent reports whether the profile treats the node as down for its silence.
-func (v View) findsSilent() bool {
-	return v.State.Silent && !v.State.SilentSince.IsZero() && !v.Brake.Engaged()
+// SilentWithoutTaint returns the view of a profile that finds the node silent, if the node gets no taint
+// for that: it is down, and so has Kubernetes' own, or it has been deleted. Otherwise it returns nil.
+func (n *Node) SilentWithoutTaint() *View {
+	if i := slices.IndexFunc(n.Views, View.findsSilent); i >= 0 && (n.Deleted || !n.Silent) {
+		return &n.Views[i]
+	}
+	return nil
 }
+
+// Backdated returns the node with the time from which Kubernetes counts its pods' tolerations. It must not be written.
+func (n *Node) Backdated() *corev1.Node { return n.downRecord.Backdate(n.Object) }
 
 // ViewOf returns a profile's view, or nil if the profile does not select the node.
 func (n *Node) ViewOf(profile *Profile) *View {
@@ -168,7 +158,9 @@ func (n *Node) FailedAt() (at time.Time) {
 
 // AwaitsSilentTaint reports whether the node's pods must wait for its silent taint,
 // whatever their verdicts. Without it, a replacement could be put on the same node.
-func (n *Node) AwaitsSilentTaint() bool { return n.Silent && !verdict.HasSilentTaint(n.Object) }
+func (n *Node) AwaitsSilentTaint() bool {
+	return n.Silent && !n.Deleted && !verdict.HasSilentTaint(n.Object)
+}
 
 // Err returns the failure that leaves the whole node, if there is one.
 func (n *Node) Err() error { return cmp.Or(n.LeaseErr, n.PodsErr) }

@@ -6,14 +6,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"lifeboat.dev/lifeboat/internal/cluster"
+	"lifeboat.dev/lifeboat/internal/silenttaint"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // Patch is the desired state of all that Lifeboat puts on a node. It means nothing without Changes.
 type Patch struct {
 	Taints []corev1.Taint
-	// FenceRecord is the value of that annotation, or empty for none.
-	FenceRecord string
+	// Records are the annotations that change. One that is taken off is empty.
+	Records map[string]string
 	// Changes are how that differs from the node as it is.
 	Changes []Change
 	// OutOfServiceUnsafe is set if the out-of-service taint is called for and left out,
@@ -53,19 +54,25 @@ func (p Patch) Has(kind ChangeKind) bool {
 	return slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Kind == kind })
 }
 
+// CanWait reports whether the patch only keeps records for the next process, which thousands of nodes may need at once.
+func (p Patch) CanWait() bool {
+	_, datesFence := p.Records[verdict.FenceRecordAnnotation]
+	return len(p.Changes) == 1 && p.Has(UpdateRecord) && !datesFence
+}
+
 var allChanges = []ChangeKind{UpdateRecord, RemoveSilent, RemoveFence, AddSilent, AddOutOfService}
 
 // JudgePatch returns the patch that the node needs, as far as those kinds of change go.
 // Each step starts from what the one before has left.
 func (n *Node) JudgePatch(reader cluster.Reader, kinds []ChangeKind) Patch {
-	p := Patch{Taints: n.Object.Spec.Taints, FenceRecord: n.Object.Annotations[verdict.FenceRecordAnnotation]}
-	if n.LeaseErr != nil {
+	p := Patch{Taints: n.Object.Spec.Taints}
+	if n.LeaseErr != nil || n.Deleted {
 		return p
 	}
 	n.patchFence(&p, reader, kinds)
 	n.patchSilentTaint(&p, kinds)
 	if slices.Contains(kinds, UpdateRecord) {
-		n.patchRecord(&p)
+		n.patchRecords(&p)
 	}
 	return p
 }
@@ -137,31 +144,9 @@ func (n *Node) patchSilentTaint(p *Patch, kinds []ChangeKind) {
 	kind := RemoveSilent
 	if len(taints) > len(p.Taints) {
 		kind = AddSilent
+		taints[len(taints)-1] = silenttaint.WithKey(taints[len(taints)-1], v.Profile.SilentTaintKey())
 	}
 	if differ && slices.Contains(kinds, kind) {
 		p.Taints, p.Changes = taints, append(p.Changes, Change{kind, v})
-	}
-}
-
-// patchRecord first dates the taints as they are, since the patch wipes out who last wrote
-// them. It then leaves out those that the patch takes off. It does not count on
-// a taint that the patch adds, which may be refused.
-func (n *Node) patchRecord(p *Patch) {
-	kept := slices.DeleteFunc(slices.Clone(p.Taints), func(taint corev1.Taint) bool { return !slices.Contains(n.Object.Spec.Taints, taint) })
-	node := *n.Object
-	var asking *View
-	for _, taints := range [][]corev1.Taint{n.Object.Spec.Taints, kept} {
-		node.Spec.Taints = taints
-		for i := range n.Views {
-			record, differs := n.Views[i].Profile.Rules.FenceRecord(&node, n.Lease, n.Time)
-			if differs {
-				asking, p.FenceRecord = &n.Views[i], record
-				node.Annotations = map[string]string{verdict.FenceRecordAnnotation: record}
-			}
-		}
-	}
-	old, exists := n.Object.Annotations[verdict.FenceRecordAnnotation]
-	if asking != nil && (p.FenceRecord != old || p.FenceRecord == "" && exists) {
-		p.Changes = append(p.Changes, Change{UpdateRecord, asking})
 	}
 }

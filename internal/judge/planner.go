@@ -9,7 +9,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
@@ -34,14 +34,14 @@ type Options struct {
 
 	// AfterOutage says that the API server could not be reached just before the Planner started.
 	AfterOutage bool
-	// Probe reports whether a node's machine answers. It is nodehealth.Probe unless it is set.
-	Probe func(context.Context, *corev1.Node) bool
+	// Watcher is from NewWatcher, and may be older than the Planner. Without one, no node is found silent.
+	Watcher *nodehealth.Watcher
 
-	// ForDisplay is for showing what a running descheduler does. The Planner then probes no node, but
-	// believes the silent taint, and it also plans the nodes that no profile selects.
+	// ForDisplay is for showing what a running descheduler does. The Planner then believes
+	// the silent taint, and it also plans the nodes that no profile selects.
 	ForDisplay bool
-	// FailedToTaint may be set with ForDisplay. It returns when the descheduler last could not taint a node as silent, or zero.
-	FailedToTaint func(*corev1.Node) time.Time
+	// Reports may be set with ForDisplay.
+	Reports nodehealth.Reports
 }
 
 // Planner keeps what the judge needs to plan from a cache. Its methods never block. One
@@ -49,53 +49,27 @@ type Options struct {
 type Planner struct {
 	options Options
 	Cache   *cluster.Cache
-	// watcher is nil unless the Planner watches, and a profile has silentAfter.
-	watcher      *nodehealth.Watcher
+	// brakeCounter is nil without a Watcher.
 	brakeCounter *nodehealth.BrakeCounter
 	latest       atomic.Pointer[Snapshot]
 	// listFailed is set from a failure to list the nodes until they can be listed again.
 	listFailed  bool
 	outageEnded time.Time
 	sweptAt     time.Time
+	downRecords map[types.UID]*nodehealth.DownRecord
 }
 
 // NewPlanner returns a Planner that has read nothing yet. Its reads and watches end with ctx.
 func NewPlanner(ctx context.Context, options Options) *Planner {
-	if options.Probe == nil {
-		options.Probe = nodehealth.Probe
-	}
 	p := &Planner{options: options, Cache: cluster.NewCache(ctx, options.CacheOptions), listFailed: options.AfterOutage}
-	silentAfter := shortestSilentAfter(options.Profiles)
-	if silentAfter == 0 || !options.Watch || options.ForDisplay {
-		return p
-	}
-	p.watcher = nodehealth.NewWatcher(ctx, nodehealth.WatcherOptions{
-		Client: options.API.Client, SilentAfter: silentAfter, ReadyNode: p.readyNode, Probe: options.Probe, AfterOutage: options.AfterOutage,
-		Changed: func(node string) {
+	if options.Watcher != nil {
+		p.brakeCounter = nodehealth.NewBrakeCounter(options.Watcher)
+		options.Watcher.OnChange(func(node string) {
 			options.Changed(ClusterKey)
 			options.Changed(node)
-		},
-	})
-	p.brakeCounter = nodehealth.NewBrakeCounter(p.watcher.Renewals)
+		})
+	}
 	return p
-}
-
-// readyNode returns a node if it is Ready and a profile with silentAfter selects it.
-func (p *Planner) readyNode(name string) *corev1.Node {
-	s := p.Latest()
-	if s == nil {
-		return nil
-	}
-	node := findNode(s.AllNodes, name)
-	if node == nil || verdict.IsDown(node) {
-		return nil
-	}
-	for _, profile := range p.options.Profiles {
-		if profile.Rules.SilentAfter > 0 && profile.Selects(node) {
-			return node
-		}
-	}
-	return nil
 }
 
 // Latest returns the last snapshot, or nil if the nodes cannot be read. Any goroutine may call it.
@@ -103,16 +77,16 @@ func (p *Planner) Latest() *Snapshot { return p.latest.Load() }
 
 // LeaseWatchFailure returns nil unless the Planner should watch the nodes' Leases, and cannot.
 func (p *Planner) LeaseWatchFailure() *nodehealth.Failure {
-	if p.watcher == nil {
+	if p.options.Watcher == nil {
 		return nil
 	}
-	return p.watcher.Failure()
+	return p.options.Watcher.Failure()
 }
 
 // Snapshot takes a new snapshot, from which nodes are then judged. It may return cluster.ErrPending.
 func (p *Planner) Snapshot() (*Snapshot, error) {
 	reader, now := p.Cache.Reader(ClusterKey, apicall.PriorityShared), p.options.Clock.Now()
-	s := &Snapshot{}
+	s := &Snapshot{watching: p.options.Watch, forDisplay: p.options.ForDisplay}
 	var err error
 	s.AllNodes, s.ListedAt, err = reader.Nodes()
 	if err == nil {
@@ -142,33 +116,10 @@ func (p *Planner) Snapshot() (*Snapshot, error) {
 			s.Nodes = append(s.Nodes, node)
 		}
 	}
+	p.addDeleted(s, now)
+	p.addDownRecords(s, now)
 	p.latest.Store(s)
 	return s, nil
-}
-
-// addHealth fails only with cluster.ErrPending. Without the Leases, a mass failure could look small.
-func (p *Planner) addHealth(s *Snapshot, reader cluster.CachedReader, now time.Time) error {
-	if p.watcher != nil {
-		if !p.watcher.Started() {
-			return cluster.ErrPending
-		}
-		s.health, s.brakeCounter = p.watcher, p.brakeCounter
-		return nil
-	}
-	if !p.options.ForDisplay {
-		return nil
-	}
-	var leases []*coordinationv1.Lease
-	if shortestSilentAfter(p.options.Profiles) > 0 {
-		var err error
-		// A user who may not list the Leases does without them.
-		if leases, err = reader.AllLeases(); errors.Is(err, cluster.ErrPending) {
-			return err
-		}
-	}
-	s.health = nodehealth.NewReported(leases, p.options.FailedToTaint, now)
-	s.brakeCounter = nodehealth.NewBrakeCounter(s.health.Renewals)
-	return nil
 }
 
 func (p *Planner) needsPlan(s *Snapshot, node *corev1.Node, now time.Time) bool {
@@ -176,8 +127,8 @@ func (p *Planner) needsPlan(s *Snapshot, node *corev1.Node, now time.Time) bool 
 	if !down && verdict.HasSilentTaint(node) {
 		return true // Even if it has left the profiles' scope since it was tainted.
 	}
-	marked := verdict.HasOurTaints(node) || metav1.HasAnnotation(node.ObjectMeta, verdict.FenceRecordAnnotation)
-	if !down && !marked && (s.health == nil || !s.health.MayBeSilent(node, now)) {
+	marked := verdict.HasOurTaints(node) || hasRecords(node)
+	if !down && !marked && !p.mayBeSilent(s, node, now) {
 		return false
 	}
 	return p.options.ForDisplay || slices.ContainsFunc(p.options.Profiles, func(profile *Profile) bool { return profile.Selects(node) })

@@ -3,6 +3,7 @@ package judge
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -51,7 +52,7 @@ func (n *Node) JudgePod(reader cluster.Reader, v *View, pod *corev1.Pod, depth D
 	// Under the brake there may be very many pods, and no lookup would change their verdict.
 	_, j.nodeSkipped = verdict.Untouchable(v.State, v.Brake)
 	// On a silent node, a pod is evicted only if it could be removed.
-	aboutRemoval := pod.DeletionTimestamp != nil || verdict.EvictionRemoves(pod) || v.State.Silent
+	aboutRemoval := pod.DeletionTimestamp != nil || verdict.EvictionRemoves(pod) || v.State.Silent || v.withLease != nil
 	lookUp := !j.nodeSkipped && n.Err() == nil && (aboutRemoval || depth > ForWrite)
 
 	var err error
@@ -98,7 +99,25 @@ func (n *Node) Rejudge(j *Judgement, pod *corev1.Pod) verdict.Verdict {
 }
 
 func (n *Node) verdict(v *View, facts verdict.Facts) verdict.Verdict {
-	return verdict.AfterOutage(v.Profile.Rules.Pod(facts, v.State, v.Brake, n.Time), v.State, n.snapshot.outageEnded, n.Time)
+	rules, state := &v.Profile.Rules, v.State
+	if v.withLease != nil {
+		if protection, _ := rules.Protection(facts, state); protection != "" {
+			state = *v.withLease
+		}
+	}
+	decided := verdict.AfterOutage(rules.Pod(facts, state, v.Brake, n.Time), state, n.snapshot.outageEnded, n.Time)
+	if decided.Action == verdict.Leave {
+		return decided
+	}
+	switch failedAt := n.downRecord.TimersFrom(v.Profile.Health.ResetAfter); {
+	case n.Deleted:
+		decided.Detail = "node " + state.Name + " is silent: it has been deleted, and its machine does not answer"
+	case v.withLease != nil && !state.LeaseFresh():
+		decided.Detail += ", and is silent: its machine does not answer"
+	case state.Down() && !failedAt.IsZero() && failedAt.Before(state.Since):
+		decided.Detail += ", and has not stayed Ready for resetAfter since " + failedAt.UTC().Format(time.RFC3339)
+	}
+	return decided
 }
 
 // Fail makes the verdict that of a pod whose lookup has failed.

@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/descheduler/pkg/api"
 
+	"lifeboat.dev/lifeboat/internal/nodehealth"
+	"lifeboat.dev/lifeboat/internal/silenttaint"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -17,6 +20,7 @@ import (
 type Profile struct {
 	Name   string
 	Rules  verdict.Rules
+	Health nodehealth.Settings
 	Scope  Scope
 	Filter Filter
 }
@@ -29,6 +33,9 @@ type Filter interface {
 
 // Selects reports whether a node is in the profile's scope.
 func (p *Profile) Selects(node *corev1.Node) bool { return p.Scope.Nodes.Match(node.Labels) }
+
+// SilentTaintKey returns the key of the taint that the profile gives a silent node.
+func (p *Profile) SilentTaintKey() string { return cmp.Or(p.Health.TaintKey, silenttaint.DefaultKey) }
 
 // Scope bounds all that a profile does. The zero value covers everything.
 type Scope struct {

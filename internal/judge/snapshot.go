@@ -1,13 +1,13 @@
 package judge
 
 import (
-	"iter"
 	"slices"
 	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/times"
@@ -17,7 +17,7 @@ import (
 // Snapshot is the part of a judgement that depends on all nodes. It is never modified.
 // One with only Profiles set finds no node silent.
 type Snapshot struct {
-	// Nodes are the selected nodes that are down, may be silent, or have Lifeboat's taints or record, by name.
+	// Nodes are the selected nodes that are down, may be silent, or have Lifeboat's taints or records, by name.
 	Nodes []*corev1.Node
 	// AllNodes are all nodes, by name. Between two snapshots, a node that has not changed is the same pointer.
 	AllNodes []*corev1.Node
@@ -32,27 +32,28 @@ type Snapshot struct {
 	NextChange time.Time
 
 	outageEnded time.Time
+	// watching and forDisplay are the Planner's options.
+	watching, forDisplay bool
 	// health and brakeCounter are nil unless the nodes' Leases are known.
-	health       health
+	health       nodehealth.Source
 	brakeCounter *nodehealth.BrakeCounter
-}
-
-// health is a nodehealth.Watcher or a nodehealth.Reported.
-type health interface {
-	MayBeSilent(node *corev1.Node, now time.Time) bool
-	Silence(node *corev1.Node, lease *coordinationv1.Lease, now time.Time) *verdict.Silence
-	Renewals(nodes []string) iter.Seq[verdict.Renewal]
+	// deleted has those of Nodes that only stand in for a deleted one.
+	deleted map[string]*corev1.Node
+	// downRecords has one for each node that has failed lately, with the times for each of resetAfters.
+	downRecords map[types.UID]*nodehealth.DownRecord
+	resetAfters []time.Duration
 }
 
 // ProfileStatus is what one profile makes of the nodes that it selects.
 type ProfileStatus struct {
-	Profile   *Profile
-	Brake     verdict.Brake
+	Profile *Profile
+	// Census names the nodes only if some profile has silentAfter.
+	nodehealth.Census
 	DownNodes int
-
-	// up are the nodes that Brake counts as up, if any profile has silentAfter.
-	up []string
 }
+
+// StandIn returns what stands in for a deleted node that may be silent, or nil.
+func (s *Snapshot) StandIn(name string) *corev1.Node { return s.deleted[name] }
 
 // Node returns one of the snapshot's Nodes, or nil.
 func (s *Snapshot) Node(name string) *corev1.Node { return findNode(s.Nodes, name) }
@@ -80,7 +81,7 @@ func (s *Snapshot) WithBrakes(other []ProfileStatus) *Snapshot {
 // CountBrakes returns each profile's brake, and when time alone may next change one.
 // It asks only for the Leases of nodes that may be fenced.
 func CountBrakes(profiles []*Profile, nodes []*corev1.Node, leaseOf func(node string) (*coordinationv1.Lease, error), now time.Time) (all []ProfileStatus, nextChange time.Time) {
-	needsUp := shortestSilentAfter(profiles) > 0
+	needsNames := len(timersOf(profiles, silentAfter)) > 0
 	states := make([]verdict.Node, 0, len(nodes))
 	for _, profile := range profiles {
 		status := ProfileStatus{Profile: profile}
@@ -90,12 +91,20 @@ func CountBrakes(profiles []*Profile, nodes []*corev1.Node, leaseOf func(node st
 				continue
 			}
 			state := profile.BrakeState(node, leaseOf, now)
-			states = append(states, state)
 			nextChange = times.MinAfter(now, nextChange, state.FreshUntil)
 			if state.Down() {
 				status.DownNodes++
-			} else if needsUp && profile.Rules.CountsAsUp(state, now) {
-				status.up = append(status.up, node.Name)
+			}
+			if nodehealth.NeverReady(node, state) {
+				continue
+			}
+			states = append(states, state)
+			switch {
+			case !needsNames:
+			case profile.Rules.CountsAsUp(state, now):
+				status.Up = append(status.Up, node.Name)
+			case profile.Rules.Brake(states[len(states)-1:], now).Down > 0:
+				status.Down = append(status.Down, node.Name)
 			}
 		}
 		status.Brake = profile.Rules.Brake(states, now)
@@ -113,14 +122,4 @@ func (p *Profile) BrakeState(node *corev1.Node, leaseOf func(node string) (*coor
 	}
 	lease, err := leaseOf(node.Name)
 	return p.nodeState(node, lease, err, now)
-}
-
-// shortestSilentAfter is zero if no profile has one.
-func shortestSilentAfter(profiles []*Profile) (shortest time.Duration) {
-	for _, profile := range profiles {
-		if after := profile.Rules.SilentAfter; after > 0 && (shortest == 0 || after < shortest) {
-			shortest = after
-		}
-	}
-	return shortest
 }

@@ -1,53 +1,207 @@
 package nodehealth
 
 import (
-	"iter"
+	"slices"
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"lifeboat.dev/lifeboat/internal/times"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// RecountInterval is how long a BrakeCounter keeps a count.
-const RecountInterval = 250 * time.Millisecond
+const (
+	// RecountInterval is how long a BrakeCounter keeps a count.
+	RecountInterval = 250 * time.Millisecond
+	// sameMoment is how far apart two failures may seem that came together. It also allows
+	// for the difference between this process's clock and the control plane's.
+	sameMoment = 2 * time.Second
+)
 
-// BrakeCounter adds to a brake the Ready nodes that stopped renewing their Lease together with one node.
+// NeverReady reports whether a node that is down has yet to join the cluster. It says nothing
+// about an outage, so the brake counts it neither as up nor as down.
+func NeverReady(node *corev1.Node, state verdict.Node) bool {
+	// A kubelet registers its node with its first status.
+	const registration = 5 * time.Second
+	i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+	return i < 0 || state.Down() && node.Status.Conditions[i].Reason == "NodeStatusNeverUpdated" ||
+		state.Ready == corev1.ConditionFalse && state.Since.Sub(node.CreationTimestamp.Time).Abs() <= registration
+}
+
+// History is what has been seen of a node that the brake counts.
+type History struct {
+	Machine Machine
+	// RenewedAt is the last renewal of its Lease, by the control plane's clock. It is zero if that is not known.
+	RenewedAt time.Time
+	// Gaps lie between two renewals around one that it missed.
+	Gaps []Period
+}
+
+// renewal returns the node's last renewal, with the gap in its renewals at that time, if there was one.
+func (h *History) renewal(at time.Time) verdict.Renewal {
+	r := verdict.Renewal{At: h.RenewedAt}
+	for _, gap := range h.Gaps {
+		if gap.From.Before(at) && !gap.Until.Before(at) {
+			r.GapFrom, r.GapUntil = gap.From, gap.Until
+		}
+	}
+	return r
+}
+
+// downByLease reports whether the node has not renewed its Lease since that time, or was lost then and is only just back.
+func (h *History) downByLease(rules *verdict.Rules, at, now time.Time) bool {
+	one := func(yield func(verdict.Renewal) bool) { yield(h.renewal(at)) }
+	return !h.RenewedAt.IsZero() && rules.CountUnheard(verdict.Brake{}, at, one, now).Down > 0
+}
+
+// answeredSince reports whether the node's machine has answered all the time since then.
+func (h *History) answeredSince(at time.Time) bool {
+	outages := h.Machine.Outages
+	return h.Machine.State == Answers && (len(outages) == 0 || outages[len(outages)-1].Until.Before(at))
+}
+
+// downByMachine reports whether the node counts as down beside a machine that stopped answering at that time.
+func (h *History) downByMachine(rules *verdict.Rules, at, now time.Time) bool {
+	switch m := h.Machine; {
+	case m.State == StoppedAnswering:
+		return true
+	// It may be the probe that has failed, for the other machine too.
+	case m.State == Unreachable && !m.SettledAt.IsZero() && m.Unanswered.From.After(at.Add(-sameMoment)):
+		return true
+	case m.State != Answers:
+		return h.downByLease(rules, at.Add(sameMoment), now)
+	}
+	// If its kubelet went on renewing, the outage was only a blip or the probe's own, and there is no cooldown.
+	return slices.ContainsFunc(h.Machine.Outages, func(outage Period) bool {
+		lostAt := times.Max(at, outage.From).Add(sameMoment)
+		return !outage.Until.Before(at) && (now.Before(outage.Until.Add(sameMoment)) || h.downByLease(rules, lostAt, now))
+	})
+}
+
+// Source is a Watcher or a Reported.
+type Source interface {
+	// Evidence returns nil unless the node may be silent. Lease is nil, or else the evidence must bear it out.
+	Evidence(node *corev1.Node, lease *coordinationv1.Lease, now time.Time) *Evidence
+	// Deleted returns stand-ins for the Nodes that were deleted while their machines did not answer.
+	Deleted() []*corev1.Node
+	// Histories returns what has been seen of each of those nodes.
+	Histories(nodes []string) []History
+	// Start returns since when the Leases have been watched, and whether they were out of reach until then.
+	Start() (at time.Time, afterOutage bool)
+}
+
+// Census is a profile's brake by the nodes' conditions, with the nodes that it counts on each side.
+type Census struct {
+	Brake    verdict.Brake
+	Up, Down []string
+}
+
+// Suspect is a node that has failed or may have, as one profile sees it.
+type Suspect struct {
+	Rules    *verdict.Rules
+	Settings Settings
+	State    verdict.Node
+	// Evidence may be nil.
+	Evidence *Evidence
+	// OnlySilent is set if nothing but the evidence says that the node's kubelet is gone.
+	OnlySilent bool
+	// RecordedDown is the count in the node's BrakeRecord, or zero.
+	RecordedDown int
+}
+
+// BrakeCounter counts the brake for one node. Kubernetes marks the nodes of a mass failure down one by one,
+// and most of a minute late, so the conditions alone would let the first look alone.
 //
 // Each count goes through all nodes, and a mass failure needs thousands at once. So the
-// nodes that have missed their renewal within the same moment share one, for a moment.
+// nodes that have failed within the same moment share one, for a moment.
 type BrakeCounter struct {
-	renewals func(nodes []string) iter.Seq[verdict.Renewal]
+	source Source
 
 	mu        sync.Mutex
 	countedAt time.Time
-	counts    map[countKey]int
+	histories map[censusKey]censusHistories
+	counts    map[countKey]verdict.Brake
 }
+
+type censusKey struct {
+	rules *verdict.Rules
+	brake verdict.Brake
+}
+
+type censusHistories struct{ up, down []History }
 
 type countKey struct {
-	rules  *verdict.Rules
-	missed time.Time
+	censusKey
+	failedAt   time.Time
+	byMachines bool
 }
 
-// NewBrakeCounter returns a BrakeCounter that learns from that function when nodes last renewed.
-func NewBrakeCounter(renewals func(nodes []string) iter.Seq[verdict.Renewal]) *BrakeCounter {
-	return &BrakeCounter{renewals: renewals}
-}
+// NewBrakeCounter returns a BrakeCounter that learns of the other nodes from that source.
+func NewBrakeCounter(source Source) *BrakeCounter { return &BrakeCounter{source: source} }
 
-// BrakeFor returns the brake for one node. Up are the nodes that b counts as up.
-func (c *BrakeCounter) BrakeFor(node verdict.Node, rules *verdict.Rules, b verdict.Brake, up []string, now time.Time) verdict.Brake {
-	missed := node.MissedRenewal()
-	if missed.IsZero() || b.Engaged() || node.Fenced() {
-		return b
+// BrakeFor returns the brake for one node. Beside a machine that has stopped answering,
+// the others are up if they answer. Beside any other node, they are up if they renew their Leases.
+func (c *BrakeCounter) BrakeFor(s Suspect, census Census, now time.Time) verdict.Brake {
+	if s.State.Fenced() {
+		return census.Brake
 	}
+	b, missed := census.Brake, s.State.MissedRenewal()
+	if !missed.IsZero() && !b.Engaged() {
+		b = c.count(s, census, missed, false, now)
+	}
+	if e := s.Evidence; e != nil && e.Machine.State == StoppedAnswering && !now.Before(e.Machine.SettledAt) {
+		// Where the probe's word is all there is against a node, the machines decide. Otherwise they only ever speed things up.
+		decides := e.Deleted || s.OnlySilent && s.Settings.UnansweredAfter > 0
+		if decides || b.Engaged() {
+			if byMachines := c.count(s, census, e.Machine.Unanswered.From, true, now); decides || !byMachines.Engaged() {
+				b = byMachines
+			}
+		}
+	}
+
+	// Of an outage that ended before this process began to watch, it is taken that it ended just then.
+	started, afterOutage := c.source.Start()
+	down := s.RecordedDown
+	if afterOutage && !missed.IsZero() && missed.Before(started) {
+		down = b.Nodes
+	}
+	if added := min(down, b.Nodes) - b.Down; added > 0 && now.Before(started.Add(s.Rules.Cooldown)) {
+		b.Down, b.Unheard = b.Down+added, b.Unheard+added
+	}
+	return b
+}
+
+func (c *BrakeCounter) count(s Suspect, census Census, failedAt time.Time, byMachines bool, now time.Time) verdict.Brake {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.countedAt) >= RecountInterval {
-		c.countedAt, c.counts = time.Now(), map[countKey]int{}
+		c.countedAt, c.histories, c.counts = time.Now(), map[censusKey]censusHistories{}, map[countKey]verdict.Brake{}
 	}
-	k := countKey{rules, missed.Add(RecountInterval).Truncate(RecountInterval).UTC()} // A later time counts more nodes.
-	if _, counted := c.counts[k]; !counted {
-		c.counts[k] = rules.CountUnheard(b, k.missed, c.renewals(up), now).Unheard
+	k := countKey{censusKey{s.Rules, census.Brake}, failedAt.Add(RecountInterval).Truncate(RecountInterval).UTC(), byMachines}
+	if b, counted := c.counts[k]; counted {
+		return b
 	}
-	b.Down, b.Unheard = b.Down+c.counts[k], c.counts[k]
+	others, read := c.histories[k.censusKey]
+	if !read {
+		others = censusHistories{up: c.source.Histories(census.Up), down: c.source.Histories(census.Down)}
+		c.histories[k.censusKey] = others
+	}
+
+	b := census.Brake
+	for i := range others.up {
+		if other := &others.up[i]; byMachines && other.downByMachine(s.Rules, k.failedAt, now) || !byMachines && other.downByLease(s.Rules, k.failedAt, now) {
+			b.Down++
+			b.Unheard++
+		}
+	}
+	// To overrule Kubernetes on which nodes are down, a profile must have asked to go by the machines.
+	for i := range others.down {
+		if byMachines && s.Settings.UnansweredAfter > 0 && others.down[i].answeredSince(k.failedAt) {
+			b.Down--
+		}
+	}
+	c.counts[k] = b
 	return b
 }

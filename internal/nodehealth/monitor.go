@@ -1,5 +1,3 @@
-// Package nodehealth tells from Leases and probes which nodes are alive, and since when
-// the others have not been. A silent node is still Ready, but has stopped renewing its Lease.
 package nodehealth
 
 import (

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/times"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -31,10 +33,16 @@ type renewals struct {
 }
 
 type lastRenewal struct {
-	verdict.Renewal
+	// at is the renewal's time, and gaps are around those that the node has missed. The control
+	// plane's times stay right when the watch is late, or this process has been paused.
+	at   time.Time
+	gaps []Period
 	// spec has the renewTime by the node's own clock, which is only compared for equality.
-	spec    coordinationv1.LeaseSpec
-	seenAt  time.Time
+	spec coordinationv1.LeaseSpec
+	// changedAt is when the Lease was first seen so. seenAt is the same, or the last reset.
+	changedAt, seenAt time.Time
+	// heardAt is when the kubelet was surely alive, or zero if the Lease is as it was first listed.
+	heardAt time.Time
 	timeout time.Duration
 	silent  bool
 }
@@ -50,27 +58,25 @@ func newRenewals(silentAfter time.Duration, nodes Nodes) *renewals {
 // Listed is closed once the Leases have been listed for the first time.
 func (r *renewals) Listed() <-chan struct{} { return r.listed }
 
-// Silence returns what has been seen of a node whose Lease is overdue, or nil if it is not.
-func (r *renewals) Silence(node string) *verdict.Silence {
+// lastRenewal returns what has been seen of a node's Lease, and whether it has one.
+func (r *renewals) lastRenewal(node string) (lastRenewal, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := r.last[node]; last != nil && last.silent {
-		return &verdict.Silence{Lease: &coordinationv1.Lease{Spec: last.spec}, UnchangedSince: last.seenAt}
-	}
-	return nil
+	last := r.last[node]
+	return ptr.Deref(last, lastRenewal{}), last != nil
 }
 
-// Renewals yields the last renewal of each of those nodes that has a Lease. It keeps the lock
-// meanwhile. It yields none once the watch has been failing for so long that they tell nothing.
-func (r *renewals) Renewals(nodes []string) iter.Seq[verdict.Renewal] {
-	return func(yield func(verdict.Renewal) bool) {
+// lastRenewals yields the index and last renewal of each of those nodes that has a Lease. It keeps the
+// lock meanwhile. It yields none once the watch has been failing for so long that they tell nothing.
+func (r *renewals) lastRenewals(nodes []string) iter.Seq2[int, *lastRenewal] {
+	return func(yield func(int, *lastRenewal) bool) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if time.Since(r.observedAt) > forgetAfter {
 			return
 		}
-		for _, node := range nodes {
-			if last := r.last[node]; last != nil && !yield(last.Renewal) {
+		for i, node := range nodes {
+			if last := r.last[node]; last != nil && !yield(i, last) {
 				return
 			}
 		}
@@ -89,8 +95,16 @@ func (r *renewals) observe(lease *coordinationv1.Lease, now time.Time) {
 	} else if last.spec.RenewTime.Equal(lease.Spec.RenewTime) {
 		return
 	}
-	// The control plane's times stay right when the watch is late, or this process has been paused.
-	last.Renewal, last.spec, last.seenAt, last.timeout = last.Renewed(lease, now), lease.Spec, now, verdict.SilenceTimeout(r.silentAfter, lease)
+	renewal := verdict.Renewal{At: last.at}.Renewed(lease, now)
+	if !renewal.GapUntil.IsZero() {
+		last.gaps = appendPeriod(last.gaps, Period{renewal.GapFrom, renewal.GapUntil})
+	}
+	select {
+	case <-r.listed:
+		last.heardAt = times.Min(renewal.At, now)
+	default:
+	}
+	last.at, last.spec, last.changedAt, last.seenAt, last.timeout = renewal.At, lease.Spec, now, now, verdict.SilenceTimeout(r.silentAfter, lease)
 	r.setSilent(lease.Name, false)
 }
 

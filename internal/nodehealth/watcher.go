@@ -2,7 +2,7 @@ package nodehealth
 
 import (
 	"context"
-	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,162 +10,168 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/klog/v2"
-
-	"lifeboat.dev/lifeboat/internal/apicall"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-const (
-	// probeInterval is the pause between two probes of a node whose Lease is overdue.
-	probeInterval = 2 * time.Second
-	// firstListTimeout is how long a Watcher waits for the Leases, without which a mass failure could look small.
-	firstListTimeout = 5 * time.Second
-	// missesAfterAnswer is how many probes in a row a machine must miss once it has answered one. A packet may get lost.
-	missesAfterAnswer = 3
-	// longestOutage is how far back an outage that ended before a Watcher started is taken to reach.
-	longestOutage = 5 * time.Minute
-)
+// firstListTimeout is how long a Watcher waits for the Leases, without which a mass failure could look small.
+const firstListTimeout = 5 * time.Second
 
-// WatcherOptions say what a Watcher watches, and whom it tells.
+// WatcherOptions say what a Watcher watches.
 type WatcherOptions struct {
 	Client kubernetes.Interface
-	// SilentAfter is how long a Lease must go unrenewed before its machine is probed.
-	SilentAfter time.Duration
-	// ReadyNode returns a node if it is Ready and may be found silent, or else nil. It must not block.
-	ReadyNode func(name string) *corev1.Node
-	// Probe reports whether a node's machine answers.
-	Probe func(context.Context, *corev1.Node) bool
-	// Changed is called with the name of a node whose silence has begun or ended, and
-	// with no name once the Watcher has started. It must not block.
-	Changed func(node string)
-	// AfterOutage says that the API server could not be reached just before the Watcher started.
-	AfterOutage bool
+	// Selects reports whether a node is to be probed. It may look only at the node's labels.
+	Selects func(*corev1.Node) bool
+	// SilentAfters and UnansweredAfters are the profiles', where they are set. There must be a SilentAfter.
+	SilentAfters, UnansweredAfters []time.Duration
+	// Dial is net.Dialer's unless it is set.
+	Dial DialFunc
 }
 
-// Watcher finds the nodes whose Lease is overdue and whose machine does not answer.
+// Watcher watches the nodes' Leases and probes their machines. Every replica runs one
+// from its start, so that a standby knows as much as the leader when it takes over.
 type Watcher struct {
 	options   WatcherOptions
 	ctx       context.Context
 	monitor   *Monitor
+	prober    prober
 	createdAt time.Time
-	started   atomic.Bool
+	// timers are all the profiles' timers, in order.
+	timers []time.Duration
+	// started is set once the Leases have been listed or waited for, and listedAt once they have been listed.
+	started  atomic.Bool
+	listedAt atomic.Pointer[time.Time]
+	changed  atomic.Pointer[func(node string)]
 
-	mu sync.Mutex
-	// probes has an entry for each node whose Lease is overdue.
-	probes map[string]*probe
+	// mu guards nodes and their fields. The monitor calls the Watcher under its own lock, so it is never called under this one.
+	mu    sync.Mutex
+	nodes map[string]*watchedNode
 }
 
-type probe struct {
-	stop       context.CancelFunc
-	unanswered bool
-	answeredAt time.Time
-}
+var _ Source = (*Watcher)(nil)
 
 // NewWatcher returns a Watcher that runs until ctx ends.
 func NewWatcher(ctx context.Context, options WatcherOptions) *Watcher {
-	w := &Watcher{options: options, ctx: ctx, createdAt: time.Now(), probes: map[string]*probe{}}
-	w.monitor = NewMonitor(options.Client, options.SilentAfter, w)
+	w := &Watcher{options: options, ctx: ctx, createdAt: time.Now(), nodes: map[string]*watchedNode{}}
+	w.timers = slices.Sorted(slices.Values(slices.Concat(options.SilentAfters, options.UnansweredAfters)))
+	w.monitor, w.prober = NewMonitor(options.Client, slices.Min(options.SilentAfters), w), newProber(options.Dial, w.timers[0])
+	w.OnChange(func(string) {})
+	registerMetrics()
 	go w.monitor.Run(ctx)
-	go func() {
-		select {
-		case <-w.monitor.Listed():
-		case <-time.After(firstListTimeout):
-		case <-ctx.Done():
-		}
-		w.started.Store(true)
-		options.Changed("")
-	}()
+	go w.watchNodes(ctx)
+	go w.awaitLeases(ctx)
 	return w
 }
+
+func (w *Watcher) awaitLeases(ctx context.Context) {
+	start := func() {
+		w.started.Store(true)
+		w.notify("")
+	}
+	defer time.AfterFunc(firstListTimeout, start).Stop()
+	select {
+	case <-w.monitor.Listed():
+		w.listedAt.Store(new(time.Now()))
+		start()
+	case <-ctx.Done():
+	}
+}
+
+// OnChange has a function called with the name of a node whose Evidence has changed in a way
+// that may matter, and with no name once the Watcher has started. It must not block.
+func (w *Watcher) OnChange(changed func(node string)) { w.changed.Store(&changed) }
+
+func (w *Watcher) notify(node string) { (*w.changed.Load())(node) }
 
 // Started reports whether the Leases have been listed, or waited for long enough.
 func (w *Watcher) Started() bool { return w.started.Load() }
 
+// Start implements Source.
+func (w *Watcher) Start() (at time.Time, afterOutage bool) {
+	listedAt := w.listedAt.Load()
+	if listedAt == nil {
+		return w.createdAt, false
+	}
+	return *listedAt, listedAt.Sub(w.createdAt) > firstListTimeout
+}
+
 // Failure returns nil unless the Leases cannot be watched.
 func (w *Watcher) Failure() *Failure { return w.monitor.failure.Load() }
 
-// IsUp is for the Monitor.
-func (w *Watcher) IsUp(name string) bool { return w.options.ReadyNode(name) != nil }
-
-// SetSilent is for the Monitor. It begins and ends the probing of a node.
-func (w *Watcher) SetSilent(name string, overdue bool) {
+// IsUp is for the Monitor. Kubernetes has given up on a node that is Unknown, and a node that is False still has a kubelet.
+func (w *Watcher) IsUp(name string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if old := w.probes[name]; old != nil {
-		old.stop()
-		delete(w.probes, name)
-		w.options.Changed(name)
-	}
-	if overdue {
-		ctx, stop := context.WithCancel(w.ctx)
-		w.probes[name] = &probe{stop: stop}
-		go w.keepProbing(ctx, name, w.probes[name])
-	}
+	n := w.nodes[name]
+	return n != nil && n.deletedAt.IsZero() && n.ready != corev1.ConditionUnknown
 }
 
-// keepProbing goes on, as a machine can fail after its kubelet, or come back before it.
-func (w *Watcher) keepProbing(ctx context.Context, name string, p *probe) {
-	var answering bool
-	for ok := true; ok; ok = apicall.Sleep(ctx, probeInterval) {
-		node := w.options.ReadyNode(name)
-		if node == nil {
-			continue
-		}
-		alive := w.options.Probe(ctx, node)
-		for misses := 1; !alive && answering && misses < missesAfterAnswer; misses++ {
-			alive = w.options.Probe(ctx, node)
-		}
-		answering = alive
-		w.mu.Lock()
-		changed := p.unanswered == alive
-		isNews := changed || alive && p.answeredAt.IsZero()
-		p.unanswered = !alive
-		if alive {
-			p.answeredAt = time.Now()
-		}
+// SetSilent is for the Monitor.
+func (w *Watcher) SetSilent(name string, _ bool) { w.notify(name) }
+
+// Evidence implements Source.
+func (w *Watcher) Evidence(node *corev1.Node, lease *coordinationv1.Lease, _ time.Time) *Evidence {
+	w.mu.Lock()
+	n := w.nodes[node.Name]
+	if n == nil || n.standIn.UID != node.UID || n.machine.State == Answers || n.machine.State == NotAskedYet {
 		w.mu.Unlock()
-		if changed {
-			w.options.Changed(name)
-		}
-		if isNews && alive && ctx.Err() == nil {
-			klog.FromContext(ctx).Info("The node's machine answers, so only its kubelet is away. Waiting for Kubernetes", "node", name)
-		}
-	}
-}
-
-// MayBeSilent reports whether a node's Lease is overdue and its machine does not answer.
-func (w *Watcher) MayBeSilent(node *corev1.Node, _ time.Time) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	p := w.probes[node.Name]
-	return p != nil && p.unanswered
-}
-
-// Silence returns nil unless a node's machine does not answer, and that Lease is the one that is overdue.
-func (w *Watcher) Silence(node *corev1.Node, lease *coordinationv1.Lease, _ time.Time) *verdict.Silence {
-	s := w.monitor.Silence(node.Name)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	p := w.probes[node.Name]
-	if s == nil || lease == nil || p == nil || !p.unanswered || !s.Lease.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
 		return nil
 	}
-	s.AnsweredAt = p.answeredAt
-	return s
+	machine, deleted := n.machine, !n.deletedAt.IsZero()
+	w.mu.Unlock()
+
+	e := &Evidence{Machine: machine, Deleted: deleted}
+	last, hasLease := w.monitor.lastRenewal(node.Name)
+	switch {
+	case !hasLease && deleted && lease == nil:
+		return e
+	case !hasLease || lease != nil && !last.spec.RenewTime.Equal(lease.Spec.RenewTime):
+		return nil
+	}
+	e.Machine, e.Lease, e.RenewedAt = machine.withRenewal(last.heardAt), &coordinationv1.Lease{Spec: last.spec}, last.changedAt
+	if last.silent {
+		e.UnchangedSince = last.seenAt
+	} else if e.Machine.State == NoAddress || e.Machine.State == Unreachable {
+		return nil
+	}
+	return e
 }
 
-// Renewals yields the last renewal of each of those nodes. After an outage it takes all
-// of them to have just returned, since a Watcher that starts then has not seen them go.
-func (w *Watcher) Renewals(nodes []string) iter.Seq[verdict.Renewal] {
-	return func(yield func(verdict.Renewal) bool) {
-		for r := range w.monitor.Renewals(nodes) {
-			if w.options.AfterOutage && r.GapUntil.IsZero() {
-				r.GapFrom, r.GapUntil = w.createdAt.Add(-longestOutage), w.createdAt
-			}
-			if !yield(r) {
-				return
-			}
+// Histories implements Source.
+func (w *Watcher) Histories(nodes []string) []History {
+	histories := make([]History, len(nodes))
+	w.mu.Lock()
+	for i, name := range nodes {
+		if n := w.nodes[name]; n != nil {
+			histories[i].Machine = n.machine
 		}
 	}
+	w.mu.Unlock()
+	for i, last := range w.monitor.lastRenewals(nodes) {
+		histories[i] = History{Machine: histories[i].Machine.withRenewal(last.heardAt), RenewedAt: last.at, Gaps: last.gaps}
+	}
+	return histories
+}
+
+// Deleted implements Source.
+func (w *Watcher) Deleted() (deleted []*corev1.Node) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, n := range w.nodes {
+		if !n.deletedAt.IsZero() && n.machine.State == StoppedAnswering && n.machine.Unanswered.From.Before(n.deletedAt.Add(sameMoment)) {
+			deleted = append(deleted, n.standIn)
+		}
+	}
+	return deleted
+}
+
+// Unreachable returns, sorted, the nodes that are out of the probe's reach: they renew their Leases, and do not answer.
+func (w *Watcher) Unreachable() (nodes []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for name, n := range w.nodes {
+		if n.machine.State == Unreachable && n.deletedAt.IsZero() {
+			nodes = append(nodes, name)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
 }

@@ -97,5 +97,7 @@ func (l *Loaded) profile(ctx context.Context, config api.DeschedulerProfile, han
 	if err != nil {
 		return nil, err
 	}
-	return &judge.Profile{Name: config.Name, Rules: args.Rules(), Scope: scope, Filter: evictor.(judge.Filter)}, nil
+	profile := newProfile(config.Name, args, scope)
+	profile.Filter = evictor.(judge.Filter)
+	return profile, nil
 }

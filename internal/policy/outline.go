@@ -8,15 +8,14 @@ import (
 	"sigs.k8s.io/descheduler/pkg/framework/plugins/defaultevictor"
 
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // Outline is what can be told of a profile without a cluster.
 type Outline struct {
-	Name  string
-	Rules verdict.Rules
-	Scope judge.Scope
+	// Profile has no Filter.
+	*judge.Profile
 	// ProtectsLocalStorage is set if its DefaultEvictor lets no pod with an emptyDir be evicted.
 	ProtectsLocalStorage bool
 }
@@ -41,9 +40,13 @@ func (p *Policy) Outlines() (outlines []Outline) {
 		scope, _ := scopeOf(p.versioned.NodeSelector, &args, &evictor)
 		//nolint:staticcheck // Policies still use the deprecated argument.
 		evictsLocalStorage := evictor.EvictLocalStoragePods || slices.Contains(evictor.PodProtections.DefaultDisabled, defaultevictor.PodsWithLocalStorage)
-		outlines = append(outlines, Outline{Name: profile.Name, Rules: args.Rules(), Scope: scope, ProtectsLocalStorage: !evictsLocalStorage})
+		outlines = append(outlines, Outline{Profile: newProfile(profile.Name, &args, scope), ProtectsLocalStorage: !evictsLocalStorage})
 	}
 	return outlines
+}
+
+func newProfile(name string, args *notreadynodes.Args, scope judge.Scope) *judge.Profile {
+	return &judge.Profile{Name: name, Rules: args.Rules(), Health: nodehealth.NewSettings(args.UnansweredAfter, args.ResetAfter, args.SilentTaintKey), Scope: scope}
 }
 
 func scopeOf(nodeSelector *string, args *notreadynodes.Args, evictor *defaultevictor.DefaultEvictorArgs) (judge.Scope, error) {

@@ -53,6 +53,7 @@ func named(namespace, name string) metav1.ObjectMeta {
 func readyNode(name string) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: named("", name)}
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: addressOf(name).String()}}
 	return node
 }
 

@@ -79,6 +79,9 @@ func (w *worker) checkNode(needsBrake bool) (*judge.Node, error) {
 		}
 	}
 	object, readAt := w.live.Node()
+	if object == nil || object == w.node {
+		object = cmp.Or(s.StandIn(w.node.Name), object)
+	}
 	if object == nil || object.UID != w.node.UID {
 		return nil, errStale
 	}

@@ -50,7 +50,7 @@ func (s *nodeSync) explain(j *judge.Judgement) {
 	case v.Reason == verdict.WaitingForTaint:
 		s.emit(j.Profile, about(node, pod).Warn("WaitingForTaint", "", fmt.Sprintf("Not evicted from down node %s: %s", node.Name, advice.Explain(pod, v))))
 	case group == verdict.GroupNeverEvicted && pod.Status.Phase == corev1.PodRunning:
-		s.emit(j.Profile, nodeLost(node, pod, v))
+		s.emit(j.Profile, nodeLost(s.node.Backdated(), pod, v))
 	}
 }
 
@@ -70,7 +70,7 @@ func (s *nodeSync) blockByRule(t *task, err error) {
 	}
 	var changes []string
 	for _, change := range t.patch.Changes {
-		if words := changeInWords[change.Kind]; words != "" {
+		if words := inWords(change); words != "" {
 			changes = append(changes, words)
 		}
 	}
@@ -78,12 +78,20 @@ func (s *nodeSync) blockByRule(t *task, err error) {
 		fmt.Sprintf("Lifeboat may not %s: %s. %s.", strings.Join(changes, " or "), refusal.Detail, advice.ForRefusedNodePatch)))
 }
 
-// changeInWords leaves out the fence record, whose refusal is only logged.
-var changeInWords = map[judge.ChangeKind]string{
-	judge.AddSilent:       "add the taint " + verdict.SilentTaint + ", without which no pod leaves this silent node",
-	judge.RemoveSilent:    "take the taint " + verdict.SilentTaint + " off",
-	judge.AddOutOfService: "add the out-of-service taint",
-	judge.RemoveFence:     "take the fence's taints off",
+// inWords is empty for the records, whose refusal is only logged.
+func inWords(change judge.Change) string {
+	switch change.Kind {
+	case judge.AddSilent:
+		return "add the taint " + change.Profile.SilentTaintKey() + ", without which no pod leaves this silent node"
+	case judge.RemoveSilent:
+		return "take the silent taint off"
+	case judge.AddOutOfService:
+		return "add the out-of-service taint"
+	case judge.RemoveFence:
+		return "take the fence's taints off"
+	default:
+		return ""
+	}
 }
 
 func (s *nodeSync) cannotLeave(why string) string {
@@ -140,10 +148,16 @@ func fenceChanged(node *corev1.Node, change judge.Change, now time.Time) events.
 	return events.Fenced(node, false, events.Component+", as the node has renewed its Lease", now)
 }
 
-func nodeSilent(node *corev1.Node, state verdict.Node) events.Event {
-	return about(node, nil).Warn("NodeSilent", state.SilentSince.UTC().Format(time.RFC3339), fmt.Sprintf(
-		"The node has stopped renewing its Lease and its machine does not answer, so it has been tainted %s. "+
-			"Profiles with silentAfter treat it as down. The taint comes off when the node is heard from again.", verdict.SilentTaint))
+func nodeSilent(node *judge.Node, view *judge.View) events.Event {
+	message := "The node has stopped renewing its Lease and its machine does not answer, so it has been tainted " + view.Profile.SilentTaintKey() +
+		". Profiles with silentAfter treat it as down. The taint comes off when the node is heard from again."
+	switch {
+	case node.Deleted:
+		message = "The Node has been deleted and its machine does not answer, so profiles with silentAfter do not wait for Kubernetes to remove its pods."
+	case view.State.Down():
+		message = "The node is not Ready, has stopped renewing its Lease and its machine does not answer, so profiles with silentAfter do not wait for the Lease to run out."
+	}
+	return about(node.Object, nil).Warn(events.ReasonSilent, view.State.SilentSince.UTC().Format(time.RFC3339), message)
 }
 
 func brakeEngaged(node *corev1.Node, v verdict.Verdict) events.Event {

@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,6 +41,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
 )
 
@@ -64,6 +68,8 @@ type fakeCluster struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	version atomic.Int64
+	// dial is the probe's. It is set with the kubelets.
+	dial nodehealth.DialFunc
 	// stalled makes watches deliver nothing.
 	stalled atomic.Bool
 
@@ -118,8 +124,27 @@ func (c *fakeCluster) mustPass() {
 
 // runFor starts the long-running controller, and lets it run for that long at first.
 func (c *fakeCluster) runFor(d time.Duration) {
-	c.running.Go(func() { Run(c.ctx, c.options, 5*time.Minute) })
+	c.lead(c.ctx, c.standBy(c.ctx))
 	time.Sleep(d)
+}
+
+// standBy starts a replica that does not lead yet, and that ends with ctx. It returns the replica's options.
+func (c *fakeCluster) standBy(ctx context.Context) Options {
+	options := c.options
+	options.Plan.Watcher = judge.NewWatcher(ctx, c.client, options.Plan.Profiles, func(ctx context.Context, endpoint netip.AddrPort, keepAlive net.KeepAliveConfig) (net.Conn, error) {
+		if c.dial == nil {
+			return nil, syscall.ENETUNREACH
+		}
+		return c.dial(ctx, endpoint, keepAlive)
+	})
+	if options.Plan.Watcher != nil {
+		c.running.Go(func() { ReportUnreachable(ctx, options.Plan.Watcher, options.Events) })
+	}
+	return options
+}
+
+func (c *fakeCluster) lead(ctx context.Context, options Options) {
+	c.running.Go(func() { Run(ctx, options, 5*time.Minute) })
 }
 
 func (c *fakeCluster) shutDown() {

@@ -79,7 +79,7 @@ func (g *gaugeCollector) setProfiles(statuses []judge.ProfileStatus, keep func(n
 func (g *gaugeCollector) setNode(profiles []*judge.Profile, node *judge.Node, blocked map[types.UID]verdict.Reason, needsFence func(*judge.Pod) bool) {
 	needFence, found := map[string]int{}, map[*judge.Profile]nodeGauges{}
 	for _, view := range node.Views {
-		braked := view.Brake.Unheard > 0 && view.Brake.Engaged() && (node.Silent || view.State.Down())
+		braked := view.Brake.Unheard > 0 && view.Brake.Engaged() && (node.Silent || view.State.Down() || view.SilentButBraked())
 		found[view.Profile] = nodeGauges{silent: node.Silent, braked: braked, stranded: map[verdict.Reason]int{}, needFence: needFence}
 	}
 	for i := range node.Pods {

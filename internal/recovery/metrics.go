@@ -34,11 +34,11 @@ var (
 	failureToRemoval = metrics.NewHistogramVec(&metrics.HistogramOpts{
 		Name:    "lifeboat_failure_to_removal_seconds",
 		Help:    "Time from when a pod's node was last known to work until the pod was removed.",
-		Buckets: []float64{15, 20, 30, 45, 60, 90, 120, 240, 360, 480, 900, 3600},
+		Buckets: []float64{5, 10, 15, 20, 30, 45, 60, 90, 120, 240, 360, 480, 900, 3600},
 	}, []string{"profile"})
 
 	registerMetrics = sync.OnceFunc(func() {
-		legacyregistry.MustRegister(actions, removalDelay, failureToRemoval)
+		legacyregistry.MustRegister(actions, removalDelay, failureToRemoval, unreachableNodes)
 		legacyregistry.CustomMustRegister(gauges)
 	})
 )

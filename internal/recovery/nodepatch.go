@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +18,6 @@ import (
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/managedfields"
 	"lifeboat.dev/lifeboat/internal/text"
-	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
 // patchNode makes the planned changes in one patch. If that fails it makes each on its own,
@@ -30,7 +30,7 @@ func (w *worker) patchNode(ctx context.Context) error {
 		return err
 	}
 	err = nil
-	// The record comes last in a patch, and goes first here: it dates taints by who last wrote them.
+	// The records come last in a patch, and go first here: one of them dates taints by who last wrote them.
 	for _, kind := range slices.Backward(kinds) {
 		if failed := w.makeChanges(ctx, []judge.ChangeKind{kind}); !isStale(ctx, failed) {
 			err = cmp.Or(err, failed)
@@ -44,7 +44,7 @@ func (w *worker) makeChanges(ctx context.Context, kinds []judge.ChangeKind) erro
 	var node *judge.Node
 	var patch judge.Patch
 	err := w.write(ctx, func() (err error) {
-		// Only adding the silent taint depends on a brake.
+		// Only adding the silent taint needs a recent count of the brake.
 		node, err = w.checkNode(slices.Contains(kinds, judge.AddSilent))
 		if err != nil {
 			return err
@@ -64,8 +64,8 @@ func (w *worker) makeChanges(ctx context.Context, kinds []judge.ChangeKind) erro
 	case apicall.Gone(err):
 		return errStale
 	case slices.Equal(kinds, []judge.ChangeKind{judge.UpdateRecord}) && !isStale(ctx, err):
-		// Pods are recovered without the record too.
-		klog.FromContext(ctx).Info("Could not record the age of the node's fence taints", "err", text.Clean(err.Error()))
+		// Pods are recovered without the records too.
+		klog.FromContext(ctx).Info("Could not update Lifeboat's annotations on the node", "annotations", slices.Sorted(maps.Keys(w.patch.Records)), "err", text.Clean(err.Error()))
 		return nil
 	}
 	return err
@@ -80,7 +80,7 @@ func (w *worker) reportPatch(ctx context.Context, node *judge.Node, patch judge.
 		switch change.Kind {
 		case judge.AddSilent:
 			w.planner.ExpectChange(node.Object) // The cache must have the taint, or nothing would take it off.
-			w.emit(change.Profile, nodeSilent(node.Object, change.State))
+			w.emit(change.Profile, nodeSilent(node, change.View))
 		case judge.AddOutOfService, judge.RemoveFence:
 			w.emit(change.Profile, fenceChanged(node.Object, change, w.now()))
 		case judge.RemoveSilent, judge.UpdateRecord:
@@ -103,14 +103,14 @@ type taintsPatch struct {
 }
 
 func newNodePatch(desired judge.Patch) (p nodePatch) {
-	for _, change := range desired.Changes {
-		switch {
-		case change.Kind != judge.UpdateRecord:
-			p.Spec = &taintsPatch{Taints: desired.Taints}
-		case desired.FenceRecord == "":
-			p.Metadata.Annotations = map[string]*string{verdict.FenceRecordAnnotation: nil}
-		default:
-			p.Metadata.Annotations = map[string]*string{verdict.FenceRecordAnnotation: &desired.FenceRecord}
+	if slices.ContainsFunc(desired.Changes, func(change judge.Change) bool { return change.Kind != judge.UpdateRecord }) {
+		p.Spec = &taintsPatch{Taints: desired.Taints}
+	}
+	p.Metadata.Annotations = map[string]*string{}
+	for key, value := range desired.Records {
+		p.Metadata.Annotations[key] = nil
+		if value != "" {
+			p.Metadata.Annotations[key] = &value
 		}
 	}
 	return p

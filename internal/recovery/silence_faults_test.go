@@ -1,9 +1,7 @@
 package recovery
 
 import (
-	"context"
 	"errors"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
 )
@@ -19,18 +16,14 @@ import (
 func TestOneLostProbeDoesNotCostAStoppedKubeletItsPods(t *testing.T) {
 	inCluster(t, func(c *fakeCluster) {
 		k, pod := c.withKubelets(), c.addPod("worker")
-		var probes atomic.Int32
-		c.options.Plan.Probe = func(ctx context.Context, node *corev1.Node) bool {
-			if probes.Add(1) == 5 {
-				apicall.Sleep(ctx, time.Second)
-				return false
-			}
-			return k.probe(ctx, node)
-		}
 		c.runFor(time.Minute + time.Second)
 
-		k.set(kubeletAway, 0, 1)
-		time.Sleep(30 * time.Second)
+		k.set(kubeletStopped, 0, 1)
+		time.Sleep(20 * time.Second)
+		k.firewall(true, 0, 1)
+		time.Sleep(2 * time.Second)
+		k.firewall(false, 0, 1)
+		time.Sleep(10 * time.Second)
 
 		c.expect(untouched, pod)
 	})
@@ -124,12 +117,13 @@ func TestTheLastNodeBackFromAnOutageIsNotSilentForANewLeader(t *testing.T) {
 		k, pod := c.withKubelets(), c.addPod("worker")
 		time.Sleep(time.Minute + time.Second)
 		k.set(poweredOff, 0, 10)
-		time.Sleep(20 * time.Second)
-		k.set(working, 1, 10)
-		time.Sleep(renewalPeriod)
 
-		c.options.Plan.AfterOutage = true
-		c.runFor(18 * time.Second)
+		// The others have all renewed by the time that it can list their Leases.
+		c.outage(renewalPeriod, func() {
+			c.runFor(20 * time.Second)
+			k.set(working, 1, 10)
+		})
+		time.Sleep(90 * time.Second)
 
 		c.expect(untouched, pod)
 	})

@@ -27,7 +27,7 @@ func TestANewLeaderKeepsTheSilentTaintAndFinishesTheWork(t *testing.T) {
 		k, pod := c.withKubelets(), c.addPod("worker")
 		leading, crash := context.WithCancel(c.ctx)
 		c.once(patchNode, func() error { crash(); return nil })
-		c.running.Go(func() { Run(leading, c.options, 5*time.Minute) })
+		c.lead(leading, c.standBy(leading))
 		time.Sleep(time.Minute)
 		k.set(poweredOff, 0, 1)
 		<-leading.Done()
@@ -211,14 +211,15 @@ func TestANodeThatNoProfileWithSilentAfterSelectsIsNeverProbed(t *testing.T) {
 		profile.Scope, err = profile.Scope.Narrow("pool=streaming", nil, nil)
 		c.must(err)
 		c.options.Plan.Profiles = append(c.options.Plan.Profiles, newProfile("all"))
-		c.options.Plan.Probe = func(_ context.Context, node *corev1.Node) bool {
-			c.Errorf("%s was probed", node.Name)
-			return false
-		}
 		c.runFor(time.Minute)
 
 		k.set(poweredOff, 0, 1)
 		time.Sleep(40 * time.Second)
+
+		c.shutDown()
+		if k.dials > 0 {
+			c.Errorf("there were %d attempts to connect", k.dials)
+		}
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -126,9 +127,12 @@ func (s *nodeSync) syncNodeItself() {
 		view := &s.node.Views[i]
 		if err := s.node.Err(); err != nil {
 			s.noteLookup(view, nil, err)
-		} else if v, _ := verdict.Untouchable(view.State, view.Brake); v.Reason == verdict.BrakeEngaged && !s.snapshot.BrakePending {
+		} else if v, _ := verdict.Untouchable(view.State, view.Brake); v.Reason == verdict.BrakeEngaged && !s.snapshot.BrakePending && !nodehealth.NeverReady(s.node.Object, view.State) {
 			s.emit(view.Profile, brakeEngaged(s.node.Object, v))
 		}
+	}
+	if view := s.node.SilentWithoutTaint(); view != nil {
+		s.emit(view.Profile, nodeSilent(s.node, view))
 	}
 	if len(s.node.Patch.Changes) > 0 {
 		s.consider(newNodeTask(s.node))

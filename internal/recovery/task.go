@@ -89,6 +89,8 @@ func (s *nodeSync) start(t *task) {
 	// A patch of the node keeps the default priority, and so goes before all pods. It decides where new pods may go.
 	if t.pod != nil {
 		ctx = apicall.WithPriority(ctx, priority(node.Name, s.node.FailedAt()))
+	} else if t.patch.CanWait() {
+		ctx = apicall.WithPriority(ctx, apicall.PriorityBackground)
 	}
 	// A removal can use a reading from before the watch showed its pod as evicted.
 	if t.action == actionRemove {

@@ -1,7 +1,10 @@
 # Recovers Flink TaskManagers and Spark executors as soon as their node is silent,
-# about 30 s before Kubernetes calls it down. Both engines shut out a worker that
+# about 35 s before Kubernetes calls it down. Both engines shut out a worker that
 # they have given up on, so there is nothing to gain by waiting. JobManagers go
 # once their node is down. Spark's drivers and all other pods keep the usual timers.
+#
+# unansweredAfter is the one dial: an outage that is 2 s shorter costs no pod.
+# cluster-autoscaler keeps a taint with that key's prefix out of its node templates.
 #
 # A node that reports Ready=False and still renews its Lease probably runs its
 # containers, so its pods get liveEvictAfter.
@@ -26,10 +29,13 @@ deschedulerPolicy:
                 component: taskmanager
               matchExpressions:
                 - {key: type, operator: In, values: [flink-native-kubernetes, flink-standalone-kubernetes]}
+            unansweredAfter: 10s
             silentAfter: 15s
+            silentTaintKey: status-taint.cluster-autoscaler.kubernetes.io/lifeboat-silent
             waitForTaint: false
             evictAfter: 0s
             liveEvictAfter: 5m
+            resetAfter: 1m
             forceRemoveAfter: 0s
       plugins:
         deschedule:
@@ -51,6 +57,7 @@ deschedulerPolicy:
             waitForTaint: false
             evictAfter: 0s
             liveEvictAfter: 5m
+            resetAfter: 1m
             forceRemoveAfter: 0s
       plugins:
         deschedule:
@@ -66,10 +73,13 @@ deschedulerPolicy:
             labelSelector:
               matchLabels:
                 spark-role: executor
+            unansweredAfter: 10s
             silentAfter: 15s
+            silentTaintKey: status-taint.cluster-autoscaler.kubernetes.io/lifeboat-silent
             waitForTaint: false
             evictAfter: 0s
             liveEvictAfter: 5m
+            resetAfter: 1m
             forceRemoveAfter: 0s
       plugins:
         deschedule:
@@ -85,6 +95,7 @@ deschedulerPolicy:
             evictAfter: 5m
             forceRemoveAfter: 1m
             forceRemove: Replaceable
+            resetAfter: 1m
             forgetAfter: 24h # Nodes that nobody has deleted must not hold the brake for ever.
       plugins:
         deschedule:

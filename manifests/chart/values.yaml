@@ -55,6 +55,7 @@ deschedulerPolicy:
             evictAfter: 5m
             forceRemoveAfter: 1m
             forceRemove: Replaceable
+            resetAfter: 1m # A node that keeps coming back for moments does not keep its pods.
             forgetAfter: 24h # Nodes that nobody has deleted must not hold the brake for ever.
       plugins:
         deschedule:

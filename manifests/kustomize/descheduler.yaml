@@ -139,6 +139,7 @@ data:
           forceRemove: Replaceable
           forceRemoveAfter: 1m
           forgetAfter: 24h
+          resetAfter: 1m
         name: RemovePodsFromNotReadyNodes
       plugins:
         deschedule:
@@ -182,7 +183,7 @@ spec:
             app.kubernetes.io/name: lifeboat
             app.kubernetes.io/version: v0.2.0
           annotations:
-            checksum/config: e6b51b02b864ee8bdf25d987e632ee5e752823ae291aadcaecc898684804b251
+            checksum/config: 9dd5a591eb617d84e6d661df2bf191510bb073df7c1fc27d5415e56582d8c27f
         spec:
           restartPolicy: Never
           serviceAccountName: lifeboat-descheduler

@@ -18,12 +18,6 @@ import (
 // second, and a request takes a moment.
 const clockSlack = 2 * time.Second
 
-// A kubelet renews its Lease four times in the Lease's duration.
-const (
-	usualLeaseDuration = 40 * time.Second
-	renewalsPerLease   = 4
-)
-
 // LastRenewal returns when a Ready node's Lease was last renewed, by the control plane's clock, or zero if that is not known.
 func LastRenewal(lease *coordinationv1.Lease, now time.Time) time.Time {
 	return lastRenewal(lease, corev1.ConditionTrue, now)
@@ -54,20 +48,7 @@ func leaseExpiry(lease *coordinationv1.Lease, renewed time.Time) time.Time {
 	if renewed.IsZero() {
 		return time.Time{}
 	}
-	return renewed.Add(leaseDuration(lease))
-}
-
-// renewalDue returns by when a Lease that was renewed at that time should be renewed again. A kubelet adds up to 4% of jitter.
-func renewalDue(lease *coordinationv1.Lease, renewed time.Time) time.Time {
-	period := leaseDuration(lease) / renewalsPerLease
-	return renewed.Add(period + period/20)
-}
-
-func leaseDuration(lease *coordinationv1.Lease) time.Duration {
-	if lease == nil || lease.Spec.LeaseDurationSeconds == nil {
-		return usualLeaseDuration
-	}
-	return time.Duration(*lease.Spec.LeaseDurationSeconds) * time.Second
+	return renewed.Add(times.LeaseDuration(lease))
 }
 
 // readySince returns when a node's Ready condition last changed, given the time that

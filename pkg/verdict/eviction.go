@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/silenttaint"
 	"lifeboat.dev/lifeboat/internal/times"
 )
 
@@ -89,7 +90,7 @@ func neverEvicted(facts Facts, node Node) (Reason, string) {
 // It includes the taint's own second, as both times are cut to the second. A scheduler
 // may bind a pod just before it sees the taint, and will then bind the replacement elsewhere.
 func cameDespiteSilentTaint(pod *corev1.Pod, node Node) bool {
-	i := slices.IndexFunc(node.taints, isSilentTaint)
+	i := slices.IndexFunc(node.taints, silenttaint.Is)
 	if i < 0 || node.taints[i].TimeAdded == nil {
 		return false
 	}

@@ -73,7 +73,7 @@ func (r Rules) Node(node *corev1.Node, lease *coordinationv1.Lease, now time.Tim
 	n := Node{Name: node.Name, created: node.CreationTimestamp.Time, taints: node.Spec.Taints}
 	n.Ready, n.Since = Readiness(node)
 	n.Since, n.renewedAt = readySince(node, n.Ready, n.Since, now), lastRenewal(lease, n.Ready, now)
-	n.renewalDue = renewalDue(lease, n.renewedAt)
+	n.renewalDue = times.RenewalDue(lease, n.renewedAt)
 	n.HoldReason, n.Held = node.Annotations[HoldAnnotation]
 	for _, taint := range node.Spec.Taints {
 		if isEvictionTaint(taint) {

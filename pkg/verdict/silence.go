@@ -9,11 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"lifeboat.dev/lifeboat/internal/silenttaint"
 	"lifeboat.dev/lifeboat/internal/times"
 )
 
-// SilentTaint is the key of the taint that keeps new pods off a silent node.
-const SilentTaint = "lifeboat.dev/silent"
+// SilentTaint is the key of the taint that keeps new pods off a silent node, unless a profile has silentTaintKey.
+const SilentTaint = silenttaint.DefaultKey
 
 // Silence is what has been seen of a node that has stopped renewing its Lease, and whose machine does not answer.
 type Silence struct {
@@ -27,12 +28,12 @@ type Silence struct {
 // SilenceTimeout is for how long a Lease must go unrenewed. That is silentAfter, or
 // longer for a kubelet that is set to renew less often than usual.
 func SilenceTimeout(silentAfter time.Duration, lease *coordinationv1.Lease) time.Duration {
-	return silentAfter + max(0, leaseDuration(lease)-usualLeaseDuration)/renewalsPerLease
+	return silentAfter + max(0, times.RenewalPeriod(lease)-times.RenewalPeriod(nil))
 }
 
 // ShownSilence returns the silence that a node's taint shows to a reader who has not watched its Lease, or nil.
 func ShownSilence(node *corev1.Node, lease *coordinationv1.Lease, now time.Time) *Silence {
-	i := slices.IndexFunc(node.Spec.Taints, isSilentTaint)
+	i := slices.IndexFunc(node.Spec.Taints, silenttaint.Is)
 	if i < 0 || IsDown(node) || heardAgain(node, node.Spec.Taints[i], lease, now) {
 		return nil
 	}
@@ -73,7 +74,7 @@ type Renewal struct {
 // Renewed returns what is known of a node once its Lease has changed.
 func (r Renewal) Renewed(lease *coordinationv1.Lease, now time.Time) Renewal {
 	at := LastRenewal(lease, now)
-	if !r.At.IsZero() && at.Sub(r.At) > leaseDuration(lease)/renewalsPerLease*3/2 {
+	if !r.At.IsZero() && at.Sub(r.At) > times.RenewalPeriod(lease)*3/2 {
 		r.GapFrom, r.GapUntil = r.At, at
 	}
 	r.At = at
@@ -115,22 +116,20 @@ func SilentTaints(node *corev1.Node, lease *coordinationv1.Lease, found bool, no
 	}
 	relieved := IsDown(node) && slices.ContainsFunc(node.Spec.Taints, isDownTaint)
 	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
-		return isSilentTaint(taint) && !found && (relieved || heardAgain(node, taint, lease, now))
+		return silenttaint.Is(taint) && !found && (relieved || heardAgain(node, taint, lease, now))
 	})
 	return taints, len(taints) != len(node.Spec.Taints)
 }
 
-// HasSilentTaint reports whether a node has SilentTaint.
+// HasSilentTaint reports whether a node has the silent taint, under any key.
 func HasSilentTaint(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, isSilentTaint)
+	return slices.ContainsFunc(node.Spec.Taints, silenttaint.Is)
 }
-
-func isSilentTaint(taint corev1.Taint) bool { return taint.Key == SilentTaint }
 
 // heardAgain reports whether a node's Lease no longer bears out its silent taint. A Lease that is on time
 // shows a renewal just before the taint. One that is newer than the taint shows it whatever the caller's clock says.
 func heardAgain(node *corev1.Node, taint corev1.Taint, lease *coordinationv1.Lease, now time.Time) bool {
 	renewed := LastRenewal(lease, now)
-	onTime := !now.After(renewalDue(lease, renewed).Add(time.Second))
+	onTime := !now.After(times.RenewalDue(lease, renewed).Add(time.Second))
 	return renewed.IsZero() || onTime || taint.TimeAdded != nil && renewed.After(timeAdded(node, taint))
 }

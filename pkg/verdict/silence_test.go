@@ -8,6 +8,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/internal/silenttaint"
 )
 
 func streamingRules() Rules {
@@ -119,7 +121,7 @@ func TestSilentTaints(t *testing.T) {
 		"a down node with Kubernetes' taint loses it": {nodeThatIs(corev1.ConditionUnknown, 0, silentTaint(30*time.Second), unreachable), leaseRenewed(50 * time.Second), true, false},
 	} {
 		taints, differ := SilentTaints(test.node, test.lease, test.found, now)
-		if got := slices.ContainsFunc(taints, isSilentTaint); got != test.want || differ != (got != HasSilentTaint(test.node)) {
+		if got := slices.ContainsFunc(taints, silenttaint.Is); got != test.want || differ != (got != HasSilentTaint(test.node)) {
 			t.Errorf("%s: got %v, and that they differ: %t", name, taints, differ)
 		}
 	}

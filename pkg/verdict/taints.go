@@ -7,6 +7,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"lifeboat.dev/lifeboat/internal/silenttaint"
 )
 
 // FencedTaint is the key of the taint with which a person says that a node is off.
@@ -17,7 +19,7 @@ const ourValue = "lifeboat"
 
 // IsOurs reports whether a taint is one of Lifeboat's.
 func IsOurs(taint corev1.Taint) bool {
-	return taint.Key == FencedTaint || isOurOutOfService(taint) || isSilentTaint(taint)
+	return taint.Key == FencedTaint || isOurOutOfService(taint) || silenttaint.Is(taint)
 }
 
 // HasOurTaints reports whether a node has any of Lifeboat's taints.
@@ -79,7 +81,7 @@ func (r Rules) Taints(node *corev1.Node, lease *coordinationv1.Lease, allRemovab
 	state := r.Node(node, lease, now)
 	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
 		outlived := taint.TimeAdded != nil && timeAdded(node, taint).Before(state.renewedAt)
-		return IsOurs(taint) && !isSilentTaint(taint) && (state.LeaseFresh() || outlived)
+		return IsOurs(taint) && !silenttaint.Is(taint) && (state.LeaseFresh() || outlived)
 	})
 	if len(taints) == len(node.Spec.Taints) && r.TaintOutOfService && state.Fenced() && !state.Held && allRemovable {
 		taints = withOutOfService(taints, now)

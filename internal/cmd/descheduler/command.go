@@ -73,7 +73,7 @@ func defaultServer() *options.DeschedulerServer {
 	election.ResourceName = name
 	election.LeaseDuration.Duration = 15 * time.Second
 	election.RenewDeadline.Duration = 10 * time.Second
-	election.RetryPeriod.Duration = 2 * time.Second
+	election.RetryPeriod.Duration = time.Second // A standby may be two of these, with their jitter, late to see the lease run out.
 	return server
 }
 

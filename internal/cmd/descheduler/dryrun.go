@@ -3,6 +3,7 @@ package descheduler
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -91,8 +92,12 @@ func (l *forecastLog) print(f *forecast.Forecast) {
 		if err := node.Err(); err != nil && isNew(node.Object.UID, verdict.LookupFailed) {
 			l.logger.Error(nil, "Dry run: would leave a node", "node", node.Object.Name, "err", text.Clean(err.Error()))
 		}
-		if node.Silent && isNew(node.Object.UID+"/state", verdict.NodeSilent) {
-			l.logger.Info("Dry run: a node is silent", "node", node.Object.Name)
+		silent := node.Silent || node.SilentWithoutTaint() != nil
+		if silent && isNew(node.Object.UID+"/state", verdict.NodeSilent) {
+			l.logger.Info("Dry run: a node is silent", "node", node.Object.Name, "deleted", node.Deleted)
+		}
+		if i := slices.IndexFunc(node.Views, judge.View.SilentButBraked); i >= 0 && !silent && isNew(node.Object.UID+"/state", verdict.BrakeEngaged) {
+			l.logger.Info("Dry run: the brake keeps a node from being silent", "node", node.Object.Name, "brake", node.Views[i].Brake.String())
 		}
 		for _, change := range node.Patch.Changes {
 			if change.Kind != judge.UpdateRecord && isNew(node.Object.UID+types.UID("/"+change.Kind), "Taints") {
@@ -110,7 +115,7 @@ func (l *forecastLog) print(f *forecast.Forecast) {
 func (l *forecastLog) printChange(node *judge.Node, change judge.Change) {
 	taints := "Lifeboat's taints"
 	if change.Kind == judge.AddSilent || change.Kind == judge.RemoveSilent {
-		taints = "the taint " + verdict.SilentTaint
+		taints = "the taint " + change.Profile.SilentTaintKey()
 	}
 	adds := change.Kind == judge.AddSilent || change.Kind == judge.AddOutOfService
 	l.logger.Info("Dry run: would change "+taints, "profile", change.Profile.Name, "node", node.Object.Name, "adds", adds)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,10 +30,10 @@ func (r *runner) lead(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--leader-elect-resource-lock: %w", err)
 	}
-	var failedAt atomic.Pointer[time.Time]
+	var failures failureRun
 	var reportOnce sync.Once
 	lock = observedLock{Interface: lock, failed: func(err error) {
-		failedAt.Store(new(time.Now()))
+		failures.add(time.Now())
 		if apicall.Persistent(err) {
 			reportOnce.Do(func() { _ = r.reportStartFailure(ctx, fmt.Errorf("electing a leader: %w", err)) }) // The elector logs it.
 		}
@@ -67,8 +66,7 @@ func (r *runner) lead(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 	case term := <-leading:
-		last := failedAt.Load()
-		r.afterOutage = last != nil && time.Since(*last) < 2*config.LeaseDuration.Duration
+		r.afterOutage = failures.wasOutage(time.Now(), 2*config.LeaseDuration.Duration)
 		working, stopWorking := context.WithCancel(ctx)
 		defer stopWorking()
 		context.AfterFunc(term, stopWorking)
@@ -82,6 +80,31 @@ func (r *runner) lead(ctx context.Context) error {
 	}
 	release(context.WithoutCancel(ctx), lock)
 	return err
+}
+
+// failureRun is the last series of the election's requests that have failed.
+type failureRun struct {
+	mu          sync.Mutex
+	first, last time.Time
+}
+
+func (f *failureRun) add(now time.Time) {
+	// That is more than a request's time-out and the pause before the next.
+	const longestPause = 10 * time.Second
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if now.Sub(f.last) > longestPause {
+		f.first = now
+	}
+	f.last = now
+}
+
+// wasOutage reports whether the failures ended within that time, and went on for long. A request or two that fail are no outage.
+func (f *failureRun) wasOutage(now time.Time, within time.Duration) bool {
+	const shortestOutage = 5 * time.Second
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.last.Sub(f.first) >= shortestOutage && now.Sub(f.last) < within
 }
 
 // observedLock shows the failures that the elector only logs.

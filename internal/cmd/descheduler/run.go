@@ -15,6 +15,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/policy"
 	"lifeboat.dev/lifeboat/internal/recovery"
 	"lifeboat.dev/lifeboat/internal/recovery/events"
@@ -27,6 +28,8 @@ type runner struct {
 	server  *options.DeschedulerServer
 	clients *clients
 	policy  *policy.Loaded
+	// watcher is nil unless the descheduler keeps running, and a profile has silentAfter.
+	watcher *nodehealth.Watcher
 	// afterOutage is set if this process became leader just after it could not reach the API server.
 	afterOutage bool
 }
@@ -52,13 +55,31 @@ func run(ctx context.Context, server *options.DeschedulerServer) error {
 	}
 	defer stopServing()
 
-	switch {
-	case server.DeschedulingInterval == 0:
+	if server.DeschedulingInterval == 0 {
 		return r.once(ctx)
-	case server.LeaderElection.LeaderElect && !server.DryRun:
+	}
+	r.watchNodeHealth(ctx, parsed)
+	if server.LeaderElection.LeaderElect && !server.DryRun {
 		return r.lead(ctx)
 	}
 	return r.forever(ctx)
+}
+
+// watchNodeHealth starts before the election. The node that dies may be the leader's.
+func (r *runner) watchNodeHealth(ctx context.Context, parsed *policy.Policy) {
+	var profiles []*judge.Profile
+	for _, outline := range parsed.Outlines() {
+		profiles = append(profiles, outline.Profile)
+	}
+	r.watcher = judge.NewWatcher(ctx, r.clients.recovery, profiles, nil)
+	if r.watcher == nil {
+		return
+	}
+	var writer *events.Writer
+	if !r.server.DryRun {
+		writer = events.NewWriter(r.clients.recovery, apicall.Caller{}, clock.RealClock{})
+	}
+	go recovery.ReportUnreachable(ctx, r.watcher, writer)
 }
 
 // once makes one pass beside one cycle of the stock plugins, which touch only Ready nodes.
@@ -122,7 +143,7 @@ func (r *runner) recoveryOptions(ctx context.Context, succeeded func(took time.D
 	live := cluster.API{Client: r.clients.recovery, Caller: apicall.Caller{Limiter: apicall.NewLimiter(r.clients.limiter), Succeeded: succeeded}}
 	profiles, err := r.policy.Profiles(ctx, live)
 	options := recovery.Options{
-		Plan:   judge.Options{Profiles: profiles, CacheOptions: cluster.CacheOptions{API: live, Clock: clock.RealClock{}}, AfterOutage: r.afterOutage},
+		Plan:   judge.Options{Profiles: profiles, CacheOptions: cluster.CacheOptions{API: live, Clock: clock.RealClock{}}, Watcher: r.watcher, AfterOutage: r.afterOutage},
 		Limits: r.policy.Limits(),
 	}
 	if !r.server.DryRun {

@@ -25,6 +25,19 @@ const (
 	ActionRecover = "recover"
 )
 
+// The reasons of the Events that kubectl lifeboat goes by.
+const (
+	ReasonSilent      = "NodeSilent"
+	ReasonUnreachable = "ProbeUnreachable"
+	ReasonReachable   = "ProbeReachable"
+)
+
+// NodesAnnotation on an Event has the names in Event.Nodes, with commas between them.
+const NodesAnnotation = "lifeboat.dev/nodes"
+
+// ProbeRepeat is how often a replica says again that nodes are out of its probe's reach.
+const ProbeRepeat = 5 * time.Minute
+
 // Event is something to tell about an object.
 type Event struct {
 	Subject corev1.ObjectReference
@@ -40,6 +53,8 @@ type Event struct {
 	Action string
 	// Owner names the workload of a pod that has one, and Source the program if that is not the descheduler.
 	Owner, Source string
+	// Nodes are those that an Event about the descheduler itself concerns, if they are few enough to name.
+	Nodes []string
 
 	added time.Time
 }

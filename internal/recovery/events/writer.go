@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -179,6 +180,9 @@ func (w *Writer) create(ctx context.Context, event Event, subject corev1.ObjectR
 	}
 	if object.Namespace == "" {
 		object.Namespace = metav1.NamespaceDefault
+	}
+	if len(event.Nodes) > 0 {
+		object.Annotations = map[string]string{NodesAnnotation: strings.Join(event.Nodes, ",")}
 	}
 	return w.caller.Write(ctx, func(ctx context.Context) error {
 		_, err := w.client.CoreV1().Events(object.Namespace).Create(ctx, object, metav1.CreateOptions{})

@@ -13,6 +13,7 @@ import (
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -28,12 +29,19 @@ func setDefaults(object runtime.Object) {
 	args.WaitForTaint = cmp.Or(args.WaitForTaint, ptr.To(true))
 	args.ForceRemove = cmp.Or(args.ForceRemove, verdict.Replaceable)
 	args.MaxNotReadyNodes = cmp.Or(args.MaxNotReadyNodes, ptr.To(intstr.FromString("50%")))
+	if unansweredAfter := args.health().UnansweredAfter; unansweredAfter > 0 {
+		args.SilentAfter = cmp.Or(args.SilentAfter, &metav1.Duration{Duration: max(15*time.Second, unansweredAfter+5*time.Second)})
+	}
 	if args.ReplaceableOwners == nil {
 		args.ReplaceableOwners = []string{"ReplicaSet.apps", "Deployment.apps", "DaemonSet.apps", "Job.batch", "ReplicationController", "Pod"}
 	}
 	if args.FencedTaints == nil {
 		args.FencedTaints = []string{corev1.TaintNodeOutOfService, cloudproviderapi.TaintNodeShutdown, verdict.FencedTaint}
 	}
+}
+
+func (a *Args) health() nodehealth.Settings {
+	return nodehealth.NewSettings(a.UnansweredAfter, a.ResetAfter, a.SilentTaintKey)
 }
 
 // Rules returns the arguments that decide verdicts, with defaults for those that are absent.

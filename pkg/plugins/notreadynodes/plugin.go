@@ -55,7 +55,7 @@ func New(_ context.Context, object runtime.Object, handle frameworktypes.Handle)
 	if err != nil {
 		return nil, err
 	}
-	profile := &judge.Profile{Name: handle.PluginInstanceID(), Rules: args.Rules(), Scope: scope, Filter: evictor}
+	profile := &judge.Profile{Name: handle.PluginInstanceID(), Rules: args.Rules(), Health: args.health(), Scope: scope, Filter: evictor}
 	live := cluster.API{Client: handle.ClientSet(), Caller: apicall.Caller{Limiter: limiterFor(handle.ClientSet())}}
 	return &plugin{options: recovery.Options{
 		Plan:    judge.Options{Profiles: []*judge.Profile{profile}, CacheOptions: cluster.CacheOptions{API: live, Clock: clock.RealClock{}}},

@@ -22,8 +22,16 @@ type Args struct {
 	// WaitForTaint has evictions wait for Kubernetes' NoExecute taint. Default: true.
 	WaitForTaint *bool `json:"waitForTaint,omitempty"`
 	// SilentAfter is how long a Ready node's Lease must go unrenewed before the node is treated as down,
-	// unless its machine answers. It works only in a long-running lifeboat-descheduler. Default: 0s, which is never.
+	// unless its machine answers. It works only in a long-running lifeboat-descheduler. Default: 0s, which is never,
+	// or with UnansweredAfter 5s more than that, and at least 15s.
 	SilentAfter *metav1.Duration `json:"silentAfter,omitempty"`
+	// UnansweredAfter makes a node silent once its machine has not answered for this long, and its kubelet has missed
+	// a renewal. SilentAfter then decides only for a node that cannot be probed yet, or has no address. Default: 0s, which is off.
+	UnansweredAfter *metav1.Duration `json:"unansweredAfter,omitempty"`
+	// SilentTaintKey is the key of the taint that keeps new pods off a silent node. Default: lifeboat.dev/silent.
+	SilentTaintKey string `json:"silentTaintKey,omitempty"`
+	// ResetAfter is how long a node must be Ready before its timers start again. Default: 0s.
+	ResetAfter *metav1.Duration `json:"resetAfter,omitempty"`
 	// ForceRemoveAfter is how long a node must be down before its terminating pods are removed. Default: 1m.
 	ForceRemoveAfter *metav1.Duration `json:"forceRemoveAfter,omitempty"`
 	// ForceRemove says which pods may be removed. Default: Replaceable.

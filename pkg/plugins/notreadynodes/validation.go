@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,8 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	cloudproviderapi "k8s.io/cloud-provider/api"
 	"sigs.k8s.io/descheduler/pkg/api"
 
+	"lifeboat.dev/lifeboat/internal/nodehealth"
+	"lifeboat.dev/lifeboat/internal/silenttaint"
 	"lifeboat.dev/lifeboat/internal/strict"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -36,6 +40,9 @@ func validate(object runtime.Object) error {
 		validateDuration(args.EvictAfter, path.Child("evictAfter")),
 		validateDuration(args.LiveEvictAfter, path.Child("liveEvictAfter")),
 		validateDuration(args.SilentAfter, path.Child("silentAfter")),
+		validateUnansweredAfter(args, path),
+		validateSilentTaintKey(args, path.Child("silentTaintKey")),
+		validateDuration(args.ResetAfter, path.Child("resetAfter")),
 		validateDuration(args.ForceRemoveAfter, path.Child("forceRemoveAfter")),
 		validateDuration(args.Cooldown, path.Child("cooldown")),
 		validateDuration(args.ForgetAfter, path.Child("forgetAfter")),
@@ -57,6 +64,33 @@ func validateDuration(d *metav1.Duration, path *field.Path) field.ErrorList {
 		return field.ErrorList{field.Invalid(path, d.Duration.String(), "must be a duration of 0s or more")}
 	}
 	return nil
+}
+
+func validateUnansweredAfter(args *Args, path *field.Path) field.ErrorList {
+	switch after := args.health().UnansweredAfter; {
+	case after == 0:
+	case after < nodehealth.MinUnansweredAfter:
+		return field.ErrorList{field.Invalid(path.Child("unansweredAfter"), after.String(),
+			fmt.Sprintf("must be %s or more, as a lost packet would otherwise look like a dead machine, or 0s for off", nodehealth.MinUnansweredAfter))}
+	case args.SilentAfter != nil && args.SilentAfter.Duration == 0:
+		return field.ErrorList{field.Invalid(path.Child("silentAfter"), "0s", "turns silent nodes off, and unansweredAfter turns them on; leave one of the two out")}
+	}
+	return nil
+}
+
+// validateSilentTaintKey refuses a key that means something else, as Lifeboat would add and remove that taint.
+func validateSilentTaintKey(args *Args, path *field.Path) (errs field.ErrorList) {
+	key := args.SilentTaintKey
+	if key == "" {
+		return nil
+	}
+	if strings.HasPrefix(key, "node.kubernetes.io/") || key == verdict.FencedTaint || key == cloudproviderapi.TaintNodeShutdown || slices.Contains(args.FencedTaints, key) {
+		errs = append(errs, field.Invalid(path, key, "must be a key that nothing else uses, such as "+silenttaint.AutoscalerKey))
+	}
+	for _, problem := range validation.IsQualifiedName(key) {
+		errs = append(errs, field.Invalid(path, key, problem))
+	}
+	return errs
 }
 
 func validateMode(mode verdict.Mode, path *field.Path) field.ErrorList {
@@ -95,7 +129,7 @@ func isFence(key string) []string {
 	if key == corev1.TaintNodeUnreachable || key == corev1.TaintNodeNotReady || key == corev1.TaintNodeUnschedulable {
 		return []string{"must be a taint that proves a node to be powered off, and running nodes get this one; use forceRemove: All to remove pods without proof"}
 	}
-	if key == verdict.SilentTaint {
+	if silenttaint.Is(corev1.Taint{Key: key}) {
 		return []string{"must be a taint that proves a node to be powered off, and a node that is only cut off gets this one"}
 	}
 	return validation.IsQualifiedName(key)

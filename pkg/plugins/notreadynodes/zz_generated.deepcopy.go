@@ -35,6 +35,16 @@ func (in *Args) DeepCopyInto(out *Args) {
 		*out = new(v1.Duration)
 		**out = **in
 	}
+	if in.UnansweredAfter != nil {
+		in, out := &in.UnansweredAfter, &out.UnansweredAfter
+		*out = new(v1.Duration)
+		**out = **in
+	}
+	if in.ResetAfter != nil {
+		in, out := &in.ResetAfter, &out.ResetAfter
+		*out = new(v1.Duration)
+		**out = **in
+	}
 	if in.ForceRemoveAfter != nil {
 		in, out := &in.ForceRemoveAfter, &out.ForceRemoveAfter
 		*out = new(v1.Duration)

@@ -79,12 +79,17 @@ func (o *options) checkCluster(ctx context.Context, result *checks) error {
 	case len(installed) == 0:
 		result.add("installed", failed, "no CronJob or Deployment has the label %s; install the chart or the manifests", installation.NameLabel)
 	}
+	var probed bool
 	for _, program := range installed {
 		result.add(program.Component, outcomeOf[program.Health], "%s %s %s", program.Kind, klog.KObj(&program.Meta), program.State)
 		var p *policy.Policy
 		if program.Component == "descheduler" {
 			p = result.addInstalledPolicy(ctx, c, program)
 			result.addSilentAfter(p, program.Mode())
+			if watchesLeases(p) && program.LongRunning() {
+				result.addProbe(ctx, c, program.Meta.Namespace, o.clock.Now())
+				probed = true
+			}
 		} else if _, err := c.ListQuotas(ctx, program.Meta.Namespace); err != nil {
 			result.add("CRD", failedUnlessForbidden(err), "%v", quotaclient.Explain(err))
 		} else {
@@ -95,6 +100,9 @@ func (o *options) checkCluster(ctx context.Context, result *checks) error {
 		if program.IsScheduler() {
 			result.addSharedNodes(ctx, c, program, o.clock.Now())
 		}
+	}
+	if !probed {
+		result.addProbe(ctx, c, "", o.clock.Now())
 	}
 	// If the search failed, a scheduler may well be there.
 	result.addQuotas(ctx, c, err != nil || slices.ContainsFunc(installed, installation.Program.IsScheduler))

@@ -28,13 +28,17 @@ func (r *checks) addTimers(p *policy.Policy) {
 		if rules.SilentAfter < shortestSilentAfter {
 			r.add("silentAfter", warned, "in profile %s it is %s, but a kubelet usually renews its Lease only every 10s; use 15s", profile, rules.SilentAfter)
 		}
+		dial, after := "silentAfter", rules.SilentAfter
+		if given := args.UnansweredAfter; given != nil && given.Duration > 0 {
+			dial, after = "unansweredAfter", given.Duration
+		}
 		switch {
 		case rules.ForceRemove == verdict.Never:
-			r.add("silentAfter", warned, "profile %s touches no pod on a silent node, as it has forceRemove: Never", profile)
+			r.add(dial, warned, "profile %s touches no pod on a silent node, as it has forceRemove: Never", profile)
 		case !rules.SkipTaintWait:
-			r.add("silentAfter", warned, "profile %s evicts nothing from a silent node, which never has Kubernetes' taint; set waitForTaint: false", profile)
-		case rules.SilentAfter+rules.EvictAfter >= time.Minute:
-			r.add("silentAfter", warned, "in profile %s, Kubernetes calls a node down before silentAfter and evictAfter have both run out; lower evictAfter", profile)
+			r.add(dial, warned, "profile %s evicts nothing from a silent node, which never has Kubernetes' taint; set waitForTaint: false", profile)
+		case after+rules.EvictAfter >= time.Minute:
+			r.add(dial, warned, "in profile %s, Kubernetes calls a node down before %s and evictAfter have both run out; lower evictAfter", profile, dial)
 		}
 	}
 }

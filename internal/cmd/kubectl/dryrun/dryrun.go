@@ -4,7 +4,6 @@ package dryrun
 import (
 	"context"
 	"reflect"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
@@ -13,6 +12,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/policy"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
@@ -34,8 +34,8 @@ type Runner struct {
 	Source     cluster.Source
 	// Watch keeps the objects current from one run to the next.
 	Watch bool
-	// FailedToTaint is as in judge.Options.
-	FailedToTaint func(*corev1.Node) time.Time
+	// Reports may be nil.
+	Reports nodehealth.Reports
 
 	// planner is for policy, or has no profiles if that could not be loaded. stop ends it.
 	planner *judge.Planner
@@ -61,7 +61,7 @@ func (r *Runner) load(ctx context.Context, p *policy.Policy) {
 	ctx, stop := context.WithCancel(ctx)
 	options := judge.Options{
 		CacheOptions: cluster.CacheOptions{API: r.Connection.API, Source: r.Source, Clock: r.Clock, Watch: r.Watch, PollNodes: true},
-		ForDisplay:   true, FailedToTaint: r.FailedToTaint,
+		ForDisplay:   true, Reports: r.Reports,
 	}
 	failedBefore := r.loadErr != nil
 	r.policy, r.loadErr = p, nil

@@ -23,6 +23,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/nodeargs"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
 	"lifeboat.dev/lifeboat/internal/forecast"
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -154,6 +155,16 @@ func (o *options) simulationOptions(ctx context.Context, c *connection.Connectio
 	result.Assumptions = []string{
 		fmt.Sprintf("Kubernetes marks a dead node down after %s.", shortDuration(o.nodeMonitorGrace)), mode,
 		"The other nodes have room for the replacements, and each time leaves out the start of the containers.",
+	}
+	if !assumed.SinglePasses && slices.ContainsFunc(assumed.Profiles, func(p *judge.Profile) bool { return p.Health.UnansweredAfter > 0 }) {
+		// The assumption stands if the reports cannot be read.
+		reports, _ := installation.ReadProbeReports(ctx, c, source.Namespace, assumed.Now)
+		assumed.Unreachable = reports.MayConcern
+		assumption := "The descheduler's probe reaches the nodes."
+		if len(reports) > 0 {
+			assumption = "Some nodes stay out of the probe's reach, as " + reports.Messages()[0]
+		}
+		result.Assumptions = append(result.Assumptions, assumption)
 	}
 	return assumed, nil
 }

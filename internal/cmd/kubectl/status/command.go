@@ -83,7 +83,7 @@ type fetcher struct {
 	namespace string
 	pods      *tenantSource
 	runner    *dryrun.Runner
-	// reports is for the current answer.
+	// reports is filled anew for each answer.
 	reports *reports
 }
 
@@ -91,12 +91,9 @@ func (o *options) newFetcher(ctx context.Context, c *connection.Connection, sele
 	if o.watch {
 		c.Watch(ctx)
 	}
-	f := &fetcher{options: o, connection: c, selection: selection, namespace: c.NamespaceOrAll(o.allNamespaces)}
+	f := &fetcher{options: o, connection: c, selection: selection, namespace: c.NamespaceOrAll(o.allNamespaces), reports: &reports{}}
 	f.pods = &tenantSource{API: c.API, namespace: f.namespace}
-	f.runner = &dryrun.Runner{
-		Connection: c, Clock: o.clock, Source: f.pods, Watch: o.watch,
-		FailedToTaint: func(node *corev1.Node) time.Time { return f.reports.failedToTaint(node) },
-	}
+	f.runner = &dryrun.Runner{Connection: c, Clock: o.clock, Source: f.pods, Watch: o.watch, Reports: f.reports}
 	return f
 }
 
@@ -107,7 +104,7 @@ func (f *fetcher) fetch(ctx context.Context) (*status, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.reports = newReports(ctx, c, f.namespace, source, f.clock.Now())
+	*f.reports = newReports(ctx, c, f.namespace, source, f.clock.Now())
 	result := &status{Time: f.clock.Now().UTC().Truncate(time.Second), Policy: source, Brakes: []brakeStatus{}, Nodes: []nodeStatus{}, Pods: []podStatus{}}
 	dryRun, err := f.runner.Run(ctx, p)
 	switch {
@@ -117,17 +114,28 @@ func (f *fetcher) fetch(ctx context.Context) (*status, error) {
 	case err != nil:
 		return nil, err
 	default:
-		if _, err := f.selection.Among(dryRun.AllNodes); err != nil {
+		known := slices.Clone(dryRun.AllNodes)
+		for _, node := range dryRun.Nodes {
+			if node.Deleted {
+				known = append(known, node.Object)
+			}
+		}
+		if _, err := f.selection.Among(known); err != nil {
 			return nil, err
 		}
 		if denied := f.pods.denied.Load(); denied != nil {
 			c.Warn("only the pods of namespace %s are counted: %v", f.namespace, *denied)
 		}
-		// A node that is up is shown only if Lifeboat cannot take its taints off.
+		// A node that is up is shown only if the brake keeps it from being silent, or Lifeboat cannot take its taints off.
 		dryRun.Nodes = slices.DeleteFunc(dryRun.Nodes, func(node *judge.Node) bool {
-			return !f.selection.Has(node.Object) || !hasFailed(node) && f.reports.onNode(node) == nil
+			return !f.selection.Has(node.Object) || !hasFailed(node) && brakedView(node) == nil && f.reports.onNode(node) == nil
 		})
 		result.addBrakes(dryRun)
+		if slices.ContainsFunc(dryRun.Profiles, func(p judge.ProfileStatus) bool { return p.Profile.Rules.SilentAfter > 0 }) {
+			// Who may not read these learns of it from the alert, or from check.
+			probe, _ := installation.ReadProbeReports(ctx, c, source.Namespace, f.clock.Now())
+			result.Probe = probe.Messages()
+		}
 		if len(dryRun.Nodes) > 0 {
 			result.addNodes(dryRun, readRelatedObjects(ctx, c, f.namespace), f.reports, f.namespace, c.WarnOf)
 		}

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
 	"lifeboat.dev/lifeboat/internal/text"
@@ -28,6 +30,9 @@ func (r *status) print(out *output.Printer) {
 			state = "ENGAGED, so only fenced nodes are touched"
 		}
 		out.Line("Brake (%s): %s. %d of %d nodes are down and unfenced or only just back; %d may be.", b.Profile, state, b.Down, b.Nodes, b.Allowed)
+	}
+	for _, message := range r.Probe {
+		out.Line("Probe: %s", message)
 	}
 	switch {
 	case len(r.Nodes) > 0:
@@ -59,8 +64,13 @@ func (r *status) nodeRows() [][]string {
 			hold = `"` + text.Shorten(*n.Hold, 60) + `"`
 		}
 		ready := string(n.Ready)
-		if n.Silent {
+		switch {
+		case n.Deleted:
+			ready = "Deleted"
+		case n.Silent && n.Ready == corev1.ConditionTrue:
 			ready = "Silent"
+		case n.Silent:
+			ready += ",Silent"
 		}
 		rows = append(rows, []string{n.Name, ready, output.Age(n.Since, r.Time), n.Lease, n.FencedBy, hold, strconv.Itoa(n.Pods)})
 	}

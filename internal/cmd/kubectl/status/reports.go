@@ -35,7 +35,7 @@ type reports struct {
 	bySubject                  map[string]map[types.UID][]*corev1.Event
 }
 
-func newReports(ctx context.Context, c *connection.Connection, namespace string, policy installation.PolicySource, now time.Time) *reports {
+func newReports(ctx context.Context, c *connection.Connection, namespace string, policy installation.PolicySource, now time.Time) reports {
 	selectors := metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning + ",source=" + events.Component}
 	var failed bool
 	list := func(namespace string) []*corev1.Event {
@@ -46,7 +46,7 @@ func newReports(ctx context.Context, c *connection.Connection, namespace string,
 		}
 		return warnings
 	}
-	return &reports{list: list, podNamespace: namespace, ownNamespace: policy.Namespace, now: now, bySubject: map[string]map[types.UID][]*corev1.Event{}}
+	return reports{list: list, podNamespace: namespace, ownNamespace: policy.Namespace, now: now, bySubject: map[string]map[types.UID][]*corev1.Event{}}
 }
 
 // about returns the warnings about one object. Those about the descheduler itself have no UID here.
@@ -72,7 +72,7 @@ func (r *reports) about(namespace string, uid types.UID) []*corev1.Event {
 // latest returns the last of the warnings that hold up one of those actions, or of all if none is given. It may be nil.
 func latest(warnings []*corev1.Event, since time.Time, actions ...string) (last *corev1.Event) {
 	for _, event := range warnings {
-		relevant := len(actions) == 0 || slices.ContainsFunc(strings.Split(event.Action, ","), func(action string) bool { return slices.Contains(actions, action) })
+		relevant := len(actions) == 0 || holdsUp(event, actions...)
 		if relevant && !event.LastTimestamp.Time.Before(since) && (last == nil || last.LastTimestamp.Before(&event.LastTimestamp)) {
 			last = event
 		}
@@ -80,17 +80,35 @@ func latest(warnings []*corev1.Event, since time.Time, actions ...string) (last 
 	return last
 }
 
+func holdsUp(event *corev1.Event, actions ...string) bool {
+	return slices.ContainsFunc(strings.Split(event.Action, ","), func(action string) bool { return slices.Contains(actions, action) })
+}
+
 // latestAbout returns the last warning about a pod, or nil.
 func (r *reports) latestAbout(pod *corev1.Pod) *corev1.Event {
 	return latest(r.about(r.podNamespace, pod.UID), time.Time{})
 }
 
-// failedToTaint returns when the descheduler last said that it could not taint a node as silent, or zero.
-func (r *reports) failedToTaint(node *corev1.Node) time.Time {
-	if event := latest(r.about(metav1.NamespaceDefault, node.UID), time.Time{}, string(judge.AddSilent)); event != nil {
-		return event.LastTimestamp.Time
+// FoundSilent implements nodehealth.Reports. A node that could not be tainted as silent counts too.
+func (r *reports) FoundSilent(node *corev1.Node) (at time.Time) {
+	for _, event := range r.about(metav1.NamespaceDefault, node.UID) {
+		if event.Reason == events.ReasonSilent || holdsUp(event, string(judge.AddSilent)) {
+			at = times.Max(at, event.LastTimestamp.Time)
+		}
 	}
-	return time.Time{}
+	return at
+}
+
+// Deleted implements nodehealth.Reports.
+func (r *reports) Deleted() (nodes []corev1.ObjectReference) {
+	// Kubernetes has removed the pods of a deleted node by then.
+	const collectedWithin = 2 * time.Minute
+	for _, event := range r.list(metav1.NamespaceDefault) {
+		if event.Reason == events.ReasonSilent && r.now.Sub(event.LastTimestamp.Time) < collectedWithin {
+			nodes = append(nodes, event.InvolvedObject)
+		}
+	}
+	return nodes
 }
 
 // onNode returns the warning about what holds up the patch that a node needs, or nil.

@@ -2,11 +2,13 @@ package status
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"lifeboat.dev/lifeboat/internal/advice"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/blocker"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/connection"
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/dryrun"
@@ -22,8 +24,10 @@ type status struct {
 	Time   time.Time                 `json:"time"`
 	Policy installation.PolicySource `json:"policy"`
 	Brakes []brakeStatus             `json:"brakes"`
-	Nodes  []nodeStatus              `json:"nodes"`
-	Pods   []podStatus               `json:"pods"`
+	// Probe has what the descheduler's replicas say of nodes that are out of their probe's reach.
+	Probe []string     `json:"probe,omitempty"`
+	Nodes []nodeStatus `json:"nodes"`
+	Pods  []podStatus  `json:"pods"`
 	// PodsElsewhere counts the stranded pods of the namespaces that are not shown.
 	PodsElsewhere int `json:"podsInOtherNamespaces"`
 	connection.Completeness
@@ -42,10 +46,12 @@ type brakeStatus struct {
 type nodeStatus struct {
 	Name  string                 `json:"name"`
 	Ready corev1.ConditionStatus `json:"ready"`
-	// Silent is set if the node is Ready and the descheduler has found it silent. Since is then its last renewal.
-	Silent bool      `json:"silent,omitempty"`
-	Since  time.Time `json:"since"`
-	// Lease is Fresh, Expired or Unknown, or Overdue on a silent node.
+	// Silent is set if the descheduler has found the node silent. If it is Ready, Since is then its last renewal.
+	Silent bool `json:"silent,omitempty"`
+	// Deleted is set for a silent node whose Node is gone. Since is then when the descheduler said so.
+	Deleted bool      `json:"deleted,omitempty"`
+	Since   time.Time `json:"since"`
+	// Lease is Fresh, Expired or Unknown, or Overdue on a node that is silent, or would be but for the brake.
 	Lease    string            `json:"lease"`
 	FencedBy string            `json:"fencedBy,omitempty"`
 	Hold     *string           `json:"hold,omitempty"`
@@ -93,10 +99,21 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, reports
 		if event := reports.onNode(node); event != nil {
 			blockers = append(blockers, reported(event))
 		}
+		if view := brakedView(node); view != nil {
+			blockers = append(blockers, blocker.Blocker{Kind: string(verdict.BrakeEngaged), Message: fmt.Sprintf(
+				"it does not answer, and keeps its pods as %s. %s", view.Brake, advice.ForBrakedSilence)})
+		}
+		if node.Deleted {
+			blockers = append(blockers, blocker.Blocker{Kind: "NodeDeleted", Message: "it has been deleted, so Kubernetes removes within a minute the pods that Lifeboat leaves"})
+		}
 		if hasFailed(node) {
 			blockers = append(blockers, related.volumes.OfNode(node.Object, up)...)
 		}
-		r.Nodes = append(r.Nodes, describeNode(node, blockers, r.Time))
+		described := describeNode(node, blockers, r.Time)
+		if node.Deleted {
+			described.Since = reports.FoundSilent(node.Object).UTC()
+		}
+		r.Nodes = append(r.Nodes, described)
 		for i := range node.Pods {
 			pod := &node.Pods[i]
 			if namespace != "" && pod.Pod.Namespace != namespace {
@@ -120,6 +137,14 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, reports
 }
 
 func hasFailed(node *judge.Node) bool { return node.Silent || verdict.IsDown(node.Object) }
+
+// brakedView returns the view of a profile whose brake keeps a node from being silent, or nil.
+func brakedView(node *judge.Node) *judge.View {
+	if i := slices.IndexFunc(node.Views, judge.View.SilentButBraked); i >= 0 && !node.Silent {
+		return &node.Views[i]
+	}
+	return nil
+}
 
 // holdUp records that the descheduler cannot do what is due. After a refusal only Kubernetes'
 // own eviction is still expected, and of a delay nobody knows when it will end.
@@ -154,12 +179,17 @@ func describeNode(node *judge.Node, blockers []blocker.Blocker, now time.Time) n
 	}
 	for _, view := range node.Views {
 		described.FencedBy = cmp.Or(described.FencedBy, view.State.FencedBy)
+		described.Since = view.State.Since.UTC() // That goes back over a change between False and Unknown.
 	}
 	switch {
 	case node.LeaseErr != nil:
 		described.Lease = "Unknown"
-	case node.Silent:
-		described.Silent, described.Lease, described.Since = true, "Overdue", verdict.LastRenewal(node.Lease, now).UTC().Truncate(time.Second)
+	case node.Deleted:
+		described.Silent, described.Deleted, described.Ready = true, true, corev1.ConditionUnknown
+	case node.Silent || brakedView(node) != nil:
+		described.Silent, described.Lease, described.Since = node.Silent, "Overdue", verdict.LastRenewal(node.Lease, now).UTC().Truncate(time.Second)
+	case node.SilentWithoutTaint() != nil:
+		described.Silent, described.Lease = true, "Overdue"
 	case state.LeaseFresh():
 		described.Lease = "Fresh"
 	}
