@@ -53,13 +53,14 @@ func (n *Node) desiredBrakeRecord() string {
 	recorded := nodehealth.RecordedDown(n.Object, n.Lease)
 	down, held := recorded, n.snapshot.health == nil // A single pass cannot tell.
 	for _, v := range n.Views {
-		missed := v.State.MissedRenewal()
-		if !v.Brake.Engaged() || v.State.Fenced() || missed.IsZero() {
+		if !v.Brake.Engaged() || v.State.Fenced() {
 			continue
 		}
 		held = true
 		// Until all the others have had their turn to renew, the brake may only be waiting for that.
-		if v.Brake.Unheard > 0 && recorded <= v.Brake.Allowed && !n.Time.Before(times.RenewalDue(n.Lease, missed)) {
+		missed := v.State.MissedRenewal()
+		lasting := !missed.IsZero() && !n.Time.Before(times.RenewalDue(n.Lease, missed))
+		if lasting && v.Brake.Unheard > 0 && recorded <= v.Brake.Allowed {
 			down = max(down, v.Brake.Down)
 		}
 	}

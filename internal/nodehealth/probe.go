@@ -87,8 +87,9 @@ func (p prober) run(ctx context.Context, endpoints []netip.AddrPort, target prob
 		default:
 			candidates = endpoints
 			// An attempt that fails at once stands for its whole period too.
-			apicall.Sleep(ctx, time.Until(began.Add(probePeriod)))
-			target.missed(Period{began, began.Add(probePeriod)})
+			if period := (Period{began, began.Add(probePeriod)}); apicall.Sleep(ctx, time.Until(period.Until)) {
+				target.missed(period)
+			}
 		}
 		if attempt.connection != nil && timesOut(ctx, attempt.connection) {
 			now := time.Now()

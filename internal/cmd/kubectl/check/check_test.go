@@ -33,8 +33,13 @@ func TestGolden(t *testing.T) {
 		"check-values":          {Args: "check --policy-config-file ../../../manifests/chart/values-streaming.yaml"},
 		"check-file-overridden": {Args: "check --policy-config-file testdata/overridden.yaml"},
 		"check":                 {Args: "check"},
-		"check-json":            {Args: "check -o json", Denied: []string{"pods/status"}},
-		"check-file":            {Args: "check --policy-config-file testdata/cautious.yaml"},
+		"check-probe": {Args: "check", Extra: []runtime.Object{
+			clitest.ProbeEvent("default", "blind", "ProbeUnreachable", "", time.Minute),
+			clitest.ProbeEvent("default", "mended", "ProbeUnreachable", "", 2*time.Minute), clitest.ProbeEvent("default", "mended", "ProbeReachable", "", time.Minute),
+			clitest.ProbeEvent("default", "long-gone", "ProbeUnreachable", "", 7*time.Minute),
+		}},
+		"check-json": {Args: "check -o json", Denied: []string{"pods/status"}},
+		"check-file": {Args: "check --policy-config-file testdata/cautious.yaml"},
 	})
 }
 

@@ -3,6 +3,7 @@ package clitest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -140,6 +141,32 @@ func SilentAndUntainted() []runtime.Object {
 		&coordinationv1.Lease{ObjectMeta: Named(corev1.NamespaceNodeLease, "quiet"), Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: Now.Add(-19 * time.Second)}}},
 		Pod("edge", "worker", "quiet", "ReplicaSet"), Pod("edge", "db-0", "quiet", "StatefulSet"), Pod("edge", "web", "untainted", "ReplicaSet"),
 	}
+}
+
+// ProbedPool returns six Ready nodes with addresses, fast-0 to fast-5, each followed by its Lease and a
+// pod. That Lease was renewed that long ago on fast-0, and just now on the others.
+func ProbedPool(renewed time.Duration) (objects []runtime.Object) {
+	for i := range 6 {
+		node := Node(fmt.Sprint("fast-", i), corev1.ConditionTrue, time.Hour)
+		node.Labels = map[string]string{"pool": "fast"}
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: fmt.Sprint("127.0.1.", i+1)}}
+		lease := &coordinationv1.Lease{ObjectMeta: Named(corev1.NamespaceNodeLease, node.Name), Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: Now.Add(-renewed)}}}
+		objects, renewed = append(objects, node, lease, Pod("edge", "on-"+node.Name, node.Name, "ReplicaSet")), 0
+	}
+	return append(objects, &corev1.Namespace{ObjectMeta: Named("", "edge")})
+}
+
+// ProbeEvent returns what a replica in that namespace has said of its probe. It names the nodes, if any are given.
+func ProbeEvent(namespace, replica, reason, nodes string, age time.Duration) *corev1.Event {
+	event := &corev1.Event{
+		ObjectMeta:     Named(namespace, fmt.Sprint(replica, ".", age.Seconds())),
+		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: namespace, Name: replica},
+		Reason:         reason, Message: "Some \x1b[31mnodes do not answer.", LastTimestamp: ago(age),
+	}
+	if nodes != "" {
+		event.Annotations = map[string]string{"lifeboat.dev/nodes": nodes}
+	}
+	return event
 }
 
 func installed() []runtime.Object {

@@ -26,8 +26,10 @@ func TestGolden(t *testing.T) {
 		"simulate-cronjob-fast": {Args: "simulate up1 --policy-config-file testdata/values-cronjob-fast.yaml", Extra: healthy()},
 		"simulate-no-timers":    {Args: "simulate up1 --policy-config-file testdata/values-no-timers.yaml", Extra: healthy()},
 		"simulate-surprises":    {Args: "simulate host-0 -n odd -o wide --policy-config-file testdata/values-silent.yaml", Extra: surprises()},
-		"simulate-down":         {Args: "simulate dead"},
-		"simulate-unknown":      {Args: "simulate up1 up9"},
+		"simulate-dial": {Args: "simulate -n edge --policy-config-file testdata/dial.yaml", Extra: append(clitest.ProbedPool(0),
+			clitest.ProbeEvent("default", "replica-a", "ProbeUnreachable", "fast-1,fast-2", time.Minute))},
+		"simulate-down":    {Args: "simulate dead"},
+		"simulate-unknown": {Args: "simulate up1 up9"},
 	})
 }
 

@@ -63,7 +63,7 @@ func (r *status) nodeRows() [][]string {
 		if n.Hold != nil {
 			hold = `"` + text.Shorten(*n.Hold, 60) + `"`
 		}
-		ready := string(n.Ready)
+		ready, pods := string(n.Ready), strconv.Itoa(n.Pods)
 		switch {
 		case n.Deleted:
 			ready = "Deleted"
@@ -71,8 +71,10 @@ func (r *status) nodeRows() [][]string {
 			ready = "Silent"
 		case n.Silent:
 			ready += ",Silent"
+		case n.Ready == corev1.ConditionTrue:
+			pods = "" // They have not been read.
 		}
-		rows = append(rows, []string{n.Name, ready, output.Age(n.Since, r.Time), n.Lease, n.FencedBy, hold, strconv.Itoa(n.Pods)})
+		rows = append(rows, []string{n.Name, ready, output.Age(n.Since, r.Time), n.Lease, n.FencedBy, hold, pods})
 	}
 	return rows
 }

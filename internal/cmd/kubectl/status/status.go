@@ -83,9 +83,15 @@ type podStatus struct {
 	heldUp bool
 }
 
+// addBrakes shows a brake as engaged if it is for any node, as it may be before Kubernetes has marked the nodes down.
 func (r *status) addBrakes(dryRun dryrun.Result) {
 	for _, profile := range dryRun.Profiles {
 		b := profile.Brake
+		for _, node := range dryRun.Nodes {
+			if view := node.ViewOf(profile.Profile); view != nil && view.Brake.Engaged() && !b.Engaged() {
+				b = view.Brake
+			}
+		}
 		r.Brakes = append(r.Brakes, brakeStatus{Profile: profile.Profile.Name, Engaged: b.Engaged(), Down: b.Down, Allowed: b.Allowed, Nodes: b.Nodes})
 	}
 }

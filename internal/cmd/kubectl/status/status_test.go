@@ -91,3 +91,38 @@ func TestWhatTheDeschedulerHasReportedIsShown(t *testing.T) {
 		}}},
 	})
 }
+
+func TestWhatTheProbeHasFoundIsShown(t *testing.T) {
+	// The first node has not renewed its Lease for 22 s.
+	pool := func(change func(*corev1.Node), more ...runtime.Object) []runtime.Object {
+		objects := clitest.ProbedPool(22 * time.Second)
+		change(objects[0].(*corev1.Node))
+		return append(objects, more...)
+	}
+	const status = "status -A -o wide --policy-config-file testdata/dial.yaml "
+	found := warning("Node", "", "fast-0", "NodeSilent", "", "", 5*time.Second)
+	clitest.RunGolden(t, map[string]clitest.Case{
+		"probe-silent": {Args: status + "fast-0", Extra: pool(func(node *corev1.Node) {
+			node.Spec.Taints = []corev1.Taint{{Key: "status-taint.cluster-autoscaler.kubernetes.io/lifeboat-silent", TimeAdded: new(metav1.NewTime(clitest.Now))}}
+		})},
+		"probe-braked": {Args: status + "fast-0", Extra: pool(func(node *corev1.Node) {
+			node.Annotations = map[string]string{"lifeboat.dev/brake-record": `{"renewTime":"2030-01-01T11:59:38.000000Z","down":5}`}
+		})},
+		"probe-not-ready": {Args: status + "fast-0", Extra: pool(func(node *corev1.Node) {
+			node.Status.Conditions = clitest.Node("", corev1.ConditionFalse, 25*time.Second).Status.Conditions
+		}, found)},
+		"probe-deleted": {Args: status + "fast-0", Extra: append(clitest.ProbedPool(0)[2:], found)},
+		"probe-unreachable": {Args: status + "fast-0", Extra: pool(func(*corev1.Node) {},
+			clitest.ProbeEvent("default", "replica-a", "ProbeUnreachable", "", time.Minute))},
+	})
+}
+
+func TestTheTimersOfANodeThatHasGoneFromFalseToUnknownAreShown(t *testing.T) {
+	node := clitest.Node("flipped", corev1.ConditionUnknown, 30*time.Second)
+	node.Annotations = map[string]string{"lifeboat.dev/down-record": `{"ready":"False","lastTransitionTime":"2030-01-01T11:56:00Z",` +
+		`"since":"2030-01-01T11:56:00Z","seenAt":"2030-01-01T11:59:00Z","failedAt":{"0s":null},"taintedAt":"2030-01-01T11:56:05Z"}`}
+	clitest.RunGolden(t, map[string]clitest.Case{"flipped": {Args: "status -A flipped", Extra: []runtime.Object{
+		node, clitest.Node("up4", corev1.ConditionTrue, time.Hour), clitest.Node("up5", corev1.ConditionTrue, time.Hour),
+		clitest.Pod("shop", "front", "flipped", "ReplicaSet"), clitest.Pod("shop", "guarded", "flipped", "ReplicaSet"), clitest.Budget("shop", "guarded", "guarded"),
+	}}})
+}

@@ -1,0 +1,29 @@
+package descheduler
+
+import (
+	"testing"
+	"time"
+)
+
+func TestOnlyFailuresThatGoOnAreAnOutage(t *testing.T) {
+	for name, test := range map[string]struct {
+		secondsAgo []int
+		want       bool
+	}{
+		"none":                     {},
+		"one":                      {secondsAgo: []int{16}},
+		"two that are far apart":   {secondsAgo: []int{28, 3}},
+		"a series":                 {secondsAgo: []int{20, 18, 16, 14}, want: true},
+		"a series of time-outs":    {secondsAgo: []int{20, 14}, want: true},
+		"a series that ended long": {secondsAgo: []int{40, 38, 36, 34}},
+	} {
+		var failures failureRun
+		now := time.Now()
+		for _, seconds := range test.secondsAgo {
+			failures.add(now.Add(-time.Duration(seconds) * time.Second))
+		}
+		if got := failures.wasOutage(now, 30*time.Second); got != test.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
