@@ -85,3 +85,18 @@ tests:
             exp_annotations:
               summary: Pods in namespace db cannot be replaced until the down node dead is fenced or returns.
               description: Make sure that the machine is off, and then run `kubectl lifeboat fence dead`.
+
+  - name: the standby's probe is blocked for good, and the leader's for a moment
+    interval: 1m
+    input_series:
+      - {series: 'lifeboat_probe_unreachable_nodes{pod="standby"}', values: 3x10}
+      - {series: 'lifeboat_probe_unreachable_nodes{pod="leader"}', values: 1 1 0x8}
+    alert_rule_test:
+      - {alertname: LifeboatProbeUnreachable, eval_time: 4m}
+      - alertname: LifeboatProbeUnreachable
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, pod: standby}
+            exp_annotations:
+              summary: Replica standby cannot probe 3 node(s), so it would not know early of their death.
+              description: Allow its connections to the kubelet's port. Run `kubectl lifeboat check` to see which nodes.

@@ -43,3 +43,12 @@
       annotations:
         summary: Pods on a down node are not being recovered ({{ $labels.reason }}).
         description: Run `kubectl lifeboat status -A` to see the pods and what to do.
+    # A standby counts too, as it may lead when a node dies.
+    - alert: LifeboatProbeUnreachable
+      expr: max by (pod) (lifeboat_probe_unreachable_nodes) > 0
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: Replica {{ $labels.pod }} cannot probe {{ $value }} node(s), so it would not know early of their death.
+        description: Allow its connections to the kubelet's port. Run `kubectl lifeboat check` to see which nodes.
