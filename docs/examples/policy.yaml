@@ -11,6 +11,7 @@ profiles:
             defaultDisabled: [PodsWithLocalStorage]
       - name: RemovePodsFromNotReadyNodes
         args:
+          # There is no preset, and no list of workloads.
           evictAfter: 5m
           # liveEvictAfter is the same as evictAfter, and unansweredAfter and silentAfter are off.
           silentTaintKey: lifeboat.dev/silent

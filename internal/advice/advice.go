@@ -42,13 +42,21 @@ func Explain(pod *corev1.Pod, v verdict.Verdict) string {
 
 // ForPod never suggests that a pod which holds data be allowed to run twice.
 func ForPod(pod *corev1.Pod, reason verdict.Reason) string {
-	if reason.Group() != verdict.GroupProtected || !workload.KeepsData(pod) {
+	if setting := settingForWorker(pod); setting != "" && reason == verdict.Exclusive {
+		return verdict.FenceAdvice(pod.Spec.NodeName) + ". If a second copy does no harm, " + setting
+	}
+	if reason.Group() != verdict.GroupProtected || !onlyFence(pod) {
 		return reason.Advice(pod.Spec.NodeName, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
 	}
 	if reason == verdict.Exclusive {
 		return verdict.FenceAdvice(pod.Spec.NodeName)
 	}
 	return "If the node is powered off, Kubernetes removes the pod regardless after: kubectl lifeboat fence " + pod.Spec.NodeName
+}
+
+// onlyFence reports whether nobody should be told to opt a pod in.
+func onlyFence(pod *corev1.Pod) bool {
+	return workload.KeepsData(pod) || workload.OperatorOf(pod).Role == workload.Head
 }
 
 // ForNode is for a reason that holds for all pods of a node.

@@ -42,7 +42,9 @@ var settings = map[verdict.Reason]string{
 func Setting(pod *corev1.Pod, reason verdict.Reason, rules verdict.Rules) string {
 	waitsForKubernetes := (reason == verdict.NodeReady || reason == verdict.NodeSilent) && rules.SilentAfter == 0
 	switch {
-	case reason == verdict.Exclusive && workload.KeepsData(pod):
+	case reason == verdict.Exclusive && settingForWorker(pod) != "":
+		return settingForWorker(pod)
+	case reason == verdict.Exclusive && onlyFence(pod):
 		return "fence the node, or have that automated"
 	case waitsForKubernetes && rules.SkipTaintWait:
 		return "set unansweredAfter"
@@ -50,6 +52,37 @@ func Setting(pod *corev1.Pod, reason verdict.Reason, rules verdict.Rules) string
 		return "set unansweredAfter, and waitForTaint: false"
 	}
 	return settings[reason]
+}
+
+// SettingForSpeed returns how to bring a pod that waits for the usual timers under fast recovery, or nothing
+// if that would not help it. byLabel says whether the policy has a profile for the tenants' label.
+func SettingForSpeed(pod *corev1.Pod, byLabel bool) string {
+	switch operator := workload.OperatorOf(pod); {
+	case operator.Workload != "":
+		return settingToName(operator.Workload)
+	case operator.Role == workload.Head:
+		return ""
+	case byLabel:
+		return "label it " + workload.RecoveryLabel + "=fast"
+	}
+	return "enable fastRecovery, and label it " + workload.RecoveryLabel + "=fast"
+}
+
+// settingForWorker returns how to let an operator's worker run twice, or nothing for any other pod.
+// That is safe to suggest also if it has volumes, as those still count.
+func settingForWorker(pod *corev1.Pod) string {
+	switch operator := workload.OperatorOf(pod); {
+	case operator.Role != workload.Worker || !operator.Owns(pod):
+		return ""
+	case workload.KeepsData(pod) || len(pod.Spec.ResourceClaims) > 0:
+		return settingToName(operator.Workload) + "; a single-writer volume or a shared device still needs a fence"
+	default:
+		return settingToName(operator.Workload)
+	}
+}
+
+func settingToName(name string) string {
+	return "enable fastRecovery, with " + name + " in its workloads"
 }
 
 // BudgetRefusal is how a pod's budgets hold up its eviction.

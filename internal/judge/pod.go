@@ -3,7 +3,6 @@ package judge
 import (
 	"cmp"
 	"errors"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -47,12 +46,10 @@ type Judgement struct {
 // JudgePod returns one profile's verdict on a pod of the node. A pod whose namespace
 // cannot be read counts as in scope, and gets the error.
 func (n *Node) JudgePod(reader cluster.Reader, v *View, pod *corev1.Pod, depth Depth) (j Judgement, inScope bool) {
-	rules := &v.Profile.Rules
 	j.View = v
 	// Under the brake there may be very many pods, and no lookup would change their verdict.
 	_, j.nodeSkipped = verdict.Untouchable(v.State, v.Brake)
-	// On a silent node, a pod is evicted only if it could be removed.
-	aboutRemoval := pod.DeletionTimestamp != nil || verdict.EvictionRemoves(pod) || v.State.Silent || v.withLease != nil
+	aboutRemoval := pod.DeletionTimestamp != nil || verdict.EvictionRemoves(pod) || v.onlyRemovable()
 	lookUp := !j.nodeSkipped && n.Err() == nil && (aboutRemoval || depth > ForWrite)
 
 	var err error
@@ -64,18 +61,17 @@ func (n *Node) JudgePod(reader cluster.Reader, v *View, pod *corev1.Pod, depth D
 		j.Fail(err)
 		return j, true
 	}
-	filter := v.Profile.Filter
-	j.Evictable = !j.nodeSkipped && pod.DeletionTimestamp == nil && filter.Filter(pod) && filter.PreEvictionFilter(pod)
+	j.Evictable = !j.nodeSkipped && pod.DeletionTimestamp == nil && v.Profile.evictable(pod)
 	j.Verdict = n.verdict(v, j.Facts)
 
 	// Only a pod that may be evicted by now can be kept by what else is known about it.
 	notEvictedYet := j.Verdict.Reason.Group() == verdict.GroupAwaitingEviction || j.Verdict.Reason.Group() == verdict.GroupNeverEvicted
-	needed := rules.NeedsLookups(j.Facts, v.State) && (!notEvictedYet || depth == ForForecast)
+	needed := v.Profile.RulesFor(pod).NeedsLookups(j.Facts, v.State) && (!notEvictedYet || v.onlyRemovable() || depth == ForForecast)
 	overridden := v.State.Fenced() && depth == ForForecast
 	if !lookUp || !needed && !overridden {
 		return j, true
 	}
-	added, err := addLookups(reader, rules, &j.Facts)
+	added, err := v.Profile.addLookups(reader, &j.Facts)
 	if err != nil && (needed || errors.Is(err, cluster.ErrPending)) {
 		j.Fail(err)
 		return j, true
@@ -98,28 +94,6 @@ func (n *Node) Rejudge(j *Judgement, pod *corev1.Pod) verdict.Verdict {
 	return n.verdict(n.ViewOf(j.Profile), facts)
 }
 
-func (n *Node) verdict(v *View, facts verdict.Facts) verdict.Verdict {
-	rules, state := &v.Profile.Rules, v.State
-	if v.withLease != nil {
-		if protection, _ := rules.Protection(facts, state); protection != "" {
-			state = *v.withLease
-		}
-	}
-	decided := verdict.AfterOutage(rules.Pod(facts, state, v.Brake, n.Time), state, n.snapshot.outageEnded, n.Time)
-	if decided.Action == verdict.Leave {
-		return decided
-	}
-	switch failedAt := n.downRecord.TimersFrom(v.Profile.Health.ResetAfter); {
-	case n.Deleted:
-		decided.Detail = "node " + state.Name + " is silent: it has been deleted, and its machine does not answer"
-	case v.withLease != nil && !state.LeaseFresh():
-		decided.Detail += ", and is silent: its machine does not answer"
-	case state.Down() && !failedAt.IsZero() && failedAt.Before(state.Since):
-		decided.Detail += ", and has not stayed Ready for resetAfter since " + failedAt.UTC().Format(time.RFC3339)
-	}
-	return decided
-}
-
 // Fail makes the verdict that of a pod whose lookup has failed.
 func (j *Judgement) Fail(err error) {
 	j.Err, j.Verdict = err, verdict.Verdict{Action: verdict.Leave, Reason: verdict.LookupFailed, Detail: text.Clean(err.Error())}
@@ -131,17 +105,20 @@ func (p *Profile) scopeFacts(reader cluster.Reader, pod *corev1.Pod, withNamespa
 	if !p.Scope.mayCover(pod) {
 		return facts, false, nil
 	}
-	if withNamespace || len(p.Scope.NamespaceLabels) > 0 {
+	if withNamespace || len(p.Scope.NamespaceLabels) > 0 || p.Scope.Workloads.DependOnNamespace(pod) {
 		facts.Namespace, err = reader.Namespace(pod.Namespace)
 	}
-	return facts, err != nil || p.Scope.coversNamespace(facts.Namespace), err
+	return facts, err != nil || p.Scope.Covers(pod, facts.Namespace), err
 }
 
 // addLookups looks up what tells whether a pod is exclusive, and reports whether there was any such thing.
 // It goes on after a failure, so that the reader can begin all its reads at once.
-func addLookups(reader cluster.Reader, rules *verdict.Rules, facts *verdict.Facts) (added bool, err error) {
+func (p *Profile) addLookups(reader cluster.Reader, facts *verdict.Facts) (added bool, err error) {
 	namespace := facts.Pod.Namespace
-	job, claims := rules.Lookups(facts.Pod)
+	job, claims := p.RulesFor(facts.Pod).Lookups(facts.Pod)
+	if p.namedWorker(facts.Pod) != nil {
+		job = "" // It may run twice, whatever its Job says.
+	}
 	resourceClaims := verdict.ResourceClaimsOf(facts.Pod)
 
 	var jobErr, claimsErr, resourceClaimsErr, slicesErr error
@@ -209,9 +186,9 @@ func (j *Judgement) willBeExclusive(reader cluster.Reader) bool {
 	if j.Err != nil || j.nodeSkipped || !j.State.Down() || j.Pod.DeletionTimestamp != nil || verdict.BelongsToNode(j.Pod) || j.Verdict.Reason == verdict.ToleratesTaint {
 		return false
 	}
-	rules, facts := &j.Profile.Rules, j.Facts
+	rules, facts := j.Profile.RulesFor(j.Pod), j.Facts
 	if rules.NeedsLookups(facts, j.State) {
-		if _, err := addLookups(reader, rules, &facts); err != nil {
+		if _, err := j.Profile.addLookups(reader, &facts); err != nil {
 			return false
 		}
 	}

@@ -8,11 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/descheduler/pkg/api"
 
 	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/silenttaint"
+	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -21,6 +23,8 @@ type Profile struct {
 	Name   string
 	Rules  verdict.Rules
 	Health nodehealth.Settings
+	// Fast is set under PresetFast.
+	Fast   bool
 	Scope  Scope
 	Filter Filter
 }
@@ -42,6 +46,7 @@ type Scope struct {
 	Nodes           Selectors
 	Pods            Selectors
 	NamespaceLabels Selectors
+	Workloads       workload.Names
 	names           api.Namespaces
 }
 
@@ -55,7 +60,12 @@ func (s Selectors) Match(set labels.Set) bool {
 
 // mayCover checks all that can be told without looking up the pod's namespace.
 func (s Scope) mayCover(pod *corev1.Pod) bool {
-	return s.mayCoverNamespace(pod.Namespace) && s.Pods.Match(pod.Labels)
+	return s.mayCoverNamespace(pod.Namespace) && s.Pods.Match(pod.Labels) && (s.Workloads.DependOnNamespace(pod) || s.Workloads.Cover(pod, nil))
+}
+
+// Covers reports whether a pod is in the scope, wherever it runs. The namespace is nil if it is gone.
+func (s Scope) Covers(pod *corev1.Pod, namespace *corev1.Namespace) bool {
+	return s.mayCover(pod) && s.coversNamespace(namespace) && s.Workloads.Cover(pod, namespace)
 }
 
 func (s Scope) mayCoverNamespace(name string) bool {
@@ -119,7 +129,8 @@ func (s Scope) Contains(other Scope) bool {
 	for _, namespace := range slices.Concat(s.names.Exclude, other.names.Include) {
 		byName = byName && covers(namespace)
 	}
-	return byName && s.Nodes.impliedBy(other.Nodes) && s.Pods.impliedBy(other.Pods) && s.NamespaceLabels.impliedBy(other.NamespaceLabels)
+	byWorkload := len(s.Workloads) == 0 || len(other.Workloads) > 0 && sets.New(s.Workloads...).HasAll(other.Workloads...)
+	return byName && byWorkload && s.Nodes.impliedBy(other.Nodes) && s.Pods.impliedBy(other.Pods) && s.NamespaceLabels.impliedBy(other.NamespaceLabels)
 }
 
 // impliedBy reports whether the others have each of these selectors' requirements.

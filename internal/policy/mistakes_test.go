@@ -44,7 +44,7 @@ func TestAPolicyIsFoundInTheChartsValues(t *testing.T) {
 		}
 		return ReadFileOrValues(path)
 	}
-	if p, kind, err := ReadFileOrValues("../../manifests/chart/values-streaming.yaml"); err != nil || kind != "Deployment" || p.Outlines()[0].Rules.SilentAfter != 15*time.Second {
+	if p, kind, err := ReadFileOrValues("../../manifests/chart/values-streaming.yaml"); err != nil || kind != "Deployment" || len(p.Outlines()) != 2 || p.Outlines()[1].Health.UnansweredAfter != 10*time.Second {
 		t.Errorf("the streaming values: got the kind %q, and %v", kind, err)
 	}
 	if p, _, err := read("deschedulerPolicy: {nodeSelector: pool=a}"); err != nil || !p.Recovers() || len(p.Outlines()[0].Scope.Nodes) != 1 {
@@ -58,6 +58,19 @@ func TestAPolicyIsFoundInTheChartsValues(t *testing.T) {
 	}
 	if _, _, err := read("kind: deployment\nreplicas: 3"); err == nil || !strings.Contains(err.Error(), "must be CronJob or Deployment") {
 		t.Errorf("values with a misspelt kind: got %v", err)
+	}
+	if _, kind, err := read("replicas: 3\nfastRecovery: {enabled: false}"); err != nil || kind != "CronJob" {
+		t.Errorf("values without a kind: got the kind %q, and %v", kind, err)
+	}
+	for values, want := range map[string]string{
+		"fastRecovery: {enabled: true, workloads: [ray]}":    `"ray": supported values: "Flink", "Spark", "Ray", "JobSet", "LeaderWorkerSet", "ByLabel"`,
+		"fastRecovery: {enabled: true, unansweredAfter: 1s}": "must be 3s or more",
+		"fastRecovery: {enable: true}":                       "fastRecovery.enable",
+		"fastRecovery: true":                                 "fastRecovery",
+	} {
+		if _, _, err := read(values); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error that says %q", values, err, want)
+		}
 	}
 	if _, _, err := read("profils: []"); err == nil {
 		t.Error("a policy with a mistake passed as values")

@@ -40,17 +40,22 @@ func (p *Policy) Outlines() (outlines []Outline) {
 		scope, _ := scopeOf(p.versioned.NodeSelector, &args, &evictor)
 		//nolint:staticcheck // Policies still use the deprecated argument.
 		evictsLocalStorage := evictor.EvictLocalStoragePods || slices.Contains(evictor.PodProtections.DefaultDisabled, defaultevictor.PodsWithLocalStorage)
-		outlines = append(outlines, Outline{Profile: newProfile(profile.Name, &args, scope), ProtectsLocalStorage: !evictsLocalStorage})
+		outlines = append(outlines, Outline{Profile: newProfile(profile.Name, &args, scope), ProtectsLocalStorage: !evictsLocalStorage && args.Preset != judge.PresetFast})
 	}
 	return outlines
 }
 
+// newProfile fills in the defaults of args.
 func newProfile(name string, args *notreadynodes.Args, scope judge.Scope) *judge.Profile {
-	return &judge.Profile{Name: name, Rules: args.Rules(), Health: nodehealth.NewSettings(args.UnansweredAfter, args.ResetAfter, args.SilentTaintKey), Scope: scope}
+	Registry()[notreadynodes.PluginName].PluginArgDefaulter(args)
+	return &judge.Profile{
+		Name: name, Rules: args.Rules(), Scope: scope, Fast: args.Preset == judge.PresetFast,
+		Health: nodehealth.NewSettings(args.UnansweredAfter, args.ResetAfter, args.SilentTaintKey),
+	}
 }
 
 func scopeOf(nodeSelector *string, args *notreadynodes.Args, evictor *defaultevictor.DefaultEvictorArgs) (judge.Scope, error) {
-	scope, err := judge.Scope{}.WithNamespaces(args.Namespaces).Narrow(args.NodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
+	scope, err := judge.Scope{Workloads: args.Workloads}.WithNamespaces(args.Namespaces).Narrow(args.NodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
 	if err != nil {
 		return scope, err
 	}

@@ -1,24 +1,41 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/descheduler/pkg/api/v1alpha2"
 	"sigs.k8s.io/yaml"
+
+	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/strict"
+	"lifeboat.dev/lifeboat/internal/workload"
+	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
 
 // chartKeys are keys at the top of the chart's values, of which a policy has none.
 var chartKeys = []string{
 	"admissionPolicies", "affinity", "cmdOptions", "commonLabels", "descheduler", "deschedulerPolicy", "deschedulingInterval",
-	"grafanaDashboard", "image", "imagePullSecrets", "podAnnotations", "podDisruptionBudget", "podLabels", "priorityClassName",
-	"prometheusRule", "replicas", "resources", "schedule", "scheduler", "serviceAccount", "serviceMonitor", "suspend",
-	"tolerations", "topologySpreadConstraints",
+	"fastRecovery", "grafanaDashboard", "image", "imagePullSecrets", "podAnnotations", "podDisruptionBudget", "podLabels",
+	"priorityClassName", "prometheusRule", "replicas", "resources", "schedule", "scheduler", "serviceAccount", "serviceMonitor",
+	"suspend", "tolerations", "topologySpreadConstraints",
 }
 
-// ReadFileOrValues is ReadFile for a file that may also have the chart's values. It then
-// returns the policy that the chart would make of them, and their kind if they set one.
+// fastRecovery is the chart's value of that name.
+type fastRecovery struct {
+	Enabled         bool             `json:"enabled"`
+	Workloads       []string         `json:"workloads"`
+	UnansweredAfter *metav1.Duration `json:"unansweredAfter"`
+}
+
+// ReadFileOrValues is ReadFile for a file that may also have the chart's values. It then returns
+// the policy that the chart would make of them, and the kind of descheduler. For a policy, that is empty.
 func ReadFileOrValues(path string) (p *Policy, kind string, err error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -29,32 +46,64 @@ func ReadFileOrValues(path string) (p *Policy, kind string, err error) {
 	if err != nil {
 		return nil, "", invalid(path, source, err)
 	}
-	if inValues, valuesKind, isValues := fromValues(data); isValues {
-		if valuesKind != "" && valuesKind != "CronJob" && valuesKind != "Deployment" {
-			return nil, "", fmt.Errorf("the chart's values in %s: kind is %q; it must be CronJob or Deployment", path, valuesKind)
-		}
-		p, err = decode("under deschedulerPolicy in "+path, nil, inValues)
-		return p, valuesKind, err
+	values, kind, isValues := asValues(data)
+	if !isValues {
+		p, err = decode(path, source, data)
+		return p, "", err
 	}
-	p, err = decode(path, source, data)
-	return p, "", err
+
+	if kind != "CronJob" && kind != "Deployment" {
+		return nil, "", fmt.Errorf("the chart's values in %s: kind is %q; it must be CronJob or Deployment", path, kind)
+	}
+	p, err = decode("under deschedulerPolicy in "+path, nil, policyOf(values))
+	if err != nil || values["fastRecovery"] == nil {
+		return p, kind, err
+	}
+	var fast fastRecovery
+	if err := strict.Decode(values["fastRecovery"], &fast, field.NewPath("fastRecovery")); err != nil {
+		return nil, "", invalid("in the values of "+path, source, err)
+	}
+	if !fast.Enabled {
+		return p, kind, nil
+	}
+	p.versioned.Profiles = append(p.versioned.Profiles, fast.profile())
+	if errs := validate(&p.versioned); len(errs) > 0 {
+		return nil, "", invalid("with fastRecovery in "+path, source, strict.FirstErrors(errs.ToAggregate()))
+	}
+	return p, "Deployment", nil
 }
 
-// fromValues leaves any mistake in the file to be found by decode.
-func fromValues(data []byte) (policy []byte, kind string, isValues bool) {
-	var values, merged map[string]json.RawMessage
+// asValues returns a file's keys and its kind of descheduler, if it has the chart's values.
+func asValues(data []byte) (values map[string]json.RawMessage, kind string, isValues bool) {
 	if json.Unmarshal(data, &values) != nil || values["apiVersion"] != nil || values["profiles"] != nil {
 		return nil, "", false
 	}
 	_ = json.Unmarshal(values["kind"], &kind) // It may be absent.
-	if kind != "CronJob" && kind != "Deployment" && !slices.ContainsFunc(chartKeys, func(key string) bool { return values[key] != nil }) {
-		return nil, "", false
-	}
-	// As Helm does, this lays the given keys over the chart's own policy.
+	isValues = kind == "CronJob" || kind == "Deployment" || slices.ContainsFunc(chartKeys, func(key string) bool { return values[key] != nil })
+	return values, cmp.Or(kind, "CronJob"), isValues
+}
+
+// policyOf lays the given keys over the chart's own policy, as Helm does. It leaves any mistake to be found by decode.
+func policyOf(values map[string]json.RawMessage) []byte {
+	var merged map[string]json.RawMessage
 	_ = yaml.Unmarshal([]byte(Default), &merged)
 	if given := values["deschedulerPolicy"]; given != nil && json.Unmarshal(given, &merged) != nil {
-		return given, kind, true
+		return given
 	}
-	policy, _ = json.Marshal(merged) // It was JSON before.
-	return policy, kind, true
+	policy, _ := json.Marshal(merged) // It was JSON before.
+	return policy
+}
+
+// profile returns the one that the chart adds. A test of the chart keeps the two the same.
+func (f fastRecovery) profile() v1alpha2.DeschedulerProfile {
+	args := notreadynodes.Args{Preset: judge.PresetFast, Workloads: f.Workloads, UnansweredAfter: f.UnansweredAfter}
+	if args.Workloads == nil {
+		args.Workloads = []string{"Flink", "Spark", "Ray", workload.ByLabel}
+	}
+	raw, _ := json.Marshal(args) // Strings and a duration always can be.
+	return v1alpha2.DeschedulerProfile{
+		Name:          "fast-recovery",
+		PluginConfigs: []v1alpha2.PluginConfig{{Name: notreadynodes.PluginName, Args: runtime.RawExtension{Raw: raw}}},
+		Plugins:       v1alpha2.Plugins{Deschedule: v1alpha2.PluginSet{Enabled: []string{notreadynodes.PluginName}}},
+	}
 }

@@ -48,7 +48,10 @@ func ReplacesTerminating(pod *corev1.Pod, job *batchv1.Job) bool {
 	if job != nil {
 		return ptr.Deref(job.Spec.PodReplacementPolicy, "") != batchv1.Failed
 	}
-	// A Deployment owns pods directly only under Flink, which deletes and replaces a lost one itself.
+	if operator := OperatorOf(pod); operator.Owns(pod) {
+		return operator.ReplacesTerminating
+	}
+	// A Deployment owns pods directly only under an engine such as Flink, which deletes and replaces a lost one itself.
 	return slices.Contains([]string{"ReplicaSet.apps", "ReplicationController", "Deployment.apps"}, kindOf(pod))
 }
 
@@ -69,13 +72,16 @@ func FailsJob(job *batchv1.Job, lost int32) bool {
 	return limit != nil && job.Status.Failed+lost > *limit || perIndex != nil && *perIndex == 0
 }
 
-// stateful are the owners of databases, brokers and virtual machines.
-var stateful = []string{"StatefulSet.apps", "StrimziPodSet.core.strimzi.io", "Cluster.postgresql.cnpg.io", "VirtualMachineInstance.kubevirt.io"}
+// KeepsName reports whether a pod's replacement has the same name, and so waits until the pod's object is gone.
+func KeepsName(pod *corev1.Pod) bool {
+	_, member := pod.Labels[appsv1.StatefulSetPodNameLabel]
+	return member || kindOf(pod) == "StatefulSet.apps" || OperatorOf(pod).Role == Store
+}
 
 // KeepsData reports whether a pod looks like a database or a broker, which nobody should be told to let run twice.
 func KeepsData(pod *corev1.Pod) bool {
-	_, member := pod.Labels[appsv1.StatefulSetPodNameLabel]
-	return member || slices.Contains(stateful, kindOf(pod)) || slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+	operator := OperatorOf(pod)
+	return KeepsName(pod) && (operator.Role != Worker || !operator.Owns(pod)) || slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
 		// Every other kind of volume may hold data that outlives the pod.
 		source := volume.VolumeSource
 		source.ConfigMap, source.Secret, source.Projected, source.DownwardAPI, source.EmptyDir, source.Ephemeral, source.Image = nil, nil, nil, nil, nil, nil, nil

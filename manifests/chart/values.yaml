@@ -13,6 +13,16 @@ imagePullSecrets: []
 descheduler:
   enabled: true
 
+# Replace the workers of these workloads within seconds of their node's death. This
+# adds a profile to those of deschedulerPolicy, and makes the descheduler a Deployment.
+fastRecovery:
+  enabled: false
+  # Also JobSet and LeaderWorkerSet. To name one says that its workers may run twice.
+  # ByLabel is for pods and namespaces that have the label lifeboat.dev/recovery=fast.
+  workloads: [Flink, Spark, Ray, ByLabel]
+  # An outage that is 2 s shorter than this costs no pod.
+  unansweredAfter: 10s
+
 # A CronJob makes one pass per run. A Deployment watches the cluster, acts the
 # moment a pod is due, and can be scraped for metrics.
 kind: CronJob

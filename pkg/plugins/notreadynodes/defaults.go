@@ -13,7 +13,9 @@ import (
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	"k8s.io/utils/ptr"
 
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/nodehealth"
+	"lifeboat.dev/lifeboat/internal/silenttaint"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -23,13 +25,16 @@ func setDefaults(object runtime.Object) {
 	if !ok {
 		return
 	}
+	if args.Preset == judge.PresetFast {
+		setFastDefaults(args)
+	}
 	args.EvictAfter = cmp.Or(args.EvictAfter, &metav1.Duration{Duration: 5 * time.Minute})
 	args.ForceRemoveAfter = cmp.Or(args.ForceRemoveAfter, &metav1.Duration{Duration: time.Minute})
 	args.Cooldown = cmp.Or(args.Cooldown, &metav1.Duration{Duration: 2 * time.Minute})
 	args.WaitForTaint = cmp.Or(args.WaitForTaint, ptr.To(true))
 	args.ForceRemove = cmp.Or(args.ForceRemove, verdict.Replaceable)
 	args.MaxNotReadyNodes = cmp.Or(args.MaxNotReadyNodes, ptr.To(intstr.FromString("50%")))
-	if unansweredAfter := args.health().UnansweredAfter; unansweredAfter > 0 {
+	if unansweredAfter := args.health().UnansweredAfter; unansweredAfter > 0 || args.Preset == judge.PresetFast {
 		args.SilentAfter = cmp.Or(args.SilentAfter, &metav1.Duration{Duration: max(15*time.Second, unansweredAfter+5*time.Second)})
 	}
 	if args.ReplaceableOwners == nil {
@@ -37,6 +42,19 @@ func setDefaults(object runtime.Object) {
 	}
 	if args.FencedTaints == nil {
 		args.FencedTaints = []string{corev1.TaintNodeOutOfService, cloudproviderapi.TaintNodeShutdown, verdict.FencedTaint}
+	}
+}
+
+func setFastDefaults(args *Args) {
+	args.EvictAfter = cmp.Or(args.EvictAfter, &metav1.Duration{})
+	// A node that reports Ready=False and still renews its Lease probably runs its containers.
+	args.LiveEvictAfter = cmp.Or(args.LiveEvictAfter, &metav1.Duration{Duration: max(5*time.Minute, args.EvictAfter.Duration)})
+	args.ForceRemoveAfter = cmp.Or(args.ForceRemoveAfter, &metav1.Duration{})
+	args.WaitForTaint = cmp.Or(args.WaitForTaint, ptr.To(false))
+	args.ResetAfter = cmp.Or(args.ResetAfter, &metav1.Duration{Duration: time.Minute})
+	args.SilentTaintKey = cmp.Or(args.SilentTaintKey, silenttaint.AutoscalerKey)
+	if args.SilentAfter == nil || args.SilentAfter.Duration > 0 {
+		args.UnansweredAfter = cmp.Or(args.UnansweredAfter, &metav1.Duration{Duration: 10 * time.Second})
 	}
 }
 

@@ -51,11 +51,12 @@ func New(_ context.Context, object runtime.Object, handle frameworktypes.Handle)
 		return nil, err
 	}
 	args, evictor := object.(*Args).DeepCopy(), handle.Evictor()
-	scope, err := judge.Scope{}.WithNamespaces(args.Namespaces).Narrow(args.NodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
+	setDefaults(args)
+	scope, err := judge.Scope{Workloads: args.Workloads}.WithNamespaces(args.Namespaces).Narrow(args.NodeSelector, args.NamespaceLabelSelector, args.LabelSelector)
 	if err != nil {
 		return nil, err
 	}
-	profile := &judge.Profile{Name: handle.PluginInstanceID(), Rules: args.Rules(), Health: args.health(), Scope: scope, Filter: evictor}
+	profile := &judge.Profile{Name: handle.PluginInstanceID(), Rules: args.Rules(), Health: args.health(), Fast: args.Preset == judge.PresetFast, Scope: scope, Filter: evictor}
 	live := cluster.API{Client: handle.ClientSet(), Caller: apicall.Caller{Limiter: limiterFor(handle.ClientSet())}}
 	return &plugin{options: recovery.Options{
 		Plan:    judge.Options{Profiles: []*judge.Profile{profile}, CacheOptions: cluster.CacheOptions{API: live, Clock: clock.RealClock{}}},

@@ -15,6 +15,14 @@ import (
 type Args struct {
 	metav1.TypeMeta `json:",inline"`
 
+	// Preset may be Fast, for workloads that should run again within seconds. It changes the defaults of the timers,
+	// and any argument that is given beside it wins. Under it local storage protects no pod, a toleration
+	// of under 300 s delays nothing, and a pod that may not be force-removed is not evicted early.
+	Preset string `json:"preset,omitempty"`
+	// Workloads narrows the plugin to Flink, Spark, Ray, JobSet, LeaderWorkerSet or ByLabel. To name an operator's
+	// also says that its workers may run twice. ByLabel is for pods and namespaces with lifeboat.dev/recovery=fast.
+	Workloads []string `json:"workloads,omitzero"`
+
 	// EvictAfter is how long a node must be down before its pods are evicted. Default: 5m.
 	EvictAfter *metav1.Duration `json:"evictAfter,omitempty"`
 	// LiveEvictAfter takes the place of EvictAfter while the node still renews its Lease. Default: EvictAfter.

@@ -16,9 +16,11 @@ import (
 	cloudproviderapi "k8s.io/cloud-provider/api"
 	"sigs.k8s.io/descheduler/pkg/api"
 
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/silenttaint"
 	"lifeboat.dev/lifeboat/internal/strict"
+	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -37,6 +39,8 @@ func validate(object runtime.Object) error {
 	}
 	path := field.NewPath(PluginName)
 	return slices.Concat(
+		validatePreset(args.Preset, path.Child("preset")),
+		validateWorkloads(args.Workloads, path.Child("workloads")),
 		validateDuration(args.EvictAfter, path.Child("evictAfter")),
 		validateDuration(args.LiveEvictAfter, path.Child("liveEvictAfter")),
 		validateDuration(args.SilentAfter, path.Child("silentAfter")),
@@ -57,6 +61,27 @@ func validate(object runtime.Object) error {
 		validateSelector(args.NamespaceLabelSelector, path.Child("namespaceLabelSelector")),
 		validateSelector(args.LabelSelector, path.Child("labelSelector")),
 	).ToAggregate()
+}
+
+func validatePreset(preset string, path *field.Path) field.ErrorList {
+	if preset != "" && preset != judge.PresetFast {
+		return field.ErrorList{field.NotSupported(path, preset, []string{judge.PresetFast})}
+	}
+	return nil
+}
+
+// validateWorkloads refuses an empty list, which could be read as all pods or as none.
+func validateWorkloads(names []string, path *field.Path) (errs field.ErrorList) {
+	choices := workload.Choices()
+	if names != nil && len(names) == 0 {
+		return field.ErrorList{field.Required(path, "name at least one of "+strings.Join(choices, ", ")+", or leave it out for all pods")}
+	}
+	for i, name := range names {
+		if !slices.Contains(choices, name) {
+			errs = append(errs, field.NotSupported(path.Index(i), name, choices))
+		}
+	}
+	return errs
 }
 
 func validateDuration(d *metav1.Duration, path *field.Path) field.ErrorList {

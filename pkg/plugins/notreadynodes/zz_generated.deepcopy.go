@@ -15,6 +15,11 @@ import (
 func (in *Args) DeepCopyInto(out *Args) {
 	*out = *in
 	out.TypeMeta = in.TypeMeta
+	if in.Workloads != nil {
+		in, out := &in.Workloads, &out.Workloads
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.EvictAfter != nil {
 		in, out := &in.EvictAfter, &out.EvictAfter
 		*out = new(v1.Duration)

@@ -3,13 +3,19 @@ package check
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"lifeboat.dev/lifeboat/internal/policy"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// addOverrides warns of arguments that DefaultEvictor or another profile overrides.
+// addOverrides warns of pods that no profile covers, and of arguments that DefaultEvictor or another profile overrides.
 func (r *checks) addOverrides(p *policy.Policy) {
 	profiles := p.Outlines()
+	if !slices.ContainsFunc(profiles, func(profile policy.Outline) bool { return profile.Scope.Covers(&corev1.Pod{}, &corev1.Namespace{}) }) {
+		r.add("profiles", warned, "every profile selects only some pods, so the others stay Terminating on a dead node; "+
+			"your profiles take the place of the chart's, so keep one with no selectors")
+	}
 	for _, slow := range profiles {
 		if slow.ProtectsLocalStorage {
 			r.add("profiles", warned, "in profile %s, DefaultEvictor protects every pod with an emptyDir, such as Flink's and Spark's; "+

@@ -11,16 +11,9 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"lifeboat.dev/lifeboat/internal/policy"
+	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
-
-// operatorKinds own the pods of the operators in docs/safety.md. They let a policy
-// file be checked for typos without a cluster.
-var operatorKinds = []string{
-	"Cluster.postgresql.cnpg.io", "MPIJob.kubeflow.org", "PyTorchJob.kubeflow.org", "RayCluster.ray.io",
-	"SparkApplication.spark.apache.org", "SparkApplication.sparkoperator.k8s.io", "StrimziPodSet.core.strimzi.io",
-	"TFJob.kubeflow.org", "TaskRun.tekton.dev", "VirtualMachineInstance.kubevirt.io", "Workflow.argoproj.io",
-}
 
 // kinds are the kinds that an owner is compared with.
 type kinds struct {
@@ -34,8 +27,11 @@ func wellKnownKinds() kinds {
 	for kind := range scheme.Scheme.AllKnownTypes() {
 		k.all.Insert(kind.GroupKind())
 	}
-	for _, kind := range operatorKinds {
-		k.all.Insert(schema.ParseGroupKind(kind))
+	// These let a policy file be checked for typos without a cluster.
+	for _, operator := range workload.Operators {
+		for _, kind := range operator.Owners {
+			k.all.Insert(schema.ParseGroupKind(kind))
+		}
 	}
 	return k
 }

@@ -13,8 +13,8 @@ const shortestSilentAfter = 12 * time.Second
 // addTimers warns of timers that are valid, but do not do what they seem to.
 func (r *checks) addTimers(p *policy.Policy) {
 	leasesWatched := watchesLeases(p)
-	for profile, args := range p.Arguments {
-		rules := args.Rules()
+	for _, outline := range p.Outlines() {
+		profile, rules := outline.Name, outline.Rules
 		if rules.ForgetAfter > 0 && rules.ForgetAfter <= max(rules.EvictAfter, rules.ForceRemoveAfter) {
 			r.add("brake", warned, "in profile %s, forgetAfter is no longer than the timers, so the brake forgets a node before its pods are due", profile)
 		}
@@ -29,8 +29,8 @@ func (r *checks) addTimers(p *policy.Policy) {
 			r.add("silentAfter", warned, "in profile %s it is %s, but a kubelet usually renews its Lease only every 10s; use 15s", profile, rules.SilentAfter)
 		}
 		dial, after := "silentAfter", rules.SilentAfter
-		if given := args.UnansweredAfter; given != nil && given.Duration > 0 {
-			dial, after = "unansweredAfter", given.Duration
+		if given := outline.Health.UnansweredAfter; given > 0 {
+			dial, after = "unansweredAfter", given
 		}
 		switch {
 		case rules.ForceRemove == verdict.Never:

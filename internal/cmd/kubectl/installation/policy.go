@@ -32,7 +32,7 @@ type PolicySource struct {
 	Name   string `json:"name,omitempty"`
 	// LookupFailed is set if the defaults are used because the installed policy could not be looked for.
 	LookupFailed bool `json:"unseen,omitempty"`
-	// Kind is the kind of descheduler that a file of the chart's values sets, if it does.
+	// Kind is the kind of descheduler that a file of the chart's values gives, or empty.
 	Kind string `json:"-"`
 	// Namespace is that of the ConfigMap, and so of the installed descheduler.
 	Namespace string `json:"-"`

@@ -24,6 +24,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/cmd/kubectl/output"
 	"lifeboat.dev/lifeboat/internal/forecast"
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -109,6 +110,7 @@ func (o *options) simulate(ctx context.Context, args []string) (*simulation, err
 	e := estimator{
 		volumes: blocker.ReadVolumes(ctx, c, namespace), quotas: blocker.ReadQuotas(ctx, c, namespace),
 		nodes: listed.Nodes, now: assumed.Now, singlePasses: assumed.SinglePasses,
+		byLabel: slices.ContainsFunc(assumed.Profiles, func(p *judge.Profile) bool { return p.Fast && slices.Contains(p.Scope.Workloads, workload.ByLabel) }),
 	}
 	result.addFailures(forecast.NewSimulation(listed, assumed), nodes, e, namespace, c.WarnOf)
 	result.Completeness = c.Completeness()

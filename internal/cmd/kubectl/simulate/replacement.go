@@ -61,6 +61,8 @@ type estimator struct {
 	now     time.Time
 	// singlePasses is set if the descheduler is a CronJob.
 	singlePasses bool
+	// byLabel is set if a profile covers the pods that ask for fast recovery by their label.
+	byLabel bool
 }
 
 // estimate returns the replacement of each pod that is lost when some nodes fail together, in the order of losses.
@@ -131,10 +133,10 @@ func (e estimator) estimateStart(loss *forecast.Loss, quota blocker.Blocker) rep
 	if needsRemoval && !step.At.IsZero() && !loss.Removal.At.Equal(step.At) {
 		step = loss.Removal
 	}
-	r := lastWait(step, loss)
+	r := e.lastWait(step, loss)
 	// A CronJob's removal can come later than the eviction with no verdict to wait for.
 	if step.Profile == nil && loss.Eviction.Profile != nil {
-		r = lastWait(loss.Eviction, loss)
+		r = e.lastWait(loss.Eviction, loss)
 	}
 	if r.Reason == nodeFailure && e.singlePasses {
 		r.Detail, r.Setting = "Kubernetes must first mark the node down, and the CronJob must run", advice.SettingForSinglePasses
@@ -148,7 +150,7 @@ func (e estimator) estimateStart(loss *forecast.Loss, quota blocker.Blocker) rep
 	if step.At.IsZero() {
 		return needsPerson(r.Reason, r.Detail, r.Setting)
 	}
-	if finalizers := rulesOf(step.Profile).LastingFinalizers(pod); len(finalizers) > 0 && (ownerWaits && workload.KeepsData(pod) || quota.CountsObjects) {
+	if finalizers := rulesOf(step.Profile).LastingFinalizers(pod); len(finalizers) > 0 && (ownerWaits && (workload.KeepsName(pod) || workload.KeepsData(pod)) || quota.CountsObjects) {
 		return needsPerson("Finalizer", fmt.Sprintf("the pod's object stays until its finalizers %v are gone", finalizers), advice.SettingForFinalizers)
 	}
 	after := step.At.Sub(e.now)
@@ -172,15 +174,21 @@ func chargeEnds(loss *forecast.Loss, quota blocker.Blocker) time.Time {
 }
 
 // lastWait returns the last thing that an eviction or removal waits for, with no time set.
-func lastWait(step forecast.Step, loss *forecast.Loss) replacement {
+func (e estimator) lastWait(step forecast.Step, loss *forecast.Loss) replacement {
 	if step.Profile == nil {
 		return replacement{Reason: string(dryrun.OutOfScope), Detail: "no profile of the policy covers it", Setting: advice.SettingForOutOfScope}
 	}
 	reason, rules := step.Wait.Reason, step.Profile.Rules
 	r := replacement{Reason: string(reason), Detail: step.Wait.Detail, Setting: advice.Setting(loss.Pod, reason, rules)}
+	waitsForTimer := reason == verdict.WaitingToEvict || reason == verdict.WaitingForTaint || reason == verdict.WaitingToRemove
 	switch {
 	case reason == verdict.EvictionBlocked:
 		r.Setting = advice.BudgetRefusal{Budgets: len(loss.Budgets), WhileReady: loss.RefusedWhileReady, KubernetesEvicts: loss.ByKubernetes}.Setting(rules)
+	case waitsForTimer && !loss.Removal.At.IsZero() && !step.Profile.Fast && rules.SilentAfter == 0:
+		r.Setting = cmp.Or(advice.SettingForSpeed(loss.Pod, e.byLabel), r.Setting)
+	case waitsForTimer && step.Profile.Fast && loss.Removal.Wait.Reason.Group() == verdict.GroupProtected:
+		// It is that protection which keeps the pod from going early.
+		r.Setting = advice.Setting(loss.Pod, loss.Removal.Wait.Reason, rules)
 	case reason != verdict.NodeReady && reason != verdict.NodeSilent:
 	case rules.SilentAfter > 0:
 		r.Reason, r.Detail = nodeFailure, "the node must first be found silent or down"

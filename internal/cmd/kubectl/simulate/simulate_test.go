@@ -28,9 +28,27 @@ func TestGolden(t *testing.T) {
 		"simulate-surprises":    {Args: "simulate host-0 -n odd -o wide --policy-config-file testdata/values-silent.yaml", Extra: surprises()},
 		"simulate-dial": {Args: "simulate -n edge --policy-config-file testdata/dial.yaml", Extra: append(clitest.ProbedPool(0),
 			clitest.ProbeEvent("default", "replica-a", "ProbeUnreachable", "fast-1,fast-2", time.Minute))},
-		"simulate-down":    {Args: "simulate dead"},
-		"simulate-unknown": {Args: "simulate up1 up9"},
+		"simulate-operators":    {Args: "simulate fast-0 -o wide --policy-config-file testdata/values-fast.yaml", Extra: operators()},
+		"simulate-default-kind": {Args: "simulate fast-0 --policy-config-file testdata/values-only-fast-profile.yaml", Extra: operators()},
+		"simulate-down":         {Args: "simulate dead"},
+		"simulate-unknown":      {Args: "simulate up1 up9"},
 	})
+}
+
+// operators has a pod of each operator on one node.
+func operators() []runtime.Object {
+	objects := clitest.ProbedPool(0)
+	add := func(name, apiVersion, kind string, labels map[string]string) {
+		objects = append(objects, clitest.Pod("edge", name, "fast-0", kind, func(p *corev1.Pod) { p.OwnerReferences[0].APIVersion, p.Labels = apiVersion, labels }))
+	}
+	add("ray-head", "ray.io/v1", "RayCluster", map[string]string{"ray.io/node-type": "head"})
+	add("ray-worker", "ray.io/v1", "RayCluster", map[string]string{"ray.io/node-type": "worker"})
+	add("executor", "v1", "Pod", map[string]string{"spark-role": "executor"})
+	add("jobmanager", "apps/v1", "ReplicaSet", map[string]string{"type": "flink-native-kubernetes", "component": "jobmanager"})
+	add("jobset", "batch/v1", "Job", map[string]string{"jobset.sigs.k8s.io/jobset-name": "train"})
+	add("group", "apps/v1", "StatefulSet", map[string]string{"leaderworkerset.sigs.k8s.io/name": "serve", "lifeboat.dev/recovery": "fast"})
+	add("web", "apps/v1", "ReplicaSet", map[string]string{"lifeboat.dev/recovery": "fast"})
+	return objects
 }
 
 // healthy has enough Ready nodes for the brake, and on the first a workload for each thing that can delay a replacement.

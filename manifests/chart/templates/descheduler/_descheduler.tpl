@@ -1,11 +1,27 @@
+{{/* Only a descheduler that keeps running finds a node silent. --reuse-values can leave fastRecovery out. */}}
+{{- define "lifeboat.descheduler.kind" -}}
+{{ if (.Values.fastRecovery).enabled }}Deployment{{ else }}{{ .Values.kind }}{{ end }}
+{{- end }}
+
+{{/* The policy, with the profile of fastRecovery after the given ones. */}}
 {{- define "lifeboat.descheduler.config" -}}
+{{- $policy := omit .Values.deschedulerPolicy "apiVersion" "kind" -}}
+{{- if (.Values.fastRecovery).enabled -}}
+  {{- range $policy.profiles -}}
+    {{- if eq .name "fast-recovery" }}{{ fail "fastRecovery adds a profile named fast-recovery, so give yours another name" }}{{ end -}}
+  {{- end -}}
+  {{- $args := merge (dict "preset" "Fast") (pick .Values.fastRecovery "workloads" "unansweredAfter") (dict "workloads" (list "Flink" "Spark" "Ray" "ByLabel")) -}}
+  {{- $plugin := "RemovePodsFromNotReadyNodes" -}}
+  {{- $profile := dict "name" "fast-recovery" "pluginConfig" (list (dict "name" $plugin "args" $args)) "plugins" (dict "deschedule" (dict "enabled" (list $plugin))) -}}
+  {{- $_ := set $policy "profiles" (append $policy.profiles $profile) -}}
+{{- end -}}
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
-{{ omit .Values.deschedulerPolicy "apiVersion" "kind" | toYaml }}
+{{ toYaml $policy }}
 {{- end }}
 
 {{- define "lifeboat.descheduler.container" -}}
-{{- $longRunning := eq .Values.kind "Deployment" -}}
+{{- $longRunning := eq (include "lifeboat.descheduler.kind" .) "Deployment" -}}
 {{ include "lifeboat.container" . }}
 args:
   - --policy-config-file=/etc/lifeboat/policy.yaml
@@ -64,7 +80,7 @@ Which optional permissions the policy calls for, as a YAML map:
 
 {{/* Not empty if a profile enables the plugin that recovers pods. */}}
 {{- define "lifeboat.descheduler.recovers" -}}
-{{- range .Values.deschedulerPolicy.profiles -}}
+{{- range (include "lifeboat.descheduler.config" . | fromYaml).profiles -}}
   {{- if has "RemovePodsFromNotReadyNodes" (((.plugins).deschedule).enabled | default list) }}true{{ end -}}
 {{- end -}}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if and .Values.descheduler.enabled (eq .Values.kind "CronJob") }}
+{{- if and .Values.descheduler.enabled (eq (include "lifeboat.descheduler.kind" .) "CronJob") }}
 {{- $half := set (pick . "Values" "Release" "Chart") "Component" "descheduler" }}
 {{- if gt (len .Release.Name) 40 }}
 {{- fail "with kind CronJob, the release's name may have at most 40 characters: Kubernetes allows a CronJob's name 52" }}

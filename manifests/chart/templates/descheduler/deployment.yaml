@@ -1,4 +1,4 @@
-{{- if and .Values.descheduler.enabled (eq .Values.kind "Deployment") }}
+{{- if and .Values.descheduler.enabled (eq (include "lifeboat.descheduler.kind" .) "Deployment") }}
 {{- $half := set (pick . "Values" "Release" "Chart") "Component" "descheduler" }}
 apiVersion: apps/v1
 kind: Deployment

@@ -2,7 +2,7 @@
 {{- $half := set (pick . "Values" "Release" "Chart") "Component" "descheduler" }}
 {{- $name := include "lifeboat.name" $half }}
 {{- $needs := include "lifeboat.descheduler.needs" . | fromYaml }}
-{{- $longRunning := eq .Values.kind "Deployment" }}
+{{- $longRunning := eq (include "lifeboat.descheduler.kind" .) "Deployment" }}
 {{ include "lifeboat.serviceAccount" $half }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

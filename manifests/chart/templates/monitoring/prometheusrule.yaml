@@ -9,7 +9,7 @@ metadata:
 spec:
   {{- /* The rules are kept out of templates/, since Prometheus uses the same braces as Helm. */}}
   {{- $groups := list }}
-  {{- if and .Values.descheduler.enabled (eq .Values.kind "Deployment") }}
+  {{- if and .Values.descheduler.enabled (eq (include "lifeboat.descheduler.kind" .) "Deployment") }}
     {{- $groups = .Files.Get "files/alerts/descheduler.yaml" | fromYamlArray }}
   {{- else if .Values.descheduler.enabled }}
     {{- $cronJob := printf "namespace=%q, cronjob=\"%s-descheduler\"" .Release.Namespace .Release.Name }}

@@ -1,6 +1,6 @@
 {{- if .Values.serviceMonitor.enabled }}
 {{- /* A CronJob's pods are gone before anything could scrape them. */}}
-{{- $scraped := dict "descheduler" (and .Values.descheduler.enabled (eq .Values.kind "Deployment")) "scheduler" .Values.scheduler.enabled }}
+{{- $scraped := dict "descheduler" (and .Values.descheduler.enabled (eq (include "lifeboat.descheduler.kind" .) "Deployment")) "scheduler" .Values.scheduler.enabled }}
 {{- range $component, $enabled := $scraped }}
 {{- if $enabled }}
 {{- $half := set (pick $ "Values" "Release" "Chart") "Component" $component }}

@@ -1,0 +1,2 @@
+fastRecovery:
+  enabled: true

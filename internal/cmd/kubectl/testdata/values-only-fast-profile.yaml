@@ -1,0 +1,9 @@
+deschedulerPolicy:
+  profiles:
+    - name: workers
+      pluginConfig:
+        - name: RemovePodsFromNotReadyNodes
+          args: {preset: Fast, workloads: [Spark]}
+      plugins:
+        deschedule:
+          enabled: [RemovePodsFromNotReadyNodes]
