@@ -23,8 +23,6 @@ const (
 	ForBacklog = "If the API server has room for more, raise --client-connection-qps"
 	// ForAPIServer is for requests that take long or fail, with no word of why.
 	ForAPIServer = "Look at the API server and its admission webhooks"
-	// ForBrakedSilence is for a node that is still Ready, and so cannot be fenced yet.
-	ForBrakedSilence = "Check the network"
 	// ForUnreachable is for nodes that are out of the probe's reach.
 	ForUnreachable = "Let the descheduler's pods open TCP connections to the kubelet's port, in NetworkPolicies and in the nodes' firewalls"
 	// ForOverdue is for a pod that is due and stays, with no word from the descheduler.
@@ -62,6 +60,11 @@ func onlyFence(pod *corev1.Pod) bool {
 // ForNode is for a reason that holds for all pods of a node.
 func ForNode(node string, reason verdict.Reason) string {
 	return reason.Advice(node, types.NamespacedName{})
+}
+
+// ExplainBrakedSilence is for a node that would be silent but for the brake. It is still Ready, and so cannot be fenced yet.
+func ExplainBrakedSilence(brake verdict.Brake) string {
+	return "the node would be silent, but " + brake.String() + ". Check the network"
 }
 
 // ForAttachedVolume is for a volume that stays attached to a down node.

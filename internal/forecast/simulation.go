@@ -68,7 +68,7 @@ func NewSimulation(listed *cluster.Listed, options SimulationOptions) *Simulatio
 			if !profile.Selects(node) {
 				continue
 			}
-			if state := profile.BrakeState(node, listed.Lease, options.Now); !nodehealth.NeverReady(node, state) {
+			if state := profile.BrakeState(node, listed.Lease, options.Now); !nodehealth.NeverReady(node, state, nodehealth.DownRecordOf(node, options.Now)) {
 				states = append(states, state)
 			}
 		}

@@ -135,6 +135,19 @@ func (n *Node) SilentWithoutTaint() *View {
 	return nil
 }
 
+// Braked returns the view of a profile whose brake is all that keeps the node from being silent, or nil.
+func (n *Node) Braked() *View {
+	if i := slices.IndexFunc(n.Views, View.SilentButBraked); i >= 0 && !n.Silent {
+		return &n.Views[i]
+	}
+	return nil
+}
+
+// NeverReady reports whether the node has yet to join the cluster.
+func (n *Node) NeverReady() bool {
+	return nodehealth.NeverReady(n.Object, verdict.Rules{}.Node(n.Object, nil, n.Time), n.downRecord)
+}
+
 // Backdated returns the node with the time from which Kubernetes counts its pods' tolerations. It must not be written.
 func (n *Node) Backdated() *corev1.Node { return n.downRecord.Backdate(n.Object) }
 

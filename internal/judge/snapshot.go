@@ -95,7 +95,7 @@ func CountBrakes(profiles []*Profile, nodes []*corev1.Node, leaseOf func(node st
 			if state.Down() {
 				status.DownNodes++
 			}
-			if nodehealth.NeverReady(node, state) {
+			if nodehealth.NeverReady(node, state, nodehealth.DownRecordOf(node, now)) {
 				continue
 			}
 			states = append(states, state)

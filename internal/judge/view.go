@@ -51,7 +51,7 @@ func (n *Node) newView(profile *Profile, brakeFor func(nodehealth.Suspect) verdi
 	}
 
 	silent := suspect
-	silent.OnlySilent = !state.Down() || state.LeaseFresh()
+	silent.Due, silent.OnlySilent = true, !state.Down() || state.LeaseFresh()
 	silent.State.SilentSince, silent.State.FreshUntil = times.MinNonZero(state.SilentSince, silentSince), time.Time{}
 	v := View{Profile: profile, State: silent.State, Brake: brakeFor(silent), silenceDue: silent.OnlySilent}
 	switch {
@@ -68,8 +68,11 @@ func (n *Node) newView(profile *Profile, brakeFor func(nodehealth.Suspect) verdi
 }
 
 // recount has the node judged again soon, as nothing tells of the other nodes' renewals.
+// In a mass failure that is less often, so that all nodes together take a bounded share of the time.
 func (n *Node) recount() {
-	n.NextChange = times.MinAfter(n.Time, n.NextChange, n.Time.Add(nodehealth.RecountInterval))
+	const perNode = 2 * time.Millisecond
+	delay := max(nodehealth.RecountInterval, time.Duration(len(n.snapshot.Nodes))*perNode)
+	n.NextChange = times.MinAfter(n.Time, n.NextChange, n.Time.Add(delay))
 }
 
 func (p *Profile) nodeState(node *corev1.Node, lease *coordinationv1.Lease, leaseErr error, now time.Time) verdict.Node {

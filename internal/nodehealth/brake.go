@@ -21,13 +21,14 @@ const (
 )
 
 // NeverReady reports whether a node that is down has yet to join the cluster. It says nothing
-// about an outage, so the brake counts it neither as up nor as down.
-func NeverReady(node *corev1.Node, state verdict.Node) bool {
+// about an outage, so the brake counts it neither as up nor as down. The record may be nil.
+func NeverReady(node *corev1.Node, state verdict.Node, record *DownRecord) bool {
 	// A kubelet registers its node with its first status.
 	const registration = 5 * time.Second
+	atCreation := func(t time.Time) bool { return !t.IsZero() && t.Sub(node.CreationTimestamp.Time).Abs() <= registration }
 	i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
-	return i < 0 || state.Down() && node.Status.Conditions[i].Reason == "NodeStatusNeverUpdated" ||
-		state.Ready == corev1.ConditionFalse && state.Since.Sub(node.CreationTimestamp.Time).Abs() <= registration
+	return i < 0 || state.Down() && (node.Status.Conditions[i].Reason == "NodeStatusNeverUpdated" ||
+		state.Ready == corev1.ConditionFalse && atCreation(state.Since) || atCreation(record.TimersFrom(0)))
 }
 
 // History is what has been seen of a node that the brake counts.
@@ -58,26 +59,25 @@ func (h *History) downByLease(rules *verdict.Rules, at, now time.Time) bool {
 
 // answeredSince reports whether the node's machine has answered all the time since then.
 func (h *History) answeredSince(at time.Time) bool {
-	outages := h.Machine.Outages
-	return h.Machine.State == Answers && (len(outages) == 0 || outages[len(outages)-1].Until.Before(at))
+	return h.Machine.State == Answers && h.Machine.AnswersSince.Before(at)
 }
 
-// downByMachine reports whether the node counts as down beside a machine that stopped answering at that time.
+// downByMachine reports whether the node counts as down beside a machine that failed at that time.
 func (h *History) downByMachine(rules *verdict.Rules, at, now time.Time) bool {
 	switch m := h.Machine; {
+	case h.answeredSince(at):
+		return false
 	case m.State == StoppedAnswering:
 		return true
 	// It may be the probe that has failed, for the other machine too.
 	case m.State == Unreachable && !m.SettledAt.IsZero() && m.Unanswered.From.After(at.Add(-sameMoment)):
 		return true
-	case m.State != Answers:
-		return h.downByLease(rules, at.Add(sameMoment), now)
+	// The other machine may be just about to answer again as well.
+	case m.State == Answers && now.Before(m.AnswersSince.Add(sameMoment)):
+		return true
 	}
-	// If its kubelet went on renewing, the outage was only a blip or the probe's own, and there is no cooldown.
-	return slices.ContainsFunc(h.Machine.Outages, func(outage Period) bool {
-		lostAt := times.Max(at, outage.From).Add(sameMoment)
-		return !outage.Until.Before(at) && (now.Before(outage.Until.Add(sameMoment)) || h.downByLease(rules, lostAt, now))
-	})
+	// The probe cannot vouch for this one. Its Lease tells a real outage, which has a cooldown, from a blip or a fault of the probe's.
+	return h.downByLease(rules, at.Add(sameMoment), now)
 }
 
 // Source is a Watcher or a Reported.
@@ -88,8 +88,9 @@ type Source interface {
 	Deleted() []*corev1.Node
 	// Histories returns what has been seen of each of those nodes.
 	Histories(nodes []string) []History
-	// Start returns since when the Leases have been watched, and whether they were out of reach until then.
-	Start() (at time.Time, afterOutage bool)
+	// Unwatched returns the time before this source began to watch the Leases, in which
+	// an outage may have gone unrecorded. It has no length if nothing points to one.
+	Unwatched() Period
 }
 
 // Census is a profile's brake by the nodes' conditions, with the nodes that it counts on each side.
@@ -105,8 +106,9 @@ type Suspect struct {
 	State    verdict.Node
 	// Evidence may be nil.
 	Evidence *Evidence
-	// OnlySilent is set if nothing but the evidence says that the node's kubelet is gone.
-	OnlySilent bool
+	// Due is set once the evidence is enough for the profile to find the node silent, and
+	// OnlySilent if nothing else then says that the node's kubelet is gone.
+	Due, OnlySilent bool
 	// RecordedDown is the count in the node's BrakeRecord, or zero.
 	RecordedDown int
 }
@@ -148,29 +150,39 @@ func (c *BrakeCounter) BrakeFor(s Suspect, census Census, now time.Time) verdict
 		return census.Brake
 	}
 	b, missed := census.Brake, s.State.MissedRenewal()
-	if !missed.IsZero() && !b.Engaged() {
+	failedAt, machineFailed := s.machineFailure()
+	// Where the probe's word is all there is against a node, the machines decide. Otherwise they only ever speed things up.
+	machinesDecide := machineFailed && (s.Evidence.Deleted || s.OnlySilent && s.Settings.UnansweredAfter > 0)
+	if !machinesDecide && !missed.IsZero() && !b.Engaged() {
 		b = c.count(s, census, missed, false, now)
 	}
-	if e := s.Evidence; e != nil && e.Machine.State == StoppedAnswering && !now.Before(e.Machine.SettledAt) {
-		// Where the probe's word is all there is against a node, the machines decide. Otherwise they only ever speed things up.
-		decides := e.Deleted || s.OnlySilent && s.Settings.UnansweredAfter > 0
-		if decides || b.Engaged() {
-			if byMachines := c.count(s, census, e.Machine.Unanswered.From, true, now); decides || !byMachines.Engaged() {
-				b = byMachines
-			}
+	if machinesDecide || machineFailed && b.Engaged() {
+		if byMachines := c.count(s, census, failedAt, true, now); machinesDecide || !byMachines.Engaged() {
+			b = byMachines
 		}
 	}
 
 	// Of an outage that ended before this process began to watch, it is taken that it ended just then.
-	started, afterOutage := c.source.Start()
-	down := s.RecordedDown
-	if afterOutage && !missed.IsZero() && missed.Before(started) {
+	unwatched, down := c.source.Unwatched(), s.RecordedDown
+	if missed.After(unwatched.From) && missed.Before(unwatched.Until) {
 		down = b.Nodes
 	}
-	if added := min(down, b.Nodes) - b.Down; added > 0 && now.Before(started.Add(s.Rules.Cooldown)) {
+	if added := min(down, b.Nodes) - b.Down; added > 0 && now.Before(unwatched.Until.Add(s.Rules.Cooldown)) {
 		b.Down, b.Unheard = b.Down+added, b.Unheard+added
 	}
 	return b
+}
+
+// machineFailure returns when the node failed, if it is known that its machine did. An outage that is too
+// short to make it silent is no such failure, or a blip would release the brake for a node that is down.
+func (s Suspect) machineFailure() (at time.Time, known bool) {
+	if s.Evidence == nil || s.Evidence.Machine.State != StoppedAnswering {
+		return at, false
+	}
+	stopped, missed := s.Evidence.Machine.Unanswered.From, s.State.MissedRenewal()
+	explainsLease := s.Settings.UnansweredAfter == 0 && !missed.IsZero() && stopped.Before(missed.Add(sameMoment))
+	// A process that was paused learns late that a machine has stopped.
+	return times.MinNonZero(stopped, missed), s.Due || explainsLease
 }
 
 func (c *BrakeCounter) count(s Suspect, census Census, failedAt time.Time, byMachines bool, now time.Time) verdict.Brake {

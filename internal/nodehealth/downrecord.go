@@ -30,6 +30,8 @@ type DownRecord struct {
 	Ready              corev1.ConditionStatus `json:"ready"`
 	LastTransitionTime metav1.Time            `json:"lastTransitionTime"`
 	Since              metav1.Time            `json:"since"`
+	// LastHeartbeatTime is the condition's too. It changes with each report by the kubelet.
+	LastHeartbeatTime metav1.Time `json:"lastHeartbeatTime,omitzero"`
 	// SeenAt is when the node was last seen so.
 	SeenAt metav1.Time `json:"seenAt"`
 	// FailedAt has, for each resetAfter, the earlier failure from which the timers count, or null.
@@ -37,6 +39,14 @@ type DownRecord struct {
 	// TaintedAt is when Kubernetes began to count the pods' tolerations. It goes on
 	// counting when it swaps its taint for the other, which has a new time.
 	TaintedAt metav1.Time `json:"taintedAt,omitzero"`
+}
+
+// DownRecordOf returns the record that goes with a node as it is now, by its annotation alone. It may be nil.
+func DownRecordOf(node *corev1.Node, now time.Time) *DownRecord {
+	if stored := ReadDownRecord(node); stored != nil {
+		return stored.Next(node, nil, now)
+	}
+	return nil
 }
 
 // ReadDownRecord returns nil if a node has no record that can be read.
@@ -59,12 +69,20 @@ func (r *DownRecord) String() string {
 // Next returns the record once the node has been seen as it is now. Each may be nil, for nothing to remember.
 func (r *DownRecord) Next(node *corev1.Node, resetAfters []time.Duration, now time.Time) *DownRecord {
 	ready, transition := verdict.Readiness(node)
+	if r != nil && (r.SeenAt.After(now.Add(maxUnseen)) || node.CreationTimestamp.After(r.SeenAt.Time)) {
+		r = nil // It was not made of this node.
+	}
 	if r == nil && ready == corev1.ConditionTrue {
 		return nil
 	}
 	next := &DownRecord{
 		Ready: ready, LastTransitionTime: toSecond(transition), Since: toSecond(verdict.Rules{}.Node(node, nil, now).Since),
 		SeenAt: toSecond(now), FailedAt: map[string]metav1.Time{},
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			next.LastHeartbeatTime = toSecond(condition.LastHeartbeatTime.Time)
+		}
 	}
 	for _, resetAfter := range slices.Concat([]time.Duration{0}, resetAfters, r.resetAfters()) {
 		next.FailedAt[resetAfter.String()] = r.carry(next, node, resetAfter)
@@ -109,7 +127,7 @@ func (r *DownRecord) carry(next *DownRecord, node *corev1.Node, resetAfter time.
 	// readyFor is the longest that the node can have been Ready since it was last down.
 	var readyFor time.Duration
 	switch {
-	case changed && unseen > max(maxUnseen, resetAfter), node.CreationTimestamp.After(r.SeenAt.Time):
+	case changed && unseen > max(maxUnseen, resetAfter):
 		return none
 	case wasReady && isReady:
 		readyFor = next.SeenAt.Sub(r.Since.Time)
@@ -121,7 +139,7 @@ func (r *DownRecord) carry(next *DownRecord, node *corev1.Node, resetAfter time.
 		return failedAt
 	case unseen < -maxWatchLag:
 		return none
-	case r.Ready != next.Ready && !cameBackReady(node):
+	case r.Ready != next.Ready && !r.mayHaveBeenReady(next, node):
 		return failedAt
 	default:
 		readyFor = unseen
@@ -132,12 +150,15 @@ func (r *DownRecord) carry(next *DownRecord, node *corev1.Node, resetAfter time.
 	return failedAt
 }
 
-// cameBackReady reports whether a node that was Unknown, and is False, was Ready in between.
-// A kubelet that comes back reports all its conditions at once.
-func cameBackReady(node *corev1.Node) bool {
-	ready, since := verdict.Readiness(node)
-	return ready == corev1.ConditionFalse && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeMemoryPressure && since.Sub(c.LastTransitionTime.Time) > sameMoment
+// mayHaveBeenReady reports whether a node that has gone from False to Unknown, or back, shows signs of another state in between.
+func (r *DownRecord) mayHaveBeenReady(next *DownRecord, node *corev1.Node) bool {
+	if next.Ready == corev1.ConditionUnknown {
+		// Kubernetes keeps the time of the kubelet's last report.
+		return !next.LastHeartbeatTime.Equal(&r.LastHeartbeatTime) && next.LastHeartbeatTime.After(r.SeenAt.Time)
+	}
+	// A kubelet that comes back reports all its conditions at once.
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeMemoryPressure && next.LastTransitionTime.Sub(c.LastTransitionTime.Time) > sameMoment
 	})
 }
 

@@ -15,11 +15,13 @@ type sighting struct {
 	since int
 	// returnedAt is when its other conditions last changed, and createdAt when the Node was created, if that matters.
 	returnedAt, createdAt int
+	// reportedAt is when its kubelet last reported.
+	reportedAt int
 }
 
 func (s sighting) node(record *DownRecord) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(second(s.createdAt))}}
-	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: s.ready, LastTransitionTime: metav1.NewTime(second(s.since))}}
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: s.ready, LastTransitionTime: metav1.NewTime(second(s.since)), LastHeartbeatTime: metav1.NewTime(second(s.reportedAt))}}
 	if s.returnedAt > 0 {
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeMemoryPressure, LastTransitionTime: metav1.NewTime(second(s.returnedAt))})
 	}
@@ -37,6 +39,8 @@ func TestDownRecord(t *testing.T) {
 		atZero, atMinute bool
 	}{
 		"False to Unknown":                     {notReady, []sighting{{at: 160, ready: unknown, since: 150}}, true, true},
+		"a report, and then Unknown":           {notReady, []sighting{{at: 160, ready: unknown, since: 159, reportedAt: 102}}, false, true},
+		"a record from the future":             {notReady, []sighting{{at: 160, ready: unknown, since: 150}, {at: 60, ready: unknown, since: 150}}, false, false},
 		"back, and not Ready":                  {unknown, []sighting{{at: 160, ready: notReady, since: 150, returnedAt: 150}}, true, true},
 		"back, Ready, and not Ready":           {unknown, []sighting{{at: 160, ready: notReady, since: 150, returnedAt: 110}}, false, true},
 		"a change long after it was last seen": {notReady, []sighting{{at: 200, ready: unknown, since: 191}}, false, false},

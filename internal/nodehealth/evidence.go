@@ -11,6 +11,9 @@ import (
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
+// slowRenewal is how long a renewal's request may take before that renewal counts as missed.
+const slowRenewal = 750 * time.Millisecond
+
 // Evidence is what has been seen of a node that may be silent: its machine does not answer, or it has none to ask.
 type Evidence struct {
 	Machine Machine
@@ -49,7 +52,7 @@ func (e *Evidence) silentSince(rules *verdict.Rules, settings Settings, node ver
 		if node.Ready != corev1.ConditionUnknown {
 			heard = times.Max(heard, node.Since) // A returning kubelet may report its status before it renews.
 		}
-		return times.Max(machine.Unanswered.From.Add(dial), times.RenewalDue(e.Lease, heard))
+		return times.Max(machine.Unanswered.From.Add(dial), times.RenewalDue(e.Lease, heard).Add(slowRenewal))
 	case e.UnchangedSince.IsZero():
 		return time.Time{}
 	}

@@ -25,8 +25,8 @@ func TestSilentAt(t *testing.T) {
 		want       float64
 	}{
 		"the dial runs from the first missed keepalive":        {machine: machine(StoppedAnswering, 4, 20), notOverdue: true, want: 14},
-		"a renewal must have been missed too":                  {machine: machine(StoppedAnswering, 0, 20), want: 10.5},
-		"a status report is a sign of life":                    {machine: machine(StoppedAnswering, 0, 20), readyAt: 8, want: 18.5},
+		"a renewal must have been missed too":                  {machine: machine(StoppedAnswering, 0, 20), want: 11.25},
+		"a status report is a sign of life":                    {machine: machine(StoppedAnswering, 0, 20), readyAt: 8, want: 19.25},
 		"time in which nobody asked does not count":            {machine: machine(StoppedAnswering, 4, 9), want: never},
 		"a node that is out of reach is never silent":          {machine: machine(Unreachable, -60, 20), want: never},
 		"without the dial it is, by its Lease":                 {machine: machine(Unreachable, -60, 20), noDial: true, want: 15},

@@ -1,7 +1,6 @@
 package nodehealth
 
 import (
-	"slices"
 	"time"
 )
 
@@ -32,8 +31,8 @@ type Machine struct {
 	// SettledAt is by when the probe has noticed every machine that stopped answering together with
 	// this one, so that the brake can be counted. It is zero unless the machine has answered before.
 	SettledAt time.Time
-	// Outages are the last times that the machine did not answer, and then did.
-	Outages []Period
+	// AnswersSince is since when the machine has answered without a break.
+	AnswersSince time.Time
 }
 
 // Period is a stretch of time.
@@ -42,27 +41,16 @@ type Period struct{ From, Until time.Time }
 // Length returns how long the period is.
 func (p Period) Length() time.Duration { return p.Until.Sub(p.From) }
 
-// appendPeriod never modifies periods. Of too many it joins the oldest two, which errs on the side of an outage.
-func appendPeriod(periods []Period, period Period) []Period {
-	const maxPeriods = 16
-	periods = append(slices.Clone(periods), period)
-	if len(periods) > maxPeriods {
-		periods[1].From = periods[0].From
-		periods = periods[1:]
-	}
-	return periods
-}
-
 // answered returns the machine once it has answered.
 func (m Machine) answered(now time.Time) Machine {
-	if m.State == StoppedAnswering {
-		m.Outages = appendPeriod(m.Outages, Period{m.Unanswered.From, now})
+	if m.State == Answers {
+		return m
 	}
-	return Machine{State: Answers, Outages: m.Outages}
+	return Machine{State: Answers, AnswersSince: now}
 }
 
-// missed returns the machine once it has not answered for that period. The probe takes up to noticeTime to notice a failure.
-func (m Machine) missed(period Period, noticeTime time.Duration) Machine {
+// missed returns the machine once it has not answered for that period.
+func (m Machine) missed(period Period) Machine {
 	switch m.State {
 	case Answers:
 		m.State, m.Unanswered.From, m.SettledAt = StoppedAnswering, period.From, period.From.Add(noticeTime)

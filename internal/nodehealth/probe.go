@@ -20,6 +20,11 @@ import (
 const (
 	// probePeriod is the time between two keepalives, and between two attempts to connect.
 	probePeriod = time.Second
+	// keepAliveMisses is how many keepalives in a row go unanswered before a connection fails. With more, a lossy
+	// network would cost fewer connections, but the brake would learn later of machines that fail one after another.
+	keepAliveMisses = 2
+	// noticeTime is how long after a failure its connection has ended at the latest. The kernel's timers run a little late.
+	noticeTime = (keepAliveMisses+1)*probePeriod + probePeriod/4
 	// dialQPS keeps a mass failure from filling this node's table of connections.
 	// The small burst spreads the first connections, and so all their keepalives, over time.
 	dialQPS, dialBurst = 1000, 100
@@ -39,23 +44,13 @@ func dialTCP(ctx context.Context, endpoint netip.AddrPort, keepAlive net.KeepAli
 type prober struct {
 	dial  DialFunc
 	dials flowcontrol.RateLimiter
-	// misses is how many keepalives in a row must go unanswered before the connection fails.
-	misses int
 }
 
-// newProber returns a prober that knows of a death within the time given.
-func newProber(dial DialFunc, within time.Duration) prober {
+func newProber(dial DialFunc) prober {
 	if dial == nil {
 		dial = dialTCP
 	}
-	// With more misses, a lossy network costs fewer connections.
-	misses := min(4, max(2, int(within/probePeriod)-2))
-	return prober{dial: dial, dials: flowcontrol.NewTokenBucketRateLimiter(dialQPS, dialBurst), misses: misses}
-}
-
-// noticeTime is how long after a failure its connection has ended at the latest. The kernel's timers run a little late.
-func (p prober) noticeTime() time.Duration {
-	return time.Duration(p.misses+1)*probePeriod + probePeriod/4
+	return prober{dial: dial, dials: flowcontrol.NewTokenBucketRateLimiter(dialQPS, dialBurst)}
 }
 
 // probeTarget is a machine as a prober sees it.
@@ -94,7 +89,7 @@ func (p prober) run(ctx context.Context, endpoints []netip.AddrPort, target prob
 		if attempt.connection != nil && timesOut(ctx, attempt.connection) {
 			now := time.Now()
 			candidates = endpoints
-			target.missed(Period{now.Add(-time.Duration(p.misses) * probePeriod), now})
+			target.missed(Period{now.Add(-keepAliveMisses * probePeriod), now})
 		}
 	}
 }
@@ -115,7 +110,7 @@ func (a attempt) answered() bool {
 func (p prober) connect(ctx context.Context, endpoints []netip.AddrPort) (result attempt) {
 	ctx, cancel := context.WithTimeout(ctx, probePeriod)
 	defer cancel()
-	keepAlive := net.KeepAliveConfig{Enable: true, Idle: probePeriod, Interval: probePeriod, Count: p.misses}
+	keepAlive := net.KeepAliveConfig{Enable: true, Idle: probePeriod, Interval: probePeriod, Count: keepAliveMisses}
 	attempts := make(chan attempt)
 	for _, endpoint := range endpoints {
 		go func() {

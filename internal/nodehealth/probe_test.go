@@ -33,7 +33,7 @@ func TestAMachineAnswersByAcceptingOrRefusingAndIsSentNothing(t *testing.T) {
 		}
 	}
 	ctx, stop := context.WithCancel(t.Context())
-	go newProber(nil, time.Minute).run(ctx, endpoints, target)
+	go newProber(nil).run(ctx, endpoints, target)
 	awaitAnswer()
 	stop()
 
@@ -47,7 +47,7 @@ func TestAMachineAnswersByAcceptingOrRefusingAndIsSentNothing(t *testing.T) {
 	if err := listener.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if attempt := newProber(nil, time.Minute).connect(t.Context(), endpoints); attempt.connection != nil || !attempt.answered() {
+	if attempt := newProber(nil).connect(t.Context(), endpoints); attempt.connection != nil || !attempt.answered() {
 		t.Errorf("a port that refuses gave %v", attempt.err)
 	}
 }
@@ -71,7 +71,7 @@ func TestWhichFailedAttemptsCount(t *testing.T) {
 				newProber(func(context.Context, netip.AddrPort, net.KeepAliveConfig) (net.Conn, error) {
 					time.Sleep(test.takes)
 					return nil, test.err
-				}, time.Minute).run(ctx, make([]netip.AddrPort, 1), target)
+				}).run(ctx, make([]netip.AddrPort, 1), target)
 
 				if len(target) != test.want {
 					t.Errorf("%d attempts counted, want %d", len(target), test.want)

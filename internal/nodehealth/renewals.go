@@ -108,6 +108,17 @@ func (r *renewals) observe(lease *coordinationv1.Lease, now time.Time) {
 	r.setSilent(lease.Name, false)
 }
 
+// appendPeriod never modifies periods. Of too many it joins the oldest two, which errs on the side of an outage.
+func appendPeriod(periods []Period, period Period) []Period {
+	const maxPeriods = 16
+	periods = append(slices.Clone(periods), period)
+	if len(periods) > maxPeriods {
+		periods[1].From = periods[0].From
+		periods = periods[1:]
+	}
+	return periods
+}
+
 // overdue returns the nodes that are up, overdue and not yet silent, and when the
 // next node may be overdue. It reports tooMany if most nodes would be silent, as
 // the fault is then likelier to be in this process's view of them.

@@ -116,5 +116,5 @@ func (r *Reported) Histories(nodes []string) []History {
 	return histories
 }
 
-// Start implements Source. A node's BrakeRecord so counts for as long as the descheduler leaves it there.
-func (r *Reported) Start() (at time.Time, afterOutage bool) { return r.Now, false }
+// Unwatched implements Source. A node's BrakeRecord so counts for as long as the descheduler leaves it there.
+func (r *Reported) Unwatched() Period { return Period{r.Now, r.Now} }

@@ -19,8 +19,8 @@ import (
 const (
 	// deletedFor is how long a deleted Node is still probed. Kubernetes removes its pods within a minute.
 	deletedFor = 90 * time.Second
-	// A machine is asked only every slowProbePeriod once nothing waits for its answer: it is
-	// out of reach, or has not answered for slowAfter beyond the longest timer.
+	// A machine is asked only every slowProbePeriod once it has not answered
+	// for slowAfter beyond the longest timer, as nothing waits for its answer then.
 	slowProbePeriod = 15 * time.Second
 	slowAfter       = 30 * time.Second
 )
@@ -37,7 +37,8 @@ type watchedNode struct {
 	standIn   *corev1.Node
 	deletedAt time.Time
 	machine   Machine
-	// renewedAt is when the node was first found to have renewed its Lease while its machine did not answer, or zero.
+	// renewals counts those that were seen while the machine did not answer, and renewedAt is the last.
+	renewals  int
 	renewedAt time.Time
 }
 
@@ -146,14 +147,13 @@ func (n *watchedNode) isDue() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	m := n.machine
-	if m.State != Unreachable && m.withRenewal(last.heardAt).State == Unreachable {
-		if n.renewedAt.IsZero() {
-			n.renewedAt = now
-		}
+	if m.State != Unreachable && m.withRenewal(last.heardAt).State == Unreachable && !last.heardAt.Equal(n.renewedAt) {
+		n.renewals, n.renewedAt = n.renewals+1, last.heardAt
 		return true // The machine is back, or out of reach.
 	}
-	slow := m.State == Unreachable || m.Unanswered.Length() > w.timers[len(w.timers)-1]+slowAfter
-	return !slow || now.Sub(m.Unanswered.Until) >= slowProbePeriod
+	slow := m.Unanswered.Length() > w.timers[len(w.timers)-1]+slowAfter
+	mayBeBack := m.State != Unreachable && now.Sub(n.renewedAt) < slowProbePeriod
+	return !slow || mayBeBack || now.Sub(m.Unanswered.Until) >= slowProbePeriod
 }
 
 func (n *watchedNode) answered() {
@@ -161,7 +161,7 @@ func (n *watchedNode) answered() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := n.machine
-	n.machine, n.renewedAt = before.answered(now), time.Time{}
+	n.machine, n.renewals = before.answered(now), 0
 	if before.State == Answers || before.State == NotAskedYet {
 		return
 	}
@@ -178,9 +178,10 @@ func (n *watchedNode) missed(period Period) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := n.machine
-	n.machine = before.missed(period, w.prober.noticeTime())
-	// A kubelet that is back from an outage may get through a moment before the probe does.
-	if !n.renewedAt.IsZero() && period.From.Sub(n.renewedAt) >= sameMoment {
+	n.machine = before.missed(period)
+	// One renewal keeps a node from being silent, but is not worth a warning. It may have been
+	// slow to land, or its kubelet may be back from an outage a moment before the probe gets through.
+	if n.renewals > 1 {
 		n.machine.State = Unreachable
 	}
 	passed := func(timer time.Duration) bool {

@@ -10,6 +10,9 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+
+	"lifeboat.dev/lifeboat/internal/times"
 )
 
 // firstListTimeout is how long a Watcher waits for the Leases, without which a mass failure could look small.
@@ -37,9 +40,10 @@ type Watcher struct {
 	// timers are all the profiles' timers, in order.
 	timers []time.Duration
 	// started is set once the Leases have been listed or waited for, and listedAt once they have been listed.
-	started  atomic.Bool
-	listedAt atomic.Pointer[time.Time]
-	changed  atomic.Pointer[func(node string)]
+	started     atomic.Bool
+	listedAt    atomic.Pointer[time.Time]
+	outageSince atomic.Pointer[time.Time]
+	changed     atomic.Pointer[func(node string)]
 
 	// mu guards nodes and their fields. The monitor calls the Watcher under its own lock, so it is never called under this one.
 	mu    sync.Mutex
@@ -52,7 +56,7 @@ var _ Source = (*Watcher)(nil)
 func NewWatcher(ctx context.Context, options WatcherOptions) *Watcher {
 	w := &Watcher{options: options, ctx: ctx, createdAt: time.Now(), nodes: map[string]*watchedNode{}}
 	w.timers = slices.Sorted(slices.Values(slices.Concat(options.SilentAfters, options.UnansweredAfters)))
-	w.monitor, w.prober = NewMonitor(options.Client, slices.Min(options.SilentAfters), w), newProber(options.Dial, w.timers[0])
+	w.monitor, w.prober = NewMonitor(options.Client, slices.Min(options.SilentAfters), w), newProber(options.Dial)
 	w.OnChange(func(string) {})
 	registerMetrics()
 	go w.monitor.Run(ctx)
@@ -84,13 +88,19 @@ func (w *Watcher) notify(node string) { (*w.changed.Load())(node) }
 // Started reports whether the Leases have been listed, or waited for long enough.
 func (w *Watcher) Started() bool { return w.started.Load() }
 
-// Start implements Source.
-func (w *Watcher) Start() (at time.Time, afterOutage bool) {
-	listedAt := w.listedAt.Load()
-	if listedAt == nil {
-		return w.createdAt, false
+// AssumeOutageSince says that no descheduler may have been able to record an outage from then until this one started.
+func (w *Watcher) AssumeOutageSince(at time.Time) { w.outageSince.Store(&at) }
+
+// Unwatched implements Source. A process that could not list the Leases at its start may have been cut off with the nodes.
+func (w *Watcher) Unwatched() Period {
+	// A node that has been lost for longer is not one of the last to come back.
+	const longestOutage = 5 * time.Minute
+	listedAt := ptr.Deref(w.listedAt.Load(), w.createdAt)
+	from := ptr.Deref(w.outageSince.Load(), listedAt)
+	if listedAt.Sub(w.createdAt) > firstListTimeout {
+		from = time.Time{}
 	}
-	return *listedAt, listedAt.Sub(w.createdAt) > firstListTimeout
+	return Period{times.Max(from, w.createdAt.Add(-longestOutage)), listedAt}
 }
 
 // Failure returns nil unless the Leases cannot be watched.
@@ -168,7 +178,7 @@ func (w *Watcher) Unreachable() (nodes []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for name, n := range w.nodes {
-		if n.machine.State == Unreachable && n.deletedAt.IsZero() {
+		if n.machine.State == Unreachable && n.deletedAt.IsZero() && n.ready != corev1.ConditionUnknown {
 			nodes = append(nodes, name)
 		}
 	}

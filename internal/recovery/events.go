@@ -165,6 +165,10 @@ func brakeEngaged(node *corev1.Node, v verdict.Verdict) events.Event {
 		fmt.Sprintf("No pod is touched here: %s. %s", v.Detail, advice.ForNode(node.Name, v.Reason)))
 }
 
+func brakedSilence(node *corev1.Node, brake verdict.Brake) events.Event {
+	return about(node, nil).Warn("BrakeEngaged", "", "No pod is touched here: "+advice.ExplainBrakedSilence(brake))
+}
+
 // recorder passes the Evictor's Events to the controller's Writer.
 type recorder struct {
 	controller *controller

@@ -156,6 +156,12 @@ func (k *kubelets) send(address netip.Addr) error {
 	return nil
 }
 
+func (k *kubelets) dialCount() int {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.dials
+}
+
 func (k *kubelets) dial(ctx context.Context, endpoint netip.AddrPort, keepAlive net.KeepAliveConfig) (net.Conn, error) {
 	k.mu.Lock()
 	k.dials++

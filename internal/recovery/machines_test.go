@@ -16,13 +16,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/component-base/metrics/testutil"
 
+	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/silenttaint"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
-// loneDeath is from a death until the pods are gone: the dial, the keepalive before it, and the requests.
-const loneDeath = dial + 1200*time.Millisecond
+// loneDeath is from a death until the pods are gone: the dial and the keepalive before it, or else the missed renewal, and the requests.
+const loneDeath = dial + 1400*time.Millisecond
 
 // atEveryPhase runs a test at many moments between two renewals of node-0's Lease, and between two keepalives.
 func atEveryPhase(t *testing.T, test func(k *kubelets)) {
@@ -102,7 +103,7 @@ func TestAShortDialWaitsForTheMissedRenewal(t *testing.T) {
 		c.runFor(time.Minute + time.Second/2)
 
 		k.set(poweredOff, 0, 1)
-		time.Sleep(9900 * time.Millisecond)
+		time.Sleep(10650 * time.Millisecond)
 		c.expect(untouched, pod)
 		time.Sleep(300 * time.Millisecond)
 		c.expect(gone, pod)
@@ -405,9 +406,35 @@ func TestNewNodesDoNotMakeAMassFailureLookSmall(t *testing.T) {
 		time.Sleep(30 * time.Second)
 
 		c.expect(untouched, pod)
-		if advice := c.events("BrakeEngaged"); len(advice) > 0 {
-			c.Errorf("there is advice to fence a new node: %q", advice)
+		if said := c.events("BrakeEngaged"); len(said) != 6 || strings.Contains(strings.Join(said, ""), "fence") {
+			c.Errorf("want an Event on each of the six, and no advice to fence a new node; got %q", said)
 		}
+	})
+}
+
+func TestTheBrakeCatchesNodesThatFailSecondsApart(t *testing.T) {
+	atEveryPhase(t, func(k *kubelets) {
+		pod := k.addPod("worker")
+		for i := range 6 {
+			k.set(poweredOff, i, i+1)
+			time.Sleep(1390 * time.Millisecond)
+		}
+		time.Sleep(30 * time.Second)
+		k.expect(untouched, pod)
+	})
+}
+
+func TestAnotherDeschedulerLeavesAFreshSilentTaintOn(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k, other := c.withDial(), c.options
+		c.runFor(time.Minute + 50*time.Millisecond)
+		k.set(poweredOff, 0, 1)
+		time.Sleep(loneDeath)
+
+		other.Plan.Profiles = []*judge.Profile{newProfile("other")}
+		c.must(Pass(c.ctx, other))
+
+		c.expectSent(patchNode, 1)
 	})
 }
 
@@ -431,7 +458,7 @@ func TestTheLastNodesBackKeepTheirCooldown(t *testing.T) {
 						first, stop := context.WithCancel(c.ctx)
 						defer stop()
 						c.lead(first, c.standBy(first))
-						time.Sleep(time.Minute + time.Second/2)
+						time.Sleep(5*time.Minute + time.Second/2)
 
 						k.set(poweredOff, 0, 3)
 						k.blip(3, 10, 25*time.Second, 0)
@@ -479,6 +506,161 @@ func TestADeschedulerThatIsAwayWhileTheOthersReturnKeepsTheCooldown(t *testing.T
 		c.runFor(time.Minute)
 
 		c.expect(untouched, pod)
+	})
+}
+
+func TestTheLastNodesBackKeepTheirCooldownWhateverTheProbeSawOfTheOthers(t *testing.T) {
+	// Each history begins as all ten are cut off. Seven return at 25 s.
+	for name, history := range map[string]func(k *kubelets, stop func()){
+		"its own way to them returns later": func(k *kubelets, _ func()) {
+			k.firewall(true, 0, 10)
+			time.AfterFunc(30*time.Second, func() { k.firewall(false, 0, 10) })
+		},
+		"they return with new addresses": func(k *kubelets, _ func()) {
+			time.AfterFunc(25*time.Second, func() {
+				for i := 3; i < 10; i++ {
+					address := addressOf(fmt.Sprint("other-", i))
+					k.mu.Lock()
+					k.owners[address] = nodeName(i)
+					k.mu.Unlock()
+					k.setAddresses(nodeName(i), address)
+				}
+			})
+		},
+		"the only replica is cut off too, and starts again once they are back": func(k *kubelets, stop func()) {
+			lastLed := time.Now()
+			stop()
+			time.AfterFunc(30*time.Second, func() {
+				options := k.standBy(k.ctx)
+				options.Plan.Watcher.AssumeOutageSince(lastLed)
+				k.lead(k.ctx, options)
+			})
+		},
+	} {
+		for _, after := range []time.Duration{dial, 0} {
+			t.Run(fmt.Sprint(name, ", dial ", after), func(t *testing.T) {
+				inCluster(t, func(c *fakeCluster) {
+					k, pod := c.withDial(), c.addPod("worker")
+					c.options.Plan.Profiles[0].Health.UnansweredAfter = after
+					first, stop := context.WithCancel(c.ctx)
+					defer stop()
+					c.lead(first, c.standBy(first))
+					time.Sleep(5*time.Minute + time.Second/2)
+
+					k.set(poweredOff, 0, 3)
+					history(k, stop)
+					k.blip(3, 10, 25*time.Second, 0)
+					time.Sleep(25 * time.Second)
+					c.markUnknown("node-0")
+					time.Sleep(40 * time.Second)
+					c.expect(untouched, pod)
+
+					time.Sleep(70 * time.Second)
+					c.expect(gone, pod)
+				})
+			})
+		}
+	}
+}
+
+func TestABlipDoesNotReleaseTheBrakeForANodeThatIsDown(t *testing.T) {
+	for length, want := range map[time.Duration]string{dial - 2*time.Second: untouched, 2 * dial: gone} {
+		atEveryPhase(t, func(k *kubelets) {
+			pod := k.addPod("worker")
+			k.set(kubeletAway, 0, 7)
+			time.Sleep(50 * time.Second)
+			for i := range 7 {
+				k.markUnknown(nodeName(i))
+			}
+			time.Sleep(10 * time.Second)
+
+			k.set(poweredOff, 0, 1)
+			for range length / time.Second {
+				k.addPod("agent", ownedBy("apps/v1", "DaemonSet")) // That has the node judged again.
+				time.Sleep(time.Second)
+			}
+			k.set(kubeletAway, 0, 1)
+			time.Sleep(time.Minute)
+
+			k.expect(want, pod)
+		})
+	}
+}
+
+func TestAProfileThatWaitsForKubernetesIsNotHeldUpByKubeletsThatMissedRenewals(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k, waiting := c.withDial(), newProfile("waiting")
+		waiting.Rules.SkipTaintWait, waiting.Rules.Cooldown = true, 2*time.Minute
+		c.options.Plan.Profiles[0].Scope.Workloads = []string{"Spark"}
+		c.options.Plan.Profiles = append(c.options.Plan.Profiles, waiting)
+		pod := c.addPod("web")
+		c.runFor(time.Minute)
+
+		k.set(poweredOff, 0, 4)
+		k.set(kubeletAway, 4, 7)
+		time.Sleep(35 * time.Second)
+		k.set(working, 4, 7)
+		time.Sleep(15 * time.Second)
+		c.markUnknown("node-0")
+		time.Sleep(time.Second)
+
+		c.expect(gone, pod)
+	})
+}
+
+func TestANodeThatDiesJustAfterAFailureOfTheProbesNetworkIsFoundAsSoonAsAny(t *testing.T) {
+	atEveryPhase(t, func(k *kubelets) {
+		pod := k.addPod("worker")
+		k.firewall(true, 0, 10)
+		time.Sleep(25 * time.Second)
+		k.firewall(false, 0, 10)
+		time.Sleep(2 * time.Second)
+
+		k.set(poweredOff, 0, 1)
+		time.Sleep(loneDeath)
+
+		k.expect(gone, pod)
+	})
+}
+
+func TestOneLateRenewalIsNoWarningOfAFirewall(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k := c.withDial()
+		c.runFor(time.Minute)
+		k.set(poweredOff, 0, 1)
+		time.Sleep(3 * time.Second)
+		c.put(freshLease("node-0"))
+		time.Sleep(5 * time.Minute)
+
+		if warnings := c.events("ProbeUnreachable"); len(warnings) > 0 || k.dialCount() > 100 {
+			c.Errorf("after %d attempts to connect, the warnings are %q", k.dialCount(), warnings)
+		}
+	})
+}
+
+func TestNewNodesThatStopBeforeTheyAreReadyStillCountOnNeitherSide(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k, pod := c.withDial(), c.addPod("worker")
+		c.runFor(time.Minute)
+		for i := range 10 {
+			node := readyNode(fmt.Sprint("new-", i))
+			node.CreationTimestamp = metav1.Now()
+			node.Status.Conditions[0].Status, node.Status.Conditions[0].LastTransitionTime = corev1.ConditionFalse, metav1.Now()
+			c.put(node)
+		}
+		time.Sleep(time.Minute)
+		for i := range 10 {
+			c.markUnknown(fmt.Sprint("new-", i))
+		}
+		time.Sleep(time.Minute)
+
+		k.set(poweredOff, 0, 1)
+		time.Sleep(loneDeath)
+
+		c.expect(gone, pod)
+		if advice := c.events("BrakeEngaged"); len(advice) > 0 {
+			c.Errorf("there is advice to fence: %q", advice)
+		}
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/judge"
 	"lifeboat.dev/lifeboat/internal/managedfields"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/text"
 )
 
@@ -83,7 +84,12 @@ func (w *worker) reportPatch(ctx context.Context, node *judge.Node, patch judge.
 			w.emit(change.Profile, nodeSilent(node, change.View))
 		case judge.AddOutOfService, judge.RemoveFence:
 			w.emit(change.Profile, fenceChanged(node.Object, change, w.now()))
-		case judge.RemoveSilent, judge.UpdateRecord:
+		case judge.UpdateRecord:
+			// The record is written once the brake is sure to last. A node that is down has its Event already.
+			if view := node.Braked(); view != nil && patch.Records[nodehealth.BrakeRecordAnnotation] != "" {
+				w.emit(view.Profile, brakedSilence(node.Object, view.Brake))
+			}
+		case judge.RemoveSilent:
 		}
 	}
 }

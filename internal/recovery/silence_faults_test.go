@@ -2,6 +2,8 @@ package recovery
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -139,7 +141,11 @@ func TestTheGaugeShowsABrakeThatUnheardNodesEngage(t *testing.T) {
 		time.Sleep(3 * time.Second)
 
 		c.expect(untouched, pod)
-		c.expectEvent("BrakeEngaged", "6 of 10 nodes")
+		if said := c.events("BrakeEngaged"); !slices.ContainsFunc(said, func(m string) bool {
+			return strings.Contains(m, "6 of 10 nodes") && strings.Contains(m, "fence node-0")
+		}) {
+			c.Errorf("the Events are %q", said)
+		}
 		c.expectGauge(brakeEngagedGauge, 1, c.Name())
 		options := c.options.Plan
 		options.ForDisplay = true

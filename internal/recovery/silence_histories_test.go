@@ -216,9 +216,8 @@ func TestANodeThatNoProfileWithSilentAfterSelectsIsNeverProbed(t *testing.T) {
 		k.set(poweredOff, 0, 1)
 		time.Sleep(40 * time.Second)
 
-		c.shutDown()
-		if k.dials > 0 {
-			c.Errorf("there were %d attempts to connect", k.dials)
+		if dials := k.dialCount(); dials > 0 {
+			c.Errorf("there were %d attempts to connect", dials)
 		}
 	})
 }

@@ -15,7 +15,6 @@ import (
 	"lifeboat.dev/lifeboat/internal/apicall"
 	"lifeboat.dev/lifeboat/internal/cluster"
 	"lifeboat.dev/lifeboat/internal/judge"
-	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/pkg/verdict"
 )
 
@@ -127,7 +126,7 @@ func (s *nodeSync) syncNodeItself() {
 		view := &s.node.Views[i]
 		if err := s.node.Err(); err != nil {
 			s.noteLookup(view, nil, err)
-		} else if v, _ := verdict.Untouchable(view.State, view.Brake); v.Reason == verdict.BrakeEngaged && !s.snapshot.BrakePending && !nodehealth.NeverReady(s.node.Object, view.State) {
+		} else if v, _ := verdict.Untouchable(view.State, view.Brake); v.Reason == verdict.BrakeEngaged && !s.snapshot.BrakePending && !s.node.NeverReady() {
 			s.emit(view.Profile, brakeEngaged(s.node.Object, v))
 		}
 	}

@@ -130,6 +130,6 @@ func HasSilentTaint(node *corev1.Node) bool {
 // shows a renewal just before the taint. One that is newer than the taint shows it whatever the caller's clock says.
 func heardAgain(node *corev1.Node, taint corev1.Taint, lease *coordinationv1.Lease, now time.Time) bool {
 	renewed := LastRenewal(lease, now)
-	onTime := !now.After(times.RenewalDue(lease, renewed).Add(time.Second))
+	onTime := !now.After(times.RenewalDue(lease, renewed))
 	return renewed.IsZero() || onTime || taint.TimeAdded != nil && renewed.After(timeAdded(node, taint))
 }

@@ -2,8 +2,10 @@ package descheduler
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -38,6 +40,9 @@ func newClients(server *options.DeschedulerServer) (*clients, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := giveUpOnDeadConnections(); err != nil {
+		return nil, err
+	}
 	config.QPS, config.UserAgent = -1, name+"/"+version.Lifeboat
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	if server.DryRun {
@@ -60,6 +65,17 @@ func newClients(server *options.DeschedulerServer) (*clients, error) {
 	}
 	c.election, err = kubernetes.NewForConfig(election)
 	return c, err
+}
+
+// giveUpOnDeadConnections has the clients leave an API server that died with the nodes within 5 s, well before the
+// leader would lose its lease. client-go waits 45 s, and takes other times only from the environment.
+func giveUpOnDeadConnections() (err error) {
+	for name, seconds := range map[string]string{"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "2", "HTTP2_PING_TIMEOUT_SECONDS": "3"} {
+		if _, given := os.LookupEnv(name); !given {
+			err = errors.Join(err, os.Setenv(name, seconds))
+		}
+	}
+	return err
 }
 
 // restConfig never falls back on $KUBECONFIG or ~/.kube/config: a program that

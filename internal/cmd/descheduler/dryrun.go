@@ -3,7 +3,6 @@ package descheduler
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -96,8 +95,8 @@ func (l *forecastLog) print(f *forecast.Forecast) {
 		if silent && isNew(node.Object.UID+"/state", verdict.NodeSilent) {
 			l.logger.Info("Dry run: a node is silent", "node", node.Object.Name, "deleted", node.Deleted)
 		}
-		if i := slices.IndexFunc(node.Views, judge.View.SilentButBraked); i >= 0 && !silent && isNew(node.Object.UID+"/state", verdict.BrakeEngaged) {
-			l.logger.Info("Dry run: the brake keeps a node from being silent", "node", node.Object.Name, "brake", node.Views[i].Brake.String())
+		if view := node.Braked(); view != nil && isNew(node.Object.UID+"/state", verdict.BrakeEngaged) {
+			l.logger.Info("Dry run: the brake keeps a node from being silent", "node", node.Object.Name, "brake", view.Brake.String())
 		}
 		for _, change := range node.Patch.Changes {
 			if change.Kind != judge.UpdateRecord && isNew(node.Object.UID+types.UID("/"+change.Kind), "Taints") {

@@ -32,7 +32,15 @@ func (r *runner) lead(ctx context.Context) error {
 	}
 	var failures failureRun
 	var reportOnce sync.Once
-	lock = observedLock{Interface: lock, failed: func(err error) {
+	var firstRead sync.Once
+	read := func(record *resourcelock.LeaderElectionRecord) {
+		firstRead.Do(func() {
+			if since, vanished := vanishedAt(record, time.Now()); vanished && r.watcher != nil {
+				r.watcher.AssumeOutageSince(since)
+			}
+		})
+	}
+	lock = observedLock{Interface: lock, read: read, failed: func(err error) {
 		failures.add(time.Now())
 		if apicall.Persistent(err) {
 			reportOnce.Do(func() { _ = r.reportStartFailure(ctx, fmt.Errorf("electing a leader: %w", err)) }) // The elector logs it.
@@ -107,15 +115,25 @@ func (f *failureRun) wasOutage(now time.Time, within time.Duration) bool {
 	return f.last.Sub(f.first) >= shortestOutage && now.Sub(f.last) < within
 }
 
-// observedLock shows the failures that the elector only logs.
+// vanishedAt returns since when a leader that has stopped without giving up its lease may have missed an outage.
+// It may have been cut off with the nodes, and a node that failed just before had not been recorded yet.
+func vanishedAt(record *resourcelock.LeaderElectionRecord, now time.Time) (since time.Time, vanished bool) {
+	const overdue, untilRecorded = 5 * time.Second, 12 * time.Second
+	return record.RenewTime.Add(-untilRecorded), record.HolderIdentity != "" && now.Sub(record.RenewTime.Time) > overdue
+}
+
+// observedLock shows what the elector reads, and the failures that it only logs.
 type observedLock struct {
 	resourcelock.Interface
+	read   func(*resourcelock.LeaderElectionRecord)
 	failed func(error)
 }
 
 func (l observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err == nil {
+		l.read(record)
+	} else if !apierrors.IsNotFound(err) {
 		l.failed(err)
 	}
 	return record, raw, err

@@ -3,6 +3,9 @@ package descheduler
 import (
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
 func TestOnlyFailuresThatGoOnAreAnOutage(t *testing.T) {
@@ -24,6 +27,21 @@ func TestOnlyFailuresThatGoOnAreAnOutage(t *testing.T) {
 		}
 		if got := failures.wasOutage(now, 30*time.Second); got != test.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestOnlyALeaderThatHasVanishedMayHaveMissedAnOutage(t *testing.T) {
+	now := time.Now()
+	for name, test := range map[string]struct {
+		holder string
+		age    time.Duration
+		want   bool
+	}{"it is at work": {"a", time.Second, false}, "it has given its lease up": {"", time.Minute, false}, "it is gone": {"a", 12 * time.Second, true}} {
+		renewed := now.Add(-test.age)
+		since, got := vanishedAt(&resourcelock.LeaderElectionRecord{HolderIdentity: test.holder, RenewTime: metav1.NewTime(renewed)}, now)
+		if got != test.want || !since.Before(renewed) {
+			t.Errorf("%s: got %t, since %s", name, got, now.Sub(since))
 		}
 	}
 }

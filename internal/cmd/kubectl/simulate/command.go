@@ -138,8 +138,9 @@ func (o *options) simulationOptions(ctx context.Context, c *connection.Connectio
 		c.Warn("how the descheduler runs is not known: %v", err)
 	}
 	// A policy file describes a future installation, so the current one is then ignored.
-	if i := slices.IndexFunc(installed, func(p installation.Program) bool { return !p.IsScheduler() }); i >= 0 && o.policyFile == "" {
-		program := installed[i]
+	descheduler := slices.IndexFunc(installed, func(p installation.Program) bool { return !p.IsScheduler() })
+	if descheduler >= 0 && o.policyFile == "" {
+		program := installed[descheduler]
 		if !program.LongRunning() {
 			assumed.SinglePasses, assumed.Lag = true, program.Interval
 			mode = fmt.Sprintf("The descheduler is a CronJob, so it acts up to %s late, at its next run.", shortDuration(assumed.Lag))
@@ -160,7 +161,11 @@ func (o *options) simulationOptions(ctx context.Context, c *connection.Connectio
 	}
 	if !assumed.SinglePasses && slices.ContainsFunc(assumed.Profiles, func(p *judge.Profile) bool { return p.Health.UnansweredAfter > 0 }) {
 		// The assumption stands if the reports cannot be read.
-		reports, _ := installation.ReadProbeReports(ctx, c, source.Namespace, assumed.Now)
+		namespace := source.Namespace
+		if descheduler >= 0 {
+			namespace = installed[descheduler].Meta.Namespace // Its way to the nodes will not change with the policy.
+		}
+		reports, _ := installation.ReadProbeReports(ctx, c, namespace, assumed.Now)
 		assumed.Unreachable = reports.MayConcern
 		assumption := "The descheduler's probe reaches the nodes."
 		if len(reports) > 0 {

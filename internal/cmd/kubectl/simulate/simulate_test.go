@@ -27,7 +27,7 @@ func TestGolden(t *testing.T) {
 		"simulate-no-timers":    {Args: "simulate up1 --policy-config-file testdata/values-no-timers.yaml", Extra: healthy()},
 		"simulate-surprises":    {Args: "simulate host-0 -n odd -o wide --policy-config-file testdata/values-silent.yaml", Extra: surprises()},
 		"simulate-dial": {Args: "simulate -n edge --policy-config-file testdata/dial.yaml", Extra: append(clitest.ProbedPool(0),
-			clitest.ProbeEvent("default", "replica-a", "ProbeUnreachable", "fast-1,fast-2", time.Minute))},
+			clitest.ProbeEvent("lifeboat-system", "replica-a", "ProbeUnreachable", "fast-1,fast-2", time.Minute))},
 		"simulate-operators":    {Args: "simulate fast-0 -o wide --policy-config-file testdata/values-fast.yaml", Extra: operators()},
 		"simulate-default-kind": {Args: "simulate fast-0 --policy-config-file testdata/values-only-fast-profile.yaml", Extra: operators()},
 		"simulate-down":         {Args: "simulate dead"},

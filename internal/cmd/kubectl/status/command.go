@@ -128,7 +128,7 @@ func (f *fetcher) fetch(ctx context.Context) (*status, error) {
 		}
 		// A node that is up is shown only if the brake keeps it from being silent, or Lifeboat cannot take its taints off.
 		dryRun.Nodes = slices.DeleteFunc(dryRun.Nodes, func(node *judge.Node) bool {
-			return !f.selection.Has(node.Object) || !hasFailed(node) && brakedView(node) == nil && f.reports.onNode(node) == nil
+			return !f.selection.Has(node.Object) || !hasFailed(node) && node.Braked() == nil && f.reports.onNode(node) == nil
 		})
 		result.addBrakes(dryRun)
 		if slices.ContainsFunc(dryRun.Profiles, func(p judge.ProfileStatus) bool { return p.Profile.Rules.SilentAfter > 0 }) {

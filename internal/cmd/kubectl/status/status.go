@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -105,9 +104,8 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, reports
 		if event := reports.onNode(node); event != nil {
 			blockers = append(blockers, reported(event))
 		}
-		if view := brakedView(node); view != nil {
-			blockers = append(blockers, blocker.Blocker{Kind: string(verdict.BrakeEngaged), Message: fmt.Sprintf(
-				"it does not answer, and keeps its pods as %s. %s", view.Brake, advice.ForBrakedSilence)})
+		if view := node.Braked(); view != nil {
+			blockers = append(blockers, blocker.Blocker{Kind: string(verdict.BrakeEngaged), Message: advice.ExplainBrakedSilence(view.Brake)})
 		}
 		if node.Deleted {
 			blockers = append(blockers, blocker.Blocker{Kind: "NodeDeleted", Message: "it has been deleted, so Kubernetes removes within a minute the pods that Lifeboat leaves"})
@@ -143,14 +141,6 @@ func (r *status) addNodes(dryRun dryrun.Result, related *relatedObjects, reports
 }
 
 func hasFailed(node *judge.Node) bool { return node.Silent || verdict.IsDown(node.Object) }
-
-// brakedView returns the view of a profile whose brake keeps a node from being silent, or nil.
-func brakedView(node *judge.Node) *judge.View {
-	if i := slices.IndexFunc(node.Views, judge.View.SilentButBraked); i >= 0 && !node.Silent {
-		return &node.Views[i]
-	}
-	return nil
-}
 
 // holdUp records that the descheduler cannot do what is due. After a refusal only Kubernetes'
 // own eviction is still expected, and of a delay nobody knows when it will end.
@@ -192,7 +182,7 @@ func describeNode(node *judge.Node, blockers []blocker.Blocker, now time.Time) n
 		described.Lease = "Unknown"
 	case node.Deleted:
 		described.Silent, described.Deleted, described.Ready = true, true, corev1.ConditionUnknown
-	case node.Silent || brakedView(node) != nil:
+	case node.Silent || node.Braked() != nil:
 		described.Silent, described.Lease, described.Since = node.Silent, "Overdue", verdict.LastRenewal(node.Lease, now).UTC().Truncate(time.Second)
 	case node.SilentWithoutTaint() != nil:
 		described.Silent, described.Lease = true, "Overdue"
