@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"lifeboat.dev/lifeboat/test/cluster"
@@ -28,12 +29,17 @@ type Descheduler struct {
 	Interval time.Duration
 	// Serve has it serve its metrics on loopback.
 	Serve bool
+	// LeaderLease, if set, turns on leader election with the Lease of this name in kube-system.
+	LeaderLease string
 }
 
 // Start starts the descheduler, which ends with the cluster at the latest.
 func (d Descheduler) Start(c *cluster.Cluster) (*Program, error) {
-	return start(c, cmp.Or(d.Peer, "bin/lifeboat-descheduler"), "--policy-config-file", []byte(d.Policy), d.Serve,
-		"--kubeconfig", cmp.Or(d.Kubeconfig, c.Kubeconfig), fmt.Sprint("--descheduling-interval=", d.Interval))
+	args := []string{"--kubeconfig", cmp.Or(d.Kubeconfig, c.Kubeconfig), fmt.Sprint("--descheduling-interval=", d.Interval)}
+	if d.LeaderLease != "" {
+		args = append(args, "--leader-elect", "--leader-elect-resource-namespace="+metav1.NamespaceSystem, "--leader-elect-resource-name="+d.LeaderLease)
+	}
+	return start(c, cmp.Or(d.Peer, "bin/lifeboat-descheduler"), "--policy-config-file", []byte(d.Policy), d.Serve, args...)
 }
 
 // StreamingPolicy returns the policy that the chart makes of [StreamingValues].
