@@ -12,7 +12,8 @@ profiles:
         args:
           namespaces:
             include: [descheduler]
-          silentAfter: 3s
+          unansweredAfter: 3s
+          silentTaintKey: status-taint.cluster-autoscaler.kubernetes.io/lifeboat-silent
           waitForTaint: false
           evictAfter: 0s
           forceRemoveAfter: 0s

@@ -10,8 +10,13 @@ import (
 	"lifeboat.dev/lifeboat/test/launch"
 )
 
-// silentAfter is 15 s by default, shortened in step with the cluster's timers.
-const silentAfter = 3 * time.Second
+// These are shortened in step with the cluster's timers.
+const (
+	// unansweredAfter is the descheduler's, as in policy.yaml.
+	unansweredAfter = 3 * time.Second
+	// silentAfter is the scheduler's.
+	silentAfter = 3 * time.Second
+)
 
 //go:embed policy.yaml
 var policy string

@@ -26,11 +26,11 @@ func (d *demo) printResults() {
 Timers were shortened, from the values in brackets:
   Kubernetes  a dead node turns Unknown after %v (%v), checked every %v (%v); Leases are renewed every %v (%v)
   the jobs    heartbeat time-out %v (50s), or tuned to %v (15s); a refused pod is retried after %v (3s)
-  Lifeboat    silentAfter %v (15s); the rest as in the chart's streaming values
+  Lifeboat    the descheduler's unansweredAfter %v (10s in the chart's streaming values); the scheduler's silentAfter %v (15s)
 "make test-engines" measures real Flink and Spark at Kubernetes' own timers.
 `,
 		d.Timers.NodeMonitorGrace, usual.NodeMonitorGrace, d.Timers.NodeMonitorPeriod, usual.NodeMonitorPeriod,
-		d.Timers.LeaseRenewal, usual.LeaseRenewal, usualHeartbeat, tunedHeartbeat, retryInterval, silentAfter)
+		d.Timers.LeaseRenewal, usual.LeaseRenewal, usualHeartbeat, tunedHeartbeat, retryInterval, unansweredAfter, silentAfter)
 }
 
 func (d *demo) printThingsToTry() error {

@@ -89,7 +89,7 @@ func (t *timeline) follow(ctx context.Context, client kubernetes.Interface) erro
 
 func (t *timeline) nodeChanged(before, after *corev1.Node) {
 	if verdict.HasSilentTaint(after) && !verdict.HasSilentTaint(before) {
-		t.printf(after.Name, "Lifeboat notices: it is silent, and is tainted %s", verdict.SilentTaint)
+		t.printf(after.Name, "Lifeboat notices: it is silent, and gets a taint that keeps new pods off")
 	}
 	if ready := cluster.ReadyStatus(after); ready != cluster.ReadyStatus(before) {
 		t.printf(after.Name, "Kubernetes notices: Ready=%s", ready)
