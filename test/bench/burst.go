@@ -42,7 +42,7 @@ func (b burst) measure(ctx context.Context, c *cluster.Cluster, m method) ([]fig
 	if err := errors.Join(createNodes(ctx, c, burstNodes), b.createQuotas(ctx, c)); err != nil {
 		return nil, err
 	}
-	leases, err := startRenewals(ctx, c, burstNodes)
+	leases, err := startRenewals(ctx, c, burstNodes, nodeName)
 	if err != nil {
 		return nil, err
 	}

@@ -49,14 +49,14 @@ func nodeName(i int) string { return fmt.Sprint(nodePrefix, i) }
 // createNodes makes Ready nodes with no kubelets, whose work would compete for the CPU.
 func createNodes(ctx context.Context, c *cluster.Cluster, count int) error {
 	return inParallel(ctx, count, func(ctx context.Context, i int) error {
-		_, err := c.Client.CoreV1().Nodes().Create(ctx, newNode(i, corev1.ConditionTrue), metav1.CreateOptions{})
+		_, err := c.Client.CoreV1().Nodes().Create(ctx, newNode(nodeName(i), corev1.ConditionTrue), metav1.CreateOptions{})
 		return err
 	})
 }
 
-func newNode(i int, ready corev1.ConditionStatus) *corev1.Node {
+func newNode(name string, ready corev1.ConditionStatus) *corev1.Node {
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{corev1.LabelHostname: nodeName(i)}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
 		Status: corev1.NodeStatus{
 			Capacity:   cluster.Resources(map[corev1.ResourceName]string{corev1.ResourceCPU: "64", corev1.ResourceMemory: "256Gi", corev1.ResourcePods: "110"}),
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastTransitionTime: metav1.Now()}},
@@ -107,7 +107,11 @@ func createAsRunning(ctx context.Context, c *cluster.Cluster, pod *corev1.Pod) e
 
 // watchPods returns once the handlers will see every later change.
 func watchPods(ctx context.Context, c *cluster.Cluster, namespace string, handlers ...cache.ResourceEventHandler) error {
-	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, informers.WithNamespace(namespace))
+	return watchSomePods(ctx, c, informers.WithNamespace(namespace), handlers...)
+}
+
+func watchSomePods(ctx context.Context, c *cluster.Cluster, scope informers.SharedInformerOption, handlers ...cache.ResourceEventHandler) error {
+	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0, scope)
 	for _, handler := range handlers {
 		if _, err := factory.Core().V1().Pods().Informer().AddEventHandler(handler); err != nil {
 			return err

@@ -64,13 +64,13 @@ func (j joins) against(peer joins) []figure {
 // ready and tainted, it turns Ready, and the taint is taken off.
 func joinNode(ctx context.Context, c *cluster.Cluster, i int) error {
 	nodes := c.Client.CoreV1().Nodes()
-	node := newNode(i, corev1.ConditionFalse)
+	node := newNode(nodeName(i), corev1.ConditionFalse)
 	node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}}
 	node, err := nodes.Create(ctx, node, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
-	node.Status.Conditions = newNode(i, corev1.ConditionTrue).Status.Conditions
+	node.Status.Conditions = newNode(nodeName(i), corev1.ConditionTrue).Status.Conditions
 	if node, err = nodes.UpdateStatus(ctx, node, metav1.UpdateOptions{}); err != nil {
 		return err
 	}

@@ -59,12 +59,18 @@ func ownedBy(apiVersion, kind string) cluster.PodOption {
 	}
 }
 
-// create makes the nodes, their Leases and the namespaces. Nothing renews the Leases.
-// Those of the nodes that are to go down run out after a second. The others last an hour,
-// so that those nodes never turn silent, and come later, so that the brake counts them as up.
+// create makes the nodes, their machines, their Leases and the namespaces. Nothing renews the Leases.
+// The nodes that are to go down do not answer, and their Leases run out after a second. The others last
+// an hour, so that they are never overdue, and come later, so that the brake counts those nodes as up.
 func (l layout) create(ctx context.Context, c *cluster.Cluster) error {
-	if err := createNodes(ctx, c, l.nodes); err != nil {
+	all, err := createMachines(ctx, c, readyNodes(l.nodes))
+	if err != nil {
 		return err
+	}
+	for _, machine := range all[:l.down] {
+		if err := machine.Set(cluster.Dropping); err != nil {
+			return err
+		}
 	}
 	if err := createLeases(ctx, c, 0, l.down, time.Second); err != nil {
 		return err

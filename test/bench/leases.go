@@ -18,6 +18,8 @@ const (
 	warmUpRounds = 2
 	// proxiedRounds last twice silentAfter.
 	proxiedRounds = 3
+	// idleMillicores and idleMiB are the targets for each replica.
+	idleMillicores, idleMiB = 150, 250
 )
 
 var leaseSchedulers = []scheduler{
@@ -25,35 +27,101 @@ var leaseSchedulers = []scheduler{
 	{"scheduler, silentAfter: 0", launch.Scheduler{SilentAfter: new(time.Duration)}},
 }
 
-// measureLeases runs a descheduler with the streaming profiles and two schedulers side by side,
-// with nothing to do. One scheduler watches no Leases. A round is the time in which every node renews once.
-func measureLeases(ctx context.Context, c *cluster.Cluster, m method) (figures []figure, err error) {
-	nodes := layout{nodes: leaseNodes}.sizedFor(m).nodes
-	if err := errors.Join(createNodes(ctx, c, nodes), c.Apply(ctx, "manifests/crd")); err != nil {
-		return nil, err
-	}
-	leases, err := startRenewals(ctx, c, nodes)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, leases.stop()) }()
-	cpu, err := measureWatchers(ctx, c, leases, m.Rounds)
-	if err != nil {
-		return nil, err
-	}
-	reads, err := measurePodReads(ctx, c, leases)
-	return []figure{cpu, reads}, err
+// idleCluster has nodes whose Leases are renewed and whose machines answer, and no pods.
+type idleCluster struct {
+	*cluster.Cluster
+	leases   *renewals
+	machines machines
 }
 
-func measureWatchers(ctx context.Context, c *cluster.Cluster, leases *renewals, rounds int) (figure, error) {
-	descheduler, err := startStreamer(c, c.Kubeconfig)
-	if err != nil {
-		return figure{}, err
+// measureLeases runs two replicas of the descheduler, with the streaming profiles, and two schedulers side by
+// side, with nothing to do. One scheduler watches no Leases. A round is the time in which every node renews once.
+//
+// This process holds three files open for each node: its machine's port, and a connection from each replica.
+func measureLeases(ctx context.Context, c *cluster.Cluster, m method) (figures []figure, err error) {
+	nodes := readyNodes(layout{nodes: leaseNodes}.sizedFor(m).nodes)
+	idle := idleCluster{Cluster: c}
+	if idle.machines, err = createMachines(ctx, c, nodes); err != nil {
+		return nil, err
 	}
-	defer descheduler.Kill()
-	processes, all := []*launch.Program{descheduler}, []series{{Name: "descheduler", Ours: true}}
+	if err := c.Apply(ctx, "manifests/crd"); err != nil {
+		return nil, err
+	}
+	if idle.leases, err = startRenewals(ctx, c, len(nodes), nodeName); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, idle.leases.stop()) }()
+	if figures, err = idle.measureReplicas(ctx, m.Rounds); err != nil {
+		return nil, err
+	}
+	reads, err := idle.measurePodReads(ctx)
+	return append(figures, reads), err
+}
+
+func (c idleCluster) title(what string) string {
+	return fmt.Sprintf("Watching %d nodes: %s", len(c.machines), what)
+}
+
+// startReplicas returns the leader and the standby, once each has a connection to every machine.
+func (c idleCluster) startReplicas(ctx context.Context, kubeconfig, lease string) ([]*launch.Program, error) {
+	descheduler, err := streamer()
+	if err != nil {
+		return nil, err
+	}
+	descheduler.Kubeconfig, descheduler.LeaderLease = kubeconfig, lease
+	leader, err := startLeader(ctx, c.Cluster, descheduler)
+	if err != nil {
+		return nil, err
+	}
+	standby, err := descheduler.Start(c.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	return []*launch.Program{leader, standby}, c.machines.awaitConnections(ctx, leader, standby)
+}
+
+func (c idleCluster) measureReplicas(ctx context.Context, rounds int) ([]figure, error) {
+	replicas, err := c.startReplicas(ctx, c.Kubeconfig, "direct")
+	if err != nil {
+		return nil, err
+	}
+	names := []series{{Name: "descheduler, leader", Ours: true}, {Name: "descheduler, standby", Ours: true}}
+	cpu, err := c.measureCPU(ctx, replicas, names, rounds)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.machines.checkConnections(len(replicas)); err != nil {
+		return nil, fmt.Errorf("after the last round, %w", err)
+	}
+	ended := c.machines.traffic().Ended
+	memory := figure{Title: c.title("peak memory"), Unit: "MiB"}
+	for i, peak := range names {
+		peak.add(float64(replicas[i].PeakRSS()) / (1 << 20))
+		memory.Series = append(memory.Series, peak)
+		memory.Targets = append(memory.Targets, target{Name: peak.Name, Value: peak.spread().Max, Limit: idleMiB})
+		replicas[i].Kill()
+	}
+	// A machine counts a connection's bytes when it ends.
+	err = cluster.Eventually(ctx, "the connections to end", func(context.Context) (bool, error) { return true, c.machines.checkConnections(0) })
+	return []figure{
+		cpu, memory,
+		noneWanted(c.title("connections ended"), "connections", ended),
+		noneWanted(c.title("data sent to the machines"), "bytes", int(c.machines.traffic().Bytes)),
+	}, err
+}
+
+// noneWanted is the figure of something that the replicas should never do.
+func noneWanted(title, unit string, count int) figure {
+	return figure{
+		Title: title, Unit: unit, Series: []series{{Name: "both replicas", Ours: true, Samples: []float64{float64(count)}}},
+		Targets: []target{{Name: "since their start", Value: float64(count)}},
+	}
+}
+
+func (c idleCluster) measureCPU(ctx context.Context, replicas []*launch.Program, names []series, rounds int) (figure, error) {
+	processes, all := slices.Clone(replicas), slices.Clone(names)
 	for i, s := range leaseSchedulers {
-		process, err := s.start(c)
+		process, err := s.start(c.Cluster)
 		if err != nil {
 			return figure{}, err
 		}
@@ -63,7 +131,7 @@ func measureWatchers(ctx context.Context, c *cluster.Cluster, leases *renewals, 
 	var lengths series
 	for n := range warmUpRounds + rounds {
 		start := time.Now()
-		millicores, err := leaseRound(ctx, processes, leases)
+		millicores, err := leaseRound(ctx, processes, c.leases)
 		if err != nil {
 			return figure{}, err
 		}
@@ -75,42 +143,35 @@ func measureWatchers(ctx context.Context, c *cluster.Cluster, leases *renewals, 
 			all[i].add(millicores[i])
 		}
 	}
-	return figure{
-		Title: fmt.Sprintf("Watching the Leases of %d nodes", leases.nodes), Unit: "millicores", Series: all,
-		Targets: []target{
-			ratio(all[0], all[1], 1.1),
-			// This judges the measurement: did the API server keep up with the kubelets?
-			{Name: "longest round over the renewal period", Value: stats.Round(lengths.spread().Max/renewalPeriod.Seconds(), 4), Limit: 1.1},
-		},
-	}, nil
+	f := figure{Title: c.title("processor"), Unit: "millicores", Series: all}
+	for _, replica := range all[:len(replicas)] {
+		f.Targets = append(f.Targets, target{Name: replica.Name, Value: replica.spread().Median, Limit: idleMillicores})
+	}
+	// This judges the measurement: did the API server keep up with the kubelets?
+	f.Targets = append(f.Targets, target{Name: "longest round over the renewal period", Value: stats.Round(lengths.spread().Max/renewalPeriod.Seconds(), 4), Limit: 1.1})
+	return f, nil
 }
 
-// measurePodReads runs another descheduler afterwards, as its proxy would compete for the CPU.
-func measurePodReads(ctx context.Context, c *cluster.Cluster, leases *renewals) (figure, error) {
+// measurePodReads runs two more replicas afterwards, as their proxy would compete for the CPU.
+func (c idleCluster) measurePodReads(ctx context.Context) (figure, error) {
 	proxy, err := c.StartProxy(c.Kubeconfig)
 	if err != nil {
 		return figure{}, err
 	}
-	defer proxy.Close()
-	descheduler, err := startStreamer(c, proxy.Kubeconfig)
+	replicas, err := c.startReplicas(ctx, proxy.Kubeconfig, "proxied")
 	if err != nil {
 		return figure{}, err
 	}
-	defer descheduler.Kill()
-	err = descheduler.WaitUntil(ctx, "the descheduler to watch the Leases", func(context.Context) (bool, error) {
+	err = replicas[0].WaitUntil(ctx, "a watch of the Leases", func(context.Context) (bool, error) {
 		return slices.ContainsFunc(proxy.Requests(), func(r cluster.Request) bool {
 			return r.Verb == "watch" && r.Resource == "leases" && r.ResponseBytes > 0
 		}), nil
 	})
 	for n := 0; n < proxiedRounds && err == nil; n++ {
-		_, err = leaseRound(ctx, []*launch.Program{descheduler}, leases)
+		_, err = leaseRound(ctx, replicas, c.leases)
 	}
-	reads := series{Name: "descheduler", Ours: true}
-	reads.add(float64(len(slices.DeleteFunc(proxy.Requests(), func(r cluster.Request) bool { return r.Resource != "pods" }))))
-	return figure{
-		Title: fmt.Sprintf("Watching the Leases of %d nodes: reads of pods", leases.nodes), Unit: "requests", Series: []series{reads},
-		Targets: []target{{Name: "since the process's start", Value: reads.spread().Max}},
-	}, err
+	reads := slices.DeleteFunc(proxy.Requests(), func(r cluster.Request) bool { return r.Resource != "pods" })
+	return noneWanted(c.title("reads of pods"), "requests", len(reads)), err
 }
 
 // leaseRound lasts for a number of renewals and not for a time, so that an API

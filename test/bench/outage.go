@@ -150,7 +150,7 @@ func createFullQuota(ctx context.Context, c *cluster.Cluster, namespace string, 
 }
 
 func (r *rescuer) removeByDescheduler(ctx context.Context, c *cluster.Cluster, removed *tally) error {
-	descheduler, err := startStreamer(c, c.Kubeconfig)
+	descheduler, err := startStreamer(c)
 	if err != nil {
 		return err
 	}

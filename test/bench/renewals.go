@@ -26,11 +26,11 @@ type renewals struct {
 	stop func() error
 }
 
-func startRenewals(ctx context.Context, c *cluster.Cluster, nodes int) (*renewals, error) {
+func startRenewals(ctx context.Context, c *cluster.Cluster, nodes int, name func(int) string) (*renewals, error) {
 	client := c.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	leases := make([]*coordinationv1.Lease, nodes)
 	err := inParallel(ctx, nodes, func(ctx context.Context, i int) (err error) {
-		leases[i], err = client.Create(ctx, newLease(nodeName(i)), metav1.CreateOptions{})
+		leases[i], err = client.Create(ctx, newLease(name(i)), metav1.CreateOptions{})
 		return err
 	})
 	if err != nil {

@@ -41,7 +41,9 @@ const (
 var rows = []row{
 	{"due", 20, method{Rounds: 10}, onCluster(cluster.Options{}, measureDue)},
 	{"sweep", noisyRounds, method{Rounds: 3}, onCluster(cluster.Options{NoScheduler: true}, measureSweep)},
-	{"together", usualRounds, method{Rounds: 1, Alone: true}, measureTogether},
+	{"deaths", usualRounds, method{Rounds: 1}, onCluster(atDefaultTimers, measureDeaths)},
+	{"blips", 40, method{Rounds: 8}, onCluster(atDefaultTimers, measureBlips)},
+	{"together", usualRounds, method{Rounds: 1, Alone: true}, onCluster(atDefaultTimers, measureTogether)},
 	{"outage", longRounds, method{Rounds: 1, Alone: true}, measureOutage},
 	{"staying", longRounds, method{Rounds: 1, Alone: true}, measureStaying},
 	{"idle", usualRounds, method{Rounds: 1}, onCluster(apiServerOnly, measureIdle)},

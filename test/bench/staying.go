@@ -85,7 +85,7 @@ func startStayingRun(ctx context.Context, c *cluster.Cluster, l layout, staying 
 	if r.removed, err = tallyRemovals(ctx, c); err != nil {
 		return nil, err
 	}
-	if r.descheduler, err = startStreamer(c, c.Kubeconfig); err != nil {
+	if r.descheduler, err = startStreamer(c); err != nil {
 		return nil, err
 	}
 	watching, stop := context.WithCancel(ctx)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/launch"
 )
@@ -13,14 +15,34 @@ import (
 // requestsMetric is client-go's counter. It counts every attempt, and a watch once it is open.
 const requestsMetric = "rest_client_requests_total"
 
-// startStreamer starts a long-running descheduler with the chart's streaming profiles.
+// probeArguments came to the streaming profiles with unansweredAfter. Without them, silentAfter alone decides.
+var probeArguments = []string{"unansweredAfter", "silentTaintKey", "resetAfter"}
+
+// streamer is a long-running descheduler with the chart's streaming profiles.
 // It leaves the named arguments out of every profile.
-func startStreamer(c *cluster.Cluster, kubeconfig string, without ...string) (*launch.Program, error) {
+func streamer(without ...string) (launch.Descheduler, error) {
 	policy, err := launch.StreamingPolicy(without...)
+	return launch.Descheduler{Policy: policy, Interval: 5 * time.Minute, Serve: true}, err
+}
+
+func startStreamer(c *cluster.Cluster) (*launch.Program, error) {
+	descheduler, err := streamer()
 	if err != nil {
 		return nil, err
 	}
-	return launch.Descheduler{Policy: policy, Kubeconfig: kubeconfig, Interval: 5 * time.Minute, Serve: true}.Start(c)
+	return descheduler.Start(c)
+}
+
+// startLeader returns once the descheduler holds its Lease, so that the next replica will be a standby.
+func startLeader(ctx context.Context, c *cluster.Cluster, descheduler launch.Descheduler) (*launch.Program, error) {
+	leader, err := descheduler.Start(c)
+	if err != nil {
+		return nil, err
+	}
+	return leader, leader.WaitUntil(ctx, "a leader to be elected", func(ctx context.Context) (bool, error) {
+		_, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, descheduler.LeaderLease, metav1.GetOptions{})
+		return true, err
+	})
 }
 
 // cost is what a descheduler has used since its start.

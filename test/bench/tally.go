@@ -28,6 +28,15 @@ func (t *tally) counting(matches func(*corev1.Pod) bool) cache.ResourceEventHand
 	return onMatch(matches, func(pod *corev1.Pod) { t.add(cache.MetaObjectToName(pod)) })
 }
 
+// countingRemovals returns a handler that counts the pods which go.
+func (t *tally) countingRemovals() cache.ResourceEventHandler {
+	return cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
+		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
+			t.add(name)
+		}
+	}}
+}
+
 func (t *tally) add(pod cache.ObjectName) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -71,11 +80,7 @@ func (t *tally) reaches(want int) func(context.Context) (bool, error) {
 // tallyRemovals counts the pods that go from now on.
 func tallyRemovals(ctx context.Context, c *cluster.Cluster) (*tally, error) {
 	t := newTally()
-	return t, watchPods(ctx, c, metav1.NamespaceAll, cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
-		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-			t.add(name)
-		}
-	}})
+	return t, watchPods(ctx, c, metav1.NamespaceAll, t.countingRemovals())
 }
 
 // tallyEvents counts the pods that have an Event which matches a field selector.

@@ -1,23 +1,20 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 
 	"lifeboat.dev/lifeboat/test/cluster"
-	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
@@ -29,42 +26,31 @@ const (
 )
 
 // actingSooner are the arguments that the control goes without.
-var actingSooner = []string{"silentAfter", "waitForTaint", "liveEvictAfter"}
+var actingSooner = append([]string{"silentAfter", "waitForTaint", "liveEvictAfter"}, probeArguments...)
 
-// rackLoss is one turn, in which some nodes die at the same moment.
+// rackLoss is one turn, in which some nodes of a zone die at the same moment.
 type rackLoss struct {
+	*zone
 	control bool
-	random  *rand.Rand
+	round   int
 	// unknown and lastBound count from the death, to the first node's Unknown and to the last replacement on a live node.
 	unknown, lastBound time.Duration
 }
 
-// measureTogether gives every turn a new cluster, at Kubernetes' default timers. A turn
-// starts as soon as the one before it only waits for Kubernetes.
-func measureTogether(ctx context.Context, m method) ([]figure, error) {
-	turns := make([][]*rackLoss, 2)
-	if m.Alone {
-		turns = turns[:1]
+// measureTogether runs all turns side by side. Kubernetes limits its taints for each zone, so no turn waits for another's.
+func measureTogether(ctx context.Context, c *cluster.Cluster, m method) ([]figure, error) {
+	var turns, controls []*rackLoss
+	for round := range m.Rounds {
+		turns = append(turns, &rackLoss{zone: newZone(c, "lifeboat", round), round: round})
+		if !m.Alone {
+			controls = append(controls, &rackLoss{zone: newZone(c, "control", round), round: round, control: true})
+		}
 	}
-	group, running := errgroup.WithContext(ctx)
-	err := takeTurns(m.Rounds, len(turns), func(i int) error {
-		// Both turns of a round draw the same numbers.
-		turn := &rackLoss{control: i == 1, random: rand.New(rand.NewPCG(seed, uint64(len(turns[i]))))}
-		turns[i] = append(turns[i], turn)
-		busy, done := context.WithCancel(running)
-		group.Go(func() error {
-			return launch.WithLargeCluster(running, cluster.Options{DefaultTimers: true}, func(ctx context.Context, c *cluster.Cluster) error {
-				return turn.run(ctx, c, done)
-			})
-		})
-		<-busy.Done()
-		return running.Err()
-	})
-	if err := cmp.Or(group.Wait(), err); err != nil {
+	if err := runTrials(ctx, slices.Concat(turns, controls)); err != nil {
 		return nil, err
 	}
 	ours, unknown := series{Name: "Lifeboat", Ours: true}, series{Name: "first node Unknown"}
-	for _, turn := range turns[0] {
+	for _, turn := range turns {
 		ours.add(turn.lastBound.Seconds())
 		unknown.add(turn.unknown.Seconds())
 	}
@@ -72,7 +58,7 @@ func measureTogether(ctx context.Context, m method) ([]figure, error) {
 	f.compare(unknown, 0.5)
 	if !m.Alone {
 		control := series{Name: "waiting for the taint"}
-		for _, turn := range turns[1] {
+		for _, turn := range controls {
 			control.add(turn.lastBound.Seconds())
 		}
 		f.Series = append(f.Series, control)
@@ -80,47 +66,52 @@ func measureTogether(ctx context.Context, m method) ([]figure, error) {
 	return []figure{f}, nil
 }
 
-// run calls onlyWaiting once other work on the machine can no longer spoil its figures.
-func (r *rackLoss) run(ctx context.Context, c *cluster.Cluster, onlyWaiting func()) error {
-	descheduler, err := r.prepare(ctx, c)
-	if err != nil {
+func (r *rackLoss) prepare(ctx context.Context) error {
+	var without []string
+	if r.control {
+		without = actingSooner
+	}
+	if err := r.startDescheduler(without...); err != nil {
 		return err
 	}
+	if err := r.addNodes(ctx, togetherNodes); err != nil {
+		return err
+	}
+	err := inParallel(ctx, togetherTeams, func(ctx context.Context, i int) error {
+		return r.deployTeam(ctx, i, togetherReplicas)
+	})
+	if err != nil || r.control {
+		return err
+	}
+	return r.awaitConnections(ctx)
+}
+
+func (r *rackLoss) run(ctx context.Context) error {
+	// Both turns of a round draw the same numbers.
+	random := rand.New(rand.NewPCG(seed, uint64(r.round)))
 	dead := sets.New[string]()
-	for _, i := range r.random.Perm(togetherNodes)[:togetherDead] {
-		dead.Insert(nodeName(i))
+	for _, i := range random.Perm(togetherNodes)[:togetherDead] {
+		dead.Insert(r.nodes[i].Name)
 	}
-	lost, spared, err := splitPods(ctx, c, dead)
-	if err != nil {
-		return err
+	delay := time.Duration(random.Int64N(int64(renewalPeriod)))
+	if !r.control {
+		// One round's replacements are bound before the next needs the scheduler.
+		delay += 2 * renewalPeriod * time.Duration(r.round)
 	}
-	// Until a dead node is tainted, the scheduler may send it a replacement, which must be replaced in its turn.
-	replaced, misplaced := newTally(), newTally()
-	removed, removalsErr := tallyRemovals(ctx, c)
-	bindingsErr := watchPods(ctx, c, metav1.NamespaceAll,
-		replaced.counting(func(pod *corev1.Pod) bool { return isBound(pod) && !dead.Has(pod.Spec.NodeName) }),
-		misplaced.counting(func(pod *corev1.Pod) bool { return dead.Has(pod.Spec.NodeName) }))
-	unknown, nodesErr := watchFirstUnknown(ctx, c, dead)
-	sleepErr := cluster.SleepUntil(ctx, time.Now().Add(time.Duration(r.random.Int64N(int64(renewalPeriod)))))
-	if err := errors.Join(removalsErr, bindingsErr, nodesErr, sleepErr); err != nil {
+	workers, workersErr := r.watchLoss(ctx, dead)
+	unknown, nodesErr := watchFirstUnknown(ctx, r.cluster, dead)
+	if err := errors.Join(workersErr, nodesErr, cluster.SleepUntil(ctx, time.Now().Add(delay))); err != nil {
 		return err
 	}
 
-	death := time.Now()
-	for node := range dead {
-		c.Kubelet(node).Kill()
-	}
-	if r.control {
-		onlyWaiting()
-	}
+	death := r.kill(dead)
 	r.lastBound = togetherPatience
-	if err := descheduler.Await(ctx, togetherPatience, "every replacement to be bound", replaced.reaches(len(lost))); err == nil {
-		_, last := replaced.span()
+	if err := r.descheduler().Await(ctx, togetherPatience, "every replacement to be bound", workers.allReplaced()); err == nil {
+		_, last := workers.replaced.span()
 		r.lastBound = last.Sub(death)
-	} else if descheduler.Exited() || ctx.Err() != nil {
+	} else if r.descheduler().Exited() || ctx.Err() != nil {
 		return err
 	}
-	onlyWaiting()
 	select {
 	case at := <-unknown:
 		r.unknown = at.Sub(death)
@@ -129,74 +120,11 @@ func (r *rackLoss) run(ctx context.Context, c *cluster.Cluster, onlyWaiting func
 	case <-time.After(togetherPatience):
 		return errors.New("no dead node turned Unknown")
 	}
-	firstRemoval, lastRemoval := removed.span()
-	log.Printf("Control %t: first Unknown at %.1f s; removals from %.1f s to %.1f s; %d of %d pods replaced at %.1f s; %d replacements went to dead nodes first",
-		r.control, r.unknown.Seconds(), firstRemoval.Sub(death).Seconds(), lastRemoval.Sub(death).Seconds(), replaced.count(), len(lost), r.lastBound.Seconds(), misplaced.count())
-	for _, pod := range spared {
-		if _, gone := removed.when(&pod); gone {
-			return fmt.Errorf("pod %s was on a live node, and was removed", pod.Name)
-		}
-	}
-	return nil
-}
-
-// prepare starts the descheduler first, so that it has seen every node's last renewal.
-func (r *rackLoss) prepare(ctx context.Context, c *cluster.Cluster) (*launch.Program, error) {
-	var without []string
-	if r.control {
-		without = actingSooner
-	}
-	descheduler, err := startStreamer(c, c.Kubeconfig, without...)
-	if err != nil {
-		return nil, err
-	}
-	err = descheduler.WaitUntil(ctx, "the descheduler to start", func(ctx context.Context) (bool, error) {
-		_, err := costOf(ctx, descheduler)
-		return true, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	if err := launch.AddNodesEvenly(ctx, c, nodePrefix, togetherNodes, nil); err != nil {
-		return nil, err
-	}
-	return descheduler, inParallel(ctx, togetherTeams, func(ctx context.Context, i int) error {
-		return deployTeam(ctx, c, fmt.Sprint("team-", i))
-	})
-}
-
-func deployTeam(ctx context.Context, c *cluster.Cluster, namespace string) error {
-	if err := c.CreateNamespace(ctx, namespace); err != nil {
-		return err
-	}
-	deployment := cluster.NewDeployment(namespace, "workers", togetherReplicas, asApplication, asTaskManager)
-	if _, err := c.Client.AppsV1().Deployments(namespace).Create(ctx, deployment, metav1.CreateOptions{}); err != nil {
-		return err
-	}
-	if _, err := c.WaitRunning(ctx, namespace, deployment.Name, togetherReplicas); err != nil {
-		return err
-	}
-	return createFullQuota(ctx, c, namespace, togetherReplicas)
-}
-
-// splitPods fails unless every node that is to die has a pod.
-func splitPods(ctx context.Context, c *cluster.Cluster, dead sets.Set[string]) (lost, spared []corev1.Pod, err error) {
-	pods, err := c.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, nil, err
-	}
-	empty := dead.Clone()
-	for _, pod := range pods.Items {
-		if empty.Delete(pod.Spec.NodeName); dead.Has(pod.Spec.NodeName) {
-			lost = append(lost, pod)
-		} else {
-			spared = append(spared, pod)
-		}
-	}
-	if empty.Len() > 0 {
-		return nil, nil, fmt.Errorf("nodes %v have no pod to lose", sets.List(empty))
-	}
-	return lost, spared, nil
+	firstRemoval, lastRemoval := workers.removed.span()
+	log.Printf("%v: first Unknown at %.1f s; removals from %.1f s to %.1f s; %d of %d pods replaced at %.1f s; %d replacements went to dead nodes first",
+		r, r.unknown.Seconds(), firstRemoval.Sub(death).Seconds(), lastRemoval.Sub(death).Seconds(),
+		workers.replaced.count(), len(workers.lost), r.lastBound.Seconds(), workers.misplaced.count())
+	return workers.checkSpared()
 }
 
 // watchFirstUnknown sends the time at which the first of these nodes turns Unknown.

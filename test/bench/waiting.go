@@ -40,7 +40,7 @@ func measureWaiting(ctx context.Context, c *cluster.Cluster, m method) (figures 
 		r.pods /= 10
 	}
 	// The nodes that are yet to join have their Leases renewed too, so that none turns silent.
-	leases, err := startRenewals(ctx, c, waitingNodes+2*m.Rounds)
+	leases, err := startRenewals(ctx, c, waitingNodes+2*m.Rounds, nodeName)
 	if err != nil {
 		return nil, err
 	}
