@@ -16,12 +16,16 @@ const (
 	harmlessPause, costlyPause = 8 * time.Second, 12500 * time.Millisecond
 	// blipsPerControl is how many harmless pauses there are for each costly one.
 	blipsPerControl = 4
+	// blipStagger keeps the trials from competing for the CPU, as a late descheduler spares a worker.
+	blipStagger = time.Second
 )
 
 // blip is one pause of a machine that has a worker.
 type blip struct {
 	*zone
 	length time.Duration
+	// delay is how long it lets other trials go first.
+	delay time.Duration
 	// phase is the time from the node's last renewal to the pause.
 	phase time.Duration
 	lost  bool
@@ -29,8 +33,8 @@ type blip struct {
 
 // measureBlips runs all pauses side by side. Each is a round.
 func measureBlips(ctx context.Context, c *cluster.Cluster, m method) ([]figure, error) {
-	harmless := newBlips(c, "harmless", harmlessPause, m.Rounds)
-	costly := newBlips(c, "costly", costlyPause, max(1, m.Rounds/blipsPerControl))
+	harmless := newBlips(c, "harmless", harmlessPause, m.Rounds, blipStagger)
+	costly := newBlips(c, "costly", costlyPause, max(1, m.Rounds/blipsPerControl), blipsPerControl*blipStagger)
 	if err := runTrials(ctx, slices.Concat(harmless, costly)); err != nil {
 		return nil, err
 	}
@@ -46,10 +50,14 @@ func measureBlips(ctx context.Context, c *cluster.Cluster, m method) ([]figure, 
 }
 
 // newBlips begins each in the last second before a renewal is due, when the Lease is at its oldest.
-func newBlips(c *cluster.Cluster, kind string, length time.Duration, count int) []*blip {
+func newBlips(c *cluster.Cluster, kind string, length time.Duration, count int, stagger time.Duration) []*blip {
 	blips := make([]*blip, count)
 	for i := range blips {
-		blips[i] = &blip{zone: newZone(c, kind, i), length: length, phase: renewalPeriod - spread(phaseMargin, time.Second, i, count)}
+		blips[i] = &blip{
+			zone: newZone(c, kind, i), length: length,
+			delay: stagger * time.Duration(i),
+			phase: renewalPeriod - spread(phaseMargin, time.Second, i, count),
+		}
 	}
 	return blips
 }
@@ -72,6 +80,9 @@ func (b *blip) prepare(ctx context.Context) error {
 }
 
 func (b *blip) run(ctx context.Context) error {
+	if err := cluster.SleepUntil(ctx, time.Now().Add(b.delay)); err != nil {
+		return err
+	}
 	workers, err := b.watchLoss(ctx, sets.New(b.nodes[0].Name))
 	if err != nil {
 		return err
