@@ -7,8 +7,10 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -38,7 +40,11 @@ type Machine struct {
 	listener    *net.TCPListener
 	connections map[*net.TCPConn]bool
 	traffic     Traffic
+	outages     []Outage
 }
+
+// Outage is a time for which a Machine dropped packets. To is zero while it lasts.
+type Outage struct{ From, To time.Time }
 
 // Traffic is what a Machine has seen. A real kubelet logs a line for each connection that ends.
 type Traffic struct {
@@ -78,10 +84,23 @@ func (m *Machine) Traffic() Traffic {
 	return traffic
 }
 
+// Outages returns every time that the machine has dropped packets, in order.
+func (m *Machine) Outages() []Outage {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.outages)
+}
+
 // Set changes what the machine does from now on.
 func (m *Machine) Set(state PortState) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	switch {
+	case state == Dropping && m.state != Dropping:
+		m.outages = append(m.outages, Outage{From: time.Now()})
+	case state != Dropping && m.state == Dropping:
+		m.outages[len(m.outages)-1].To = time.Now()
+	}
 	m.state = state
 	if state == Refusing {
 		return m.closeAll()

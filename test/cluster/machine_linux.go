@@ -19,6 +19,8 @@ func dropPackets(socket syscall.Conn, drop bool) error {
 		return err
 	}
 	var setErr error
-	err = raw.Control(func(fd uintptr) { setErr = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_IP, syscall.IP_MINTTL, minTTL) })
+	err = raw.Control(func(fd uintptr) {
+		setErr = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_IP, syscall.IP_MINTTL, minTTL)
+	})
 	return errors.Join(err, setErr)
 }

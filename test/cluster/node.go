@@ -25,7 +25,25 @@ func Zone(name string) map[string]string {
 // AddNode adds a Ready, untainted node, whose machine answers on loopback. What capacity leaves out is 32 CPUs,
 // 128 GiB and 500 pods.
 func (c *Cluster) AddNode(ctx context.Context, name string, nodeLabels map[string]string, capacity corev1.ResourceList) (*Kubelet, error) {
-	node := newNode(name, nodeLabels, capacity)
+	k, err := c.addNode(ctx, newNode(name, nodeLabels, capacity, corev1.ConditionTrue), healthy)
+	if err != nil {
+		return nil, err
+	}
+	// Admission taints every new node, and there may be no controller manager to undo that.
+	return k, k.Update(ctx, func(node *corev1.Node) {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+			return taint.Key == corev1.TaintNodeNotReady
+		})
+	})
+}
+
+// AddStartingNode adds a node that renews its Lease, and reports Ready=False until [Kubelet.Revive].
+func (c *Cluster) AddStartingNode(ctx context.Context, name string, nodeLabels map[string]string) (*Kubelet, error) {
+	return c.addNode(ctx, newNode(name, nodeLabels, nil, corev1.ConditionFalse), notReady)
+}
+
+func (c *Cluster) addNode(ctx context.Context, node *corev1.Node, health health) (*Kubelet, error) {
+	name := node.Name
 	var machine *Machine
 	var err error
 	if hasMachines {
@@ -40,21 +58,13 @@ func (c *Cluster) AddNode(ctx context.Context, name string, nodeLabels map[strin
 	}
 	lifetime, end := context.WithCancel(c.lifetime)
 	k := &Kubelet{
-		Name: name, Machine: machine, cluster: c, nodeUID: node.UID, end: end,
+		Name: name, Machine: machine, cluster: c, nodeUID: node.UID, end: end, health: health,
 		wake: make(chan struct{}, 1), sandboxes: map[podKey]*sandbox{},
 	}
 	c.fleet.add(k)
 	c.fleet.enqueueNode(name)
 	go k.beat(lifetime)
-	if err := k.renewLease(ctx); err != nil {
-		return nil, err
-	}
-	// Admission taints every new node, and there may be no controller manager to undo that.
-	return k, k.Update(ctx, func(node *corev1.Node) {
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-			return taint.Key == corev1.TaintNodeNotReady
-		})
-	})
+	return k, k.renewLease(ctx)
 }
 
 // Update changes the Node's metadata or spec, as an operator would. The kubelet
@@ -95,7 +105,7 @@ func ReadyStatus(node *corev1.Node) corev1.ConditionStatus {
 	return corev1.ConditionUnknown
 }
 
-func newNode(name string, nodeLabels map[string]string, capacity corev1.ResourceList) *corev1.Node {
+func newNode(name string, nodeLabels map[string]string, capacity corev1.ResourceList, ready corev1.ConditionStatus) *corev1.Node {
 	resources := Resources(map[corev1.ResourceName]string{
 		corev1.ResourceCPU: "32", corev1.ResourceMemory: "128Gi", corev1.ResourcePods: "500",
 	})
@@ -109,7 +119,7 @@ func newNode(name string, nodeLabels map[string]string, capacity corev1.Resource
 		Status: corev1.NodeStatus{
 			Capacity:    resources,
 			Allocatable: resources,
-			Conditions:  nodeConditions(nil, corev1.ConditionTrue, time.Now()),
+			Conditions:  nodeConditions(nil, ready, time.Now()),
 		},
 	}
 }
