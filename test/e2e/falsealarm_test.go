@@ -27,12 +27,19 @@ func (w *world) quickSilencePolicy() string {
 // outlast lets a fault last for longer than silentAfter. No condition could show that nothing will happen.
 func (w *world) outlast() {
 	w.Helper()
-	w.must(cluster.SleepUntil(w.ctx, time.Now().Add(quickSilence+3*time.Second)))
+	w.last(time.Now(), quickSilence+3*time.Second)
+}
+
+// last lets a fault go on until it is that old.
+func (w *world) last(began time.Time, length time.Duration) {
+	w.Helper()
+	w.must(cluster.SleepUntil(w.ctx, began.Add(length)))
 }
 
 func TestNoFaultOfTheControlPlaneOrOfLifeboatMakesANodeSilent(t *testing.T) {
 	w := newPrivateWorld(t, bare, 4)
 	policy, pods := w.quickSilencePolicy(), w.executorsOn(w.nodes...)
+	w.clearAddresses(w.nodes...) // A machine that answers would hide a mistake about its Lease.
 	stalled := make(chan struct{})
 	var first sync.Once
 	proxy, viaProxy := w.proxy(func(r cluster.Request) (fault cluster.Fault) {

@@ -263,3 +263,27 @@ func TestNothingIsRemovedWhenNodesReportBackAfterAnOutage(t *testing.T) {
 	candidate.Kill()
 	w.awaitGone(pods[0])
 }
+
+func TestNewNodesCountForTheBrakeOnlyOnceTheyHaveBeenReady(t *testing.T) {
+	w := newWorld(t, 3)
+	pod, braked := w.fillingQuota(w.victim), w.pod("braked")
+	starting := []*cluster.Kubelet{w.addStartingNode(), w.addStartingNode(), w.addStartingNode()}
+	// Kubernetes taints no node of a zone in which so few are Ready.
+	w.victim.Kill()
+	w.must(w.victim.WaitReady(w.ctx, corev1.ConditionUnknown))
+
+	w.pass(args{"waitForTaint": "false", "namespaces": "{include: [" + pod.Namespace + "]}"})
+	w.expectGone(pod)
+	w.expectReplaced(pod)
+
+	// The control: as many nodes that have been Ready engage it.
+	for _, node := range starting {
+		node.Revive()
+		w.must(node.WaitReady(w.ctx, corev1.ConditionTrue))
+		node.ReportNotReady()
+		w.must(node.WaitReady(w.ctx, corev1.ConditionFalse))
+	}
+	w.pass(args{"waitForTaint": "false"})
+	w.expectUntouched(braked)
+	w.expectEvent(w.uidOf(w.victim), corev1.EventTypeWarning, "BrakeEngaged", "4 of 6 nodes")
+}

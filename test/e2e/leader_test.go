@@ -14,9 +14,14 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
+// electing returns the flags of a replica.
+func (w *world) electing() []string {
+	return []string{"--leader-elect", "--leader-elect-resource-namespace=" + w.namespace}
+}
+
 func (w *world) replica(kubeconfig string) *cluster.Process {
 	w.Helper()
-	return w.descheduler(w.policy(nil), kubeconfig, longRunning, "--leader-elect", "--leader-elect-resource-namespace="+w.namespace)
+	return w.descheduler(w.policy(nil), append(w.electing(), kubeconfig, longRunning)...)
 }
 
 func TestTheOtherReplicaTakesOverWhenTheLeaderDiesWithItsNode(t *testing.T) {

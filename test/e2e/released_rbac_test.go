@@ -77,4 +77,7 @@ func TestASilentNodeIsRecoveredWithTheReleasedStreamingPolicyAndRBAC(t *testing.
 
 	w.expectRemovedAsSilent(lost...)
 	w.expectUntouched(spared)
+	if !w.hasTaint(w.victim, silentTaint) {
+		t.Errorf("the node lacks the taint %s", silentTaint)
+	}
 }

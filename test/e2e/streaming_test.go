@@ -16,7 +16,9 @@ import (
 
 const (
 	streamingValues = "../../manifests/chart/values-streaming.yaml"
-	silentTaint     = "lifeboat.dev/silent"
+	// The silent taint has the first key by default, and the second under the streaming values.
+	silentTaint    = "lifeboat.dev/silent"
+	streamingTaint = "status-taint.cluster-autoscaler.kubernetes.io/lifeboat-silent"
 )
 
 var (
@@ -44,11 +46,12 @@ func (w *world) streamingPolicy() string {
 	return w.file("policy.yaml", string(data))
 }
 
-// streaming starts a descheduler with that policy, and waits until it watches.
+// streaming starts a descheduler with that policy, and waits until it watches and probes.
 func (w *world) streaming(flags ...string) *cluster.Process {
 	w.Helper()
 	process := w.descheduler(w.streamingPolicy(), append(flags, longRunning)...)
 	w.must(process.WaitOutput(w.ctx, "Watching for down nodes"))
+	w.must(process.WaitOutput(w.ctx, "Probing the nodes' machines"))
 	return process
 }
 
@@ -59,6 +62,14 @@ func (w *world) executorsOn(nodes ...*cluster.Kubelet) (pods []*corev1.Pod) {
 		pods = append(pods, w.pod("on-"+node.Name, executor, cluster.OnNode(node.Name)))
 	}
 	return pods
+}
+
+// clearAddresses leaves only their Leases to tell whether some nodes live.
+func (w *world) clearAddresses(nodes ...*cluster.Kubelet) {
+	w.Helper()
+	for _, node := range nodes {
+		w.must(node.ClearAddress(w.ctx))
+	}
 }
 
 // expectRemovedAsSilent checks that pods have gone before Kubernetes called their nodes down.
@@ -85,8 +96,10 @@ func TestManySilentNodesGoAsFastAsOneAndEachPodByItsProfile(t *testing.T) {
 	web, exclusive := others.pod("web"), others.pod("exclusive", taskManager, singleWriter)
 	executors, spared := others.executorsOn(dead...), others.executorsOn(onlyKubelet, held)
 	w.kubectl("annotate", "node", held.Name, "lifeboat.dev/hold=reboot")
+	w.clearAddresses(dead[1]) // This one goes by its Lease alone.
 	port, serving := w.endpoint()
-	descheduler, dryRun := w.streaming(serving...), w.streaming("--dry-run")
+	w.streaming(serving...)
+	dryRun := w.streaming("--dry-run")
 
 	onlyKubelet.Stop()
 	for _, node := range append(dead, held) {
@@ -94,8 +107,9 @@ func TestManySilentNodesGoAsFastAsOneAndEachPodByItsProfile(t *testing.T) {
 	}
 
 	w.expectRemovedAsSilent(append(executors, standalone)...)
+	w.must(w.victim.WaitTaint(w.ctx, streamingTaint, corev1.TaintEffectNoSchedule))
 	w.running("standalone", 1)
-	w.must(descheduler.WaitOutput(w.ctx, "only its kubelet is away"))
+	w.last(w.renewedAt(onlyKubelet), 18*time.Second) // That is well over silentAfter.
 	onlyKubelet.Revive()
 	w.expectUntouched(append(spared, jobManager, web, exclusive)...)
 	w.awaitServed(port, "/metrics", `lifeboat_descheduler_silent_nodes{profile="spark"} 6`, `lifeboat_stranded_pods{profile="flink-jobmanager",reason="NodeSilent"} 1`)
@@ -106,7 +120,7 @@ func TestManySilentNodesGoAsFastAsOneAndEachPodByItsProfile(t *testing.T) {
 
 	w.awaitGone(jobManager)
 	w.running("jobmanager", 1)
-	w.eventually("the silent taint to give way to Kubernetes' own", func() bool { return !w.hasTaint(w.victim, silentTaint) })
+	w.eventually("the silent taint to give way to Kubernetes' own", func() bool { return !w.hasTaint(w.victim, streamingTaint) })
 	w.expectUntouched(append(spared, web)...)
 	w.expectKept(exclusive)
 }
@@ -159,23 +173,36 @@ func TestALiveKubeletThatIsNotReadyKeepsItsWorkers(t *testing.T) {
 }
 
 func TestNothingGoesWhenMostNodesStopRenewingAtOnce(t *testing.T) {
-	w := newUsualWorld(t, 5)
-	pods := append(w.executorsOn(w.nodes...), w.pod("jobmanager", flinkPod("native", "jobmanager")))
-	w.streaming()
+	t.Parallel()
+	for name, withAddresses := range map[string]bool{"with addresses": true, "with no addresses": false} {
+		t.Run(name, func(t *testing.T) {
+			w := newUsualWorld(t, 5)
+			if !withAddresses {
+				w.clearAddresses(w.nodes...)
+			}
+			pods := append(w.executorsOn(w.nodes...), w.pod("jobmanager", flinkPod("native", "jobmanager")))
+			w.streaming()
 
-	// Each renews its Lease one last time, three seconds after the one before.
-	for _, node := range w.nodes[:4] {
-		w.renewNow(node)
-		node.CutOff()
-		w.must(cluster.SleepUntil(w.ctx, time.Now().Add(3*time.Second)))
-	}
+			// Each renews its Lease one last time, three seconds after the one before. Then all are cut off.
+			for i, node := range w.nodes[:4] {
+				if i > 0 {
+					w.last(time.Now(), 3*time.Second)
+				}
+				w.renewNow(node)
+				node.Stop()
+			}
+			for _, node := range w.nodes[:4] {
+				node.CutOff()
+			}
 
-	for _, node := range w.nodes[:4] {
-		w.awaitEvent(w.uidOf(node), "BrakeEngaged")
-	}
-	w.expectUntouched(pods...)
-	if events := w.events(w.uidOf(w.victim), "NodeSilent"); len(events) > 0 {
-		t.Errorf("the first node was taken for silent: %v", events)
+			for _, node := range w.nodes[:4] {
+				w.awaitEvent(w.uidOf(node), "BrakeEngaged")
+			}
+			w.expectUntouched(pods...)
+			if events := w.events(w.uidOf(w.victim), "NodeSilent"); len(events) > 0 {
+				t.Errorf("the first node was taken for silent: %v", events)
+			}
+		})
 	}
 }
 

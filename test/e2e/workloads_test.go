@@ -129,6 +129,26 @@ func (w *world) nativeQuota(resource corev1.ResourceName, limit string) {
 	w.must(w.CreateResourceQuota(w.ctx, cluster.NewResourceQuota(w.namespace, "native", map[corev1.ResourceName]string{resource: limit})))
 }
 
+// fillingQuota runs a Deployment's pod on a node, in a namespace whose quota has no room for a second.
+func (w *world) fillingQuota(node *cluster.Kubelet) *corev1.Pod {
+	w.Helper()
+	in := w.inNewNamespace()
+	in.victim = node
+	pod := in.deployment("worker")
+	in.nativeQuota("count/pods", "1")
+	return pod
+}
+
+// expectReplaced waits until the replacement of each pod runs.
+func (w *world) expectReplaced(pods ...*corev1.Pod) {
+	w.Helper()
+	w.awaitGone(pods...)
+	for _, pod := range pods {
+		_, err := w.WaitRunning(w.ctx, pod.Namespace, pod.Labels[cluster.AppLabel], 1)
+		w.must(err)
+	}
+}
+
 func (w *world) nativeUse(resource corev1.ResourceName) int64 {
 	w.Helper()
 	quota, err := w.Client.CoreV1().ResourceQuotas(w.namespace).Get(w.ctx, "native", metav1.GetOptions{})

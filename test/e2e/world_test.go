@@ -48,6 +48,15 @@ func worldIn(t *testing.T, c *cluster.Cluster, nodes int) *world {
 	return w.inNewNamespace()
 }
 
+// addStartingNode adds a node to the world's zone that has yet to turn Ready.
+func (w *world) addStartingNode() *cluster.Kubelet {
+	w.Helper()
+	node, err := w.AddStartingNode(w.ctx, uniqueName(w.zone+"-new"), cluster.Zone(w.zone))
+	w.must(err)
+	w.Cleanup(func() { w.report(node.Remove(w.ctx)) })
+	return node
+}
+
 // inNewNamespace returns the same world, seen from a new namespace.
 func (w *world) inNewNamespace() *world {
 	other := *w
