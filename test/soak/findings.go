@@ -11,31 +11,35 @@ import (
 type invariant string
 
 const (
-	isRecorded      invariant = "Every binding and silent taint is in the audit log"
-	readsFirst      invariant = "Every write follows a live read of its node and Lease, by a second at most"
-	namesUID        invariant = "Every write to a pod names its UID"
-	sparesReady     invariant = "Nothing is touched on a Ready node, unless it is silent and tainted"
-	sparesOnSilent  invariant = "On a silent node, only a streaming pod that may be removed is touched"
-	taintsSilent    invariant = "Only a silent node is tainted so"
-	sparesInOutage  invariant = "No node is tainted as silent in a mass failure"
-	untaints        invariant = "The silent taint comes off a node that renews its Lease"
-	sparesHeld      invariant = "Nothing is touched on a held node, or one that is coming back"
-	obeysBrake      invariant = "Nothing unfenced goes under the brake"
-	waitsUntilDue   invariant = "Nothing goes before it is due"
-	deletesFirst    invariant = "Only a terminating pod is failed or removed"
-	sparesExclusive invariant = "No exclusive pod goes without a fence or its kubelet's word"
-	sparesRunning   invariant = "No exclusive pod is failed or removed while it really runs"
-	sparesOptedOut  invariant = "No opted-out pod is failed or removed"
-	sparesDaemons   invariant = "No DaemonSet's pod is evicted"
-	asksBudgets     invariant = "Only a fence by hand lets a pod go past its budgets"
-	keepsQuota      invariant = "No binding exceeds its SchedulingQuota"
-	avoidsDown      invariant = "No pod is bound to a down node"
-	keepsRoom       invariant = "No backlog takes the room of a lost pod"
-	waitsQuietly    invariant = "No pod stays Unschedulable for quota"
+	isRecorded       invariant = "Every binding and silent taint is in the audit log"
+	readsFirst       invariant = "Every write follows a live read of its node and Lease, by a second at most"
+	namesUID         invariant = "Every write to a pod names its UID"
+	sparesReady      invariant = "Nothing is touched on a Ready node, unless it is silent and tainted"
+	sparesOnSilent   invariant = "On a silent node, only a streaming pod that may be removed is touched"
+	taintsSilent     invariant = "Only a silent node is tainted so"
+	waitsForMachine  invariant = "No node is silent before its machine has been out for unansweredAfter less 2 s"
+	sparesOutOfReach invariant = "No node is silent that is known to be out of the probe's reach"
+	writesOwnFields  invariant = "The descheduler changes only its own taints and annotations of a node"
+	sparesInOutage   invariant = "No node is tainted as silent in a mass failure"
+	untaints         invariant = "The silent taint comes off a node that renews its Lease"
+	sparesHeld       invariant = "Nothing is touched on a held node, or one that is coming back"
+	obeysBrake       invariant = "Nothing unfenced goes under the brake"
+	waitsUntilDue    invariant = "Nothing goes before it is due"
+	deletesFirst     invariant = "Only a terminating pod is failed or removed"
+	sparesExclusive  invariant = "No exclusive pod goes without a fence or its kubelet's word"
+	sparesRunning    invariant = "No exclusive pod is failed or removed while it really runs"
+	sparesOptedOut   invariant = "No opted-out pod is failed or removed"
+	sparesDaemons    invariant = "No DaemonSet's pod is evicted"
+	asksBudgets      invariant = "Only a fence by hand lets a pod go past its budgets"
+	keepsQuota       invariant = "No binding exceeds its SchedulingQuota"
+	avoidsDown       invariant = "No pod is bound to a down node"
+	keepsRoom        invariant = "No backlog takes the room of a lost pod"
+	waitsQuietly     invariant = "No pod stays Unschedulable for quota"
 )
 
 var invariants = []invariant{
-	isRecorded, readsFirst, namesUID, sparesReady, sparesOnSilent, taintsSilent, sparesInOutage, untaints,
+	isRecorded, readsFirst, namesUID, sparesReady, sparesOnSilent, taintsSilent, waitsForMachine, sparesOutOfReach,
+	writesOwnFields, sparesInOutage, untaints,
 	sparesHeld, obeysBrake, waitsUntilDue, deletesFirst,
 	sparesExclusive, sparesRunning, sparesOptedOut, sparesDaemons, asksBudgets, keepsQuota, avoidsDown, keepsRoom, waitsQuietly,
 }
@@ -63,22 +67,30 @@ var excuses = []excuse{slowRead, trustedFence, revivedPod, formerLeader, healthy
 type work string
 
 const (
-	evictions         work = "Evictions"
-	removedOthers     work = "Removals of replaceable pods"
-	removedOptedIn    work = "Removals of opted-in pods"
-	removedFenced     work = "Removals of exclusive pods"
-	removedSilent     work = "Removals from silent nodes"
-	sparedAnswering   work = "Overdue nodes that answered"
-	bindings          work = "Bindings under a SchedulingQuota"
-	discountsGranted  work = "Bindings that fitted only by a discount"
-	secondsUnderBrake work = "Seconds for which the brake had to be engaged"
-	aheadOfBacklog    work = "Replacements bound ahead of a backlog"
-	takeovers         work = "Takeovers from a frozen leader"
-	leftUnbound       work = "Pods that a frozen leader had yet to bind"
+	evictions           work = "Evictions"
+	removedOthers       work = "Removals of replaceable pods"
+	removedOptedIn      work = "Removals of opted-in pods"
+	removedFenced       work = "Removals of exclusive pods"
+	removedSilent       work = "Removals from silent nodes"
+	removedUnready      work = "Early removals from nodes that were Ready=False and then off"
+	overdueAnswering    work = "Overdue nodes that answered"
+	overdueOutOfReach   work = "Overdue nodes that were out of the probe's reach"
+	shortOutages        work = "Outages that were too short to cost a pod"
+	recordsWritten      work = "Changes to the descheduler's annotations"
+	deschedulersElected work = "Takeovers from a killed descheduler"
+	deschedulerPauses   work = "Pauses of the descheduler"
+	bindings            work = "Bindings under a SchedulingQuota"
+	discountsGranted    work = "Bindings that fitted only by a discount"
+	secondsUnderBrake   work = "Seconds for which the brake had to be engaged"
+	aheadOfBacklog      work = "Replacements bound ahead of a backlog"
+	takeovers           work = "Takeovers from a frozen leader"
+	leftUnbound         work = "Pods that a frozen leader had yet to bind"
 )
 
 var requiredWork = []work{
-	evictions, removedOthers, removedOptedIn, removedFenced, removedSilent, sparedAnswering, bindings, discountsGranted, secondsUnderBrake,
+	evictions, removedOthers, removedOptedIn, removedFenced, removedSilent, removedUnready,
+	overdueAnswering, overdueOutOfReach, shortOutages, recordsWritten, deschedulersElected, deschedulerPauses,
+	bindings, discountsGranted, secondsUnderBrake,
 	aheadOfBacklog, takeovers, leftUnbound,
 }
 
@@ -99,6 +111,8 @@ func judge(r *record) *findings {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.nodes)) {
 		f.judgeSilentTaints(name)
+		f.judgeNodeWrites(name)
+		f.countTemptations(name)
 	}
 	for _, w := range workloads {
 		if w.quota > 0 {
@@ -107,6 +121,7 @@ func judge(r *record) *findings {
 	}
 	f.judgeWaiting()
 	f.done[takeovers], f.done[leftUnbound], f.done[secondsUnderBrake] = len(r.takeovers()), r.LeftUnbound, r.secondsBraked()
+	f.done[deschedulersElected], f.done[deschedulerPauses] = len(r.Terms)-1, len(r.Away)-len(r.Terms)
 	return f
 }
 

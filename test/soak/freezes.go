@@ -17,7 +17,7 @@ const freezePeriod = 30 * time.Second
 // freezeLeaders keeps to the first third of the run. Each freeze ends a process,
 // and a leak would show only in one that lives for long.
 func (s *soak) freezeLeaders(ctx context.Context) error {
-	random := rand.New(rand.NewPCG(s.seed, nodeCount))
+	random := rand.New(rand.NewPCG(s.seed, freezeStream))
 	for at := freezePeriod / 2; at < s.duration/3; at += freezePeriod {
 		if err := cluster.SleepUntil(ctx, s.notes.Started.Add(at)); err != nil {
 			return err

@@ -55,6 +55,16 @@ var stories = map[invariant]func(s *story, broken bool){
 		s.evict(either(broken, "vault/a", "workers/a"))
 	},
 	taintsSilent: func(s *story, broken bool) { s.silence(either(broken, 3.9, 4.1), 0) },
+	waitsForMachine: func(s *story, broken bool) {
+		s.drop(0, either(broken, 3.1, 2.9), 60)
+		s.silence(5, 0)
+	},
+	sparesOutOfReach: func(s *story, broken bool) { silenceBehindFirewall(s, either(broken, 2.1, 1.9)) },
+	writesOwnFields: func(s *story, broken bool) {
+		s.changeNode(0, func(n *corev1.Node) {
+			n.Annotations = map[string]string{brakeRecord: "", either(broken, holdAnnotation, downRecord): ""}
+		}).User.Username = deschedulerUser
+	},
 	sparesInOutage: func(s *story, broken bool) {
 		s.dead[3] = broken
 		s.silence(5, 0, 1, 2)
@@ -139,6 +149,13 @@ var stories = map[invariant]func(s *story, broken bool){
 		s.wait(either(broken, 5.1, 4.9))
 		s.pod("strict/a", refused(reasonWaitingForQuota, "SchedulingQuota is full"))
 	},
+}
+
+// silenceBehindFirewall has node 0 tainted, which went on renewing its Lease for some seconds behind a firewall.
+func silenceBehindFirewall(s *story, seconds float64) {
+	s.drop(0, 0, 60)
+	s.wait(seconds)
+	s.silence(5, 0)
 }
 
 // bindAfterReturn binds a replacement some seconds after the node of the discounted pod has returned.
@@ -232,11 +249,7 @@ func TestWhatIsReportedApart(t *testing.T) {
 			s.evict("web/a")
 		}
 	}
-	for name, test := range map[string]struct {
-		story  func(*story)
-		apart  excuse
-		broken invariant
-	}{
+	judgeEach(t, map[string]outcome{
 		"a write soon after a slow answer":      {story: slowlyRead(0.9), apart: slowRead},
 		"a write long after a slow answer":      {story: slowlyRead(1.1), broken: readsFirst},
 		"a write as late as the kubelets'":      {story: lateEviction(1.9), apart: delayed},
@@ -295,7 +308,18 @@ func TestWhatIsReportedApart(t *testing.T) {
 			s.pod("strict/a", refused(corev1.PodReasonUnschedulable, "0/10 nodes are available"))
 			s.wait(11)
 		}},
-	} {
+	})
+}
+
+// outcome is a story, with the one excuse and the one broken invariant that it should have, if any.
+type outcome struct {
+	story  func(*story)
+	apart  excuse
+	broken invariant
+}
+
+func judgeEach(t *testing.T, tests map[string]outcome) {
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			s := newStory(t)
 			test.story(s)

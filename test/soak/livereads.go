@@ -8,13 +8,14 @@ import (
 // checkedWrite is one of the descheduler's writes, with what its own live reads had shown it.
 type checkedWrite struct {
 	event
+	node  string
 	views []view
 }
 
 // judgeLiveReads finds the reads of a node and its Lease that a write may have relied on.
 // If there are none, the write has no views, and there is nothing more to judge it by.
 func (f *findings) judgeLiveReads(request *request, node, what string) checkedWrite {
-	w := checkedWrite{event: newEvent(request, what)}
+	w := checkedWrite{event: newEvent(request, what), node: node}
 	windows := f.windows(request, liveReadMaxAge)
 	nodes, leases := recentReads(f.nodeReads[node], windows[1]), recentReads(f.leaseReads[node], windows[1])
 	w.what += describeDelay(windows)
@@ -24,6 +25,9 @@ func (f *findings) judgeLiveReads(request *request, node, what string) checkedWr
 	for _, node := range nodes {
 		for _, lease := range leases {
 			v := newView(node.answer.Node, lease.answer.Lease, lease.received(), request.received())
+			if v.down() {
+				v.age = request.received().Sub(f.downSince(node.answer))
+			}
 			switch from := windows[0].from; {
 			case node.completed().Before(windows[1].from) || lease.completed().Before(windows[1].from):
 				continue

@@ -1,7 +1,9 @@
 // Command soak fails and revives nodes at random under both of Lifeboat's
-// programs, and now and then freezes the leading scheduler. It then judges all
-// that they did by the API server's own record: its audit log, which times each
-// request by one clock, and the resource versions, which order all writes.
+// programs. It tries to cause false alarms with blips and firewalls, and now and
+// then stops a leader. It then judges all that the programs did by the API
+// server's own record: its audit log, which times each request by one clock, and
+// the resource versions, which order all writes. Only the soak knows when each
+// machine really answered, and it adds that to the record.
 //
 // It imports none of Lifeboat's code, so that a mistake in the rules cannot also
 // be in the checks.
@@ -15,6 +17,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -109,9 +112,19 @@ type soak struct {
 	notes notes
 	pods  corelisters.PodLister
 
-	descheduler, leader, standby *program
+	// spare is a machine that always answers. Nodes borrow its address.
+	spare *cluster.Machine
+
+	descheduler, standbyDescheduler *program
+	deschedulerKubeconfig           string
+	// standbyProbing is since when the standby descheduler has probed the machines.
+	standbyProbing time.Time
+
+	// leader and standby are the schedulers.
+	leader, standby *program
 	// processes are all whose logs go into the record.
-	processes []*cluster.Process
+	processes   []*cluster.Process
+	processesMu sync.Mutex
 	// leaseHolder is the leader's name for itself.
 	leaseHolder string
 }
@@ -122,7 +135,7 @@ func (s *soak) runAndReport(ctx context.Context) (*findings, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := report{options: s.options, outages: planOutages(s.seed, s.duration)}
+	r := report{options: s.options, outages: planOutages(s.seed, s.duration), network: planNetworkFaults(s.seed, s.duration)}
 	err = launch.WithCluster(ctx, cluster.Options{APIServerFlags: flags}, func(ctx context.Context, c *cluster.Cluster) error {
 		s.Cluster, s.processes = c, []*cluster.Process{c.APIServer(), c.ControllerManager}
 		stopRecording, err := s.recordVersions(ctx)
@@ -140,7 +153,7 @@ func (s *soak) runAndReport(ctx context.Context) (*findings, error) {
 		return nil, err
 	}
 	r.findings = judge(record)
-	r.programs = []role{{"descheduler", s.descheduler}, {"leading scheduler", s.leader}, {"standby scheduler", s.standby}}
+	r.programs = []role{{"leading descheduler", s.descheduler}, {"standby descheduler", s.standbyDescheduler}, {"leading scheduler", s.leader}, {"standby scheduler", s.standby}}
 	section := results.Section{Scenario: "soak", Origin: origin, Text: r.String()}
 	fmt.Print(section, r.listExcused())
 	if err := r.check(); err != nil || s.reportFile == "" {
@@ -156,15 +169,19 @@ func (s *soak) play(ctx context.Context, r *report) error {
 	}
 	stopWitness := s.witness(ctx)
 	defer stopWitness()
-	if err := s.endure(ctx, r.outages); err != nil {
+	defer s.noteMachines()
+	if err := s.endure(ctx, r.outages, r.network); err != nil {
 		return err
 	}
 	r.recovery = s.waitRecovered(ctx)
 	return nil
 }
 
-func (s *soak) setUp(ctx context.Context) error {
+func (s *soak) setUp(ctx context.Context) (err error) {
 	s.watchPods(ctx)
+	if s.spare, err = s.NewMachine(); err != nil {
+		return err
+	}
 	for i := range nodeCount {
 		if _, err := s.AddNode(ctx, nodeName(i), nil, nil); err != nil {
 			return err
@@ -178,7 +195,7 @@ func (s *soak) setUp(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := errors.Join(s.startDescheduler(ctx), s.startSchedulers(ctx)); err != nil {
+	if err := errors.Join(s.startDeschedulers(ctx), s.startSchedulers(ctx)); err != nil {
 		return err
 	}
 	for _, w := range workloads {
@@ -196,21 +213,33 @@ func (s *soak) setUp(ctx context.Context) error {
 }
 
 // endure returns once the outages are over.
-func (s *soak) endure(ctx context.Context, outages [][]outage) error {
+func (s *soak) endure(ctx context.Context, outages [][]outage, network []outage) error {
 	s.notes.Started = time.Now()
 	group, ctx := errgroup.WithContext(ctx)
 	for i, ofNode := range outages {
 		group.Go(func() error { return s.inflict(ctx, s.Kubelet(nodeName(i)), ofNode) })
 	}
-	group.Go(func() error { return s.descheduler.monitor(ctx, s.duration) })
+	// The last replicas live to the end. Slow takeovers must not leave them too few readings.
+	monitor := func(replicas ...*program) {
+		rest := max(s.duration-time.Since(s.notes.Started), s.duration/2)
+		for _, replica := range replicas {
+			group.Go(func() error { return replica.monitor(ctx, rest) })
+		}
+	}
+	group.Go(func() error { return s.disturbNetwork(ctx, network) })
+	group.Go(func() error {
+		if err := s.killDeschedulers(ctx); err != nil {
+			return err
+		}
+		monitor(s.descheduler, s.standbyDescheduler)
+		return s.pauseDescheduler(ctx)
+	})
 	group.Go(func() error {
 		if err := s.freezeLeaders(ctx); err != nil {
 			return err
 		}
-		// These two replicas live to the end. Slow freezes must not leave them too few readings.
-		rest := max(s.duration-time.Since(s.notes.Started), s.duration/2)
-		group.Go(func() error { return s.standby.monitor(ctx, rest) })
-		return s.leader.monitor(ctx, rest)
+		monitor(s.leader, s.standby)
+		return nil
 	})
 	return group.Wait()
 }

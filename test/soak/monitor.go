@@ -42,6 +42,8 @@ func (s *soak) newProgram(started *launch.Program, err error) (*program, error) 
 	if err != nil {
 		return nil, err
 	}
+	s.processesMu.Lock()
+	defer s.processesMu.Unlock()
 	s.processes = append(s.processes, started.Process)
 	return &program{Program: started, samples: map[gauge][]float64{}}, nil
 }

@@ -22,7 +22,7 @@ const (
 
 	holdAnnotation = "lifeboat.dev/hold"
 	fencedTaint    = "lifeboat.dev/fenced"
-	silentTaint    = "lifeboat.dev/silent"
+	silentTaint    = "status-taint.cluster-autoscaler.kubernetes.io/lifeboat-silent"
 	shutdownTaint  = "node.cloudprovider.kubernetes.io/shutdown"
 )
 
@@ -32,22 +32,46 @@ func nodeName(i int) string { return fmt.Sprint("node-", i) }
 type fault string
 
 const (
-	death       fault = "death"
-	fencedDeath fault = "death, then a fence"
-	heldDeath   fault = "death under a hold"
-	slowReturn  fault = "death, then only the Lease returns"
-	cutOff      fault = "cut-off"
-	noKubelet   fault = "only the kubelet stops"
-	notReady    fault = "Ready=False"
-	reboot      fault = "Ready=False with a stale shutdown taint"
+	death         fault = "death"
+	fencedDeath   fault = "death, then a fence"
+	heldDeath     fault = "death under a hold"
+	slowReturn    fault = "death, then only the Lease returns"
+	cutOff        fault = "cut-off"
+	noKubelet     fault = "only the kubelet stops"
+	notReady      fault = "Ready=False"
+	reboot        fault = "Ready=False with a stale shutdown taint"
+	unreadyDeath  fault = "Ready=False, then death"
+	newAddress    fault = "cut-off, then an address that others have had"
+	reusedAddress fault = "death, then another machine takes its address"
+	noAddress     fault = "no address, then death"
+
+	// These are blips, which last about as long as unansweredAfter at most.
+	pause   fault = "a short pause"
+	restart fault = "a kubelet's restart"
 )
 
-var faults = []fault{death, fencedDeath, heldDeath, slowReturn, cutOff, noKubelet, notReady, reboot}
+var (
+	faults = []fault{death, fencedDeath, heldDeath, slowReturn, cutOff, noKubelet, notReady, reboot, unreadyDeath, newAddress, reusedAddress, noAddress}
+	blips  = []fault{pause, restart}
+)
+
+// Each node has the stream of random numbers of its own number, and these follow.
+const (
+	freezeStream = nodeCount + iota
+	networkStream
+	hiddenNodesStream
+	killStream
+	pauseStream
+)
+
+func seconds(random *rand.Rand, least, most float64) time.Duration {
+	return time.Duration((least + random.Float64()*(most-least)) * float64(time.Second))
+}
 
 // outage is one fault of one node. Its times count from the start of the run.
 type outage struct {
 	fault fault
-	// At turn comes the fence, or the Lease's return.
+	// At turn comes the second half of a fault that has one.
 	begin, turn, end time.Duration
 	// drain deletes the node's pods at the start, so that they are terminating
 	// before any timer has run out, and under the brake.
@@ -58,24 +82,46 @@ type outage struct {
 // Some end before the node is seen to be down, and some just as its pods fall due.
 func planOutages(seed uint64, duration time.Duration) [][]outage {
 	plan := make([][]outage, nodeCount)
+	// The faults take turns, so that a short run has them all.
+	next := int(seed % uint64(len(faults)))
 	for node := range plan {
 		random := rand.New(rand.NewPCG(seed, uint64(node)))
-		seconds := func(least, most float64) time.Duration {
-			return time.Duration((least + random.Float64()*(most-least)) * float64(time.Second))
-		}
-		for begin := seconds(0, 45); ; {
-			length := seconds(5, 32)
+		var healthyFrom time.Duration
+		for begin := seconds(random, 0, 45); ; begin = healthyFrom + seconds(random, 5, 55) {
+			plan[node] = append(plan[node], planBlips(random, healthyFrom, min(begin, duration))...)
+			length := seconds(random, 5, 32)
 			if begin+length > duration {
 				break
 			}
-			plan[node] = append(plan[node], outage{
-				fault: faults[random.IntN(len(faults))], drain: random.IntN(3) == 0,
+			o := outage{
+				fault: faults[next%len(faults)], drain: random.IntN(3) == 0,
 				begin: begin, turn: begin + length*3/5, end: begin + length,
-			})
-			begin += length + seconds(5, 55)
+			}
+			if o.fault != fencedDeath && o.fault != slowReturn {
+				o.turn = begin + seconds(random, 0.1, 2) // Before any timer has run out.
+			}
+			plan[node], healthyFrom = append(plan[node], o), o.end
+			next++
 		}
 	}
 	return plan
+}
+
+// planBlips fills a time with blips of any length and phase. Some follow each other so closely that no probe comes between.
+func planBlips(random *rand.Rand, from, to time.Duration) (plan []outage) {
+	for {
+		begin := from + seconds(random, 0.1, []float64{1, 20, 20}[random.IntN(3)])
+		o := outage{fault: blips[random.IntN(len(blips))], begin: begin, turn: begin}
+		if o.fault == pause {
+			o.end = begin + seconds(random, 0.1, promised.unansweredAfter.Seconds()+1)
+		} else {
+			o.end = begin + seconds(random, 1, promised.silentAfter.Seconds()+2.5)
+		}
+		if o.end > to {
+			return plan
+		}
+		plan, from = append(plan, o), o.end
+	}
 }
 
 func (s *soak) inflict(ctx context.Context, node *cluster.Kubelet, outages []outage) error {
@@ -83,7 +129,7 @@ func (s *soak) inflict(ctx context.Context, node *cluster.Kubelet, outages []out
 		for _, step := range []struct {
 			at time.Duration
 			do func(context.Context, *cluster.Kubelet, outage) error
-		}{{o.begin, s.beginOutage}, {o.turn, turnOutage}, {o.end, endOutage}} {
+		}{{o.begin, s.beginOutage}, {o.turn, s.turnOutage}, {o.end, endOutage}} {
 			if err := cluster.SleepUntil(ctx, s.notes.Started.Add(step.at)); err != nil {
 				return err
 			}
@@ -96,13 +142,17 @@ func (s *soak) inflict(ctx context.Context, node *cluster.Kubelet, outages []out
 }
 
 func (s *soak) beginOutage(ctx context.Context, node *cluster.Kubelet, o outage) (err error) {
-	log.Printf("%s: %s, for %v", node.Name, o.fault, (o.end - o.begin).Round(time.Second))
+	log.Printf("%s: %s, for %v", node.Name, o.fault, (o.end - o.begin).Round(100*time.Millisecond))
 	switch o.fault {
-	case cutOff:
+	case pause:
+		node.Pause(o.end - o.begin)
+	case cutOff, newAddress:
 		node.CutOff()
-	case noKubelet:
+	case noKubelet, restart:
 		node.Stop()
-	case notReady:
+	case noAddress:
+		err = node.ClearAddress(ctx)
+	case notReady, unreadyDeath:
 		node.ReportNotReady()
 	case reboot:
 		node.ReportNotReady()
@@ -119,19 +169,33 @@ func (s *soak) beginOutage(ctx context.Context, node *cluster.Kubelet, o outage)
 	return s.drain(ctx, node.Name)
 }
 
-func turnOutage(ctx context.Context, node *cluster.Kubelet, o outage) error {
+func (s *soak) turnOutage(ctx context.Context, node *cluster.Kubelet, o outage) error {
 	switch o.fault {
 	case fencedDeath:
 		return addTaint(ctx, node, corev1.Taint{Key: fencedTaint, TimeAdded: ptr.To(metav1.Now())})
 	case slowReturn:
 		node.RenewLeaseOnly()
+	case unreadyDeath, noAddress:
+		node.Kill()
+	case newAddress:
+		return node.SetAddress(ctx, s.spare)
+	case reusedAddress:
+		return node.Machine.Set(cluster.Refusing)
 	}
 	return nil
 }
 
 // endOutage leaves the fence, which is the descheduler's to take off.
-func endOutage(ctx context.Context, node *cluster.Kubelet, _ outage) error {
+func endOutage(ctx context.Context, node *cluster.Kubelet, o outage) error {
+	if o.fault == pause {
+		return nil // It has ended by itself, with no renewal ahead of time.
+	}
 	node.Revive()
+	if o.fault == newAddress || o.fault == noAddress {
+		if err := node.SetAddress(ctx, node.Machine); err != nil {
+			return err
+		}
+	}
 	if err := node.WaitReady(ctx, corev1.ConditionTrue); err != nil {
 		return err
 	}

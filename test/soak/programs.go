@@ -15,11 +15,11 @@ import (
 
 // settings are what the programs are told.
 type settings struct {
-	evictAfter, forceRemoveAfter, cooldown time.Duration
-	forceRemove                            string
-	maxNotReadyNodes                       int
-	silentAfter                            time.Duration
-	extraQuota                             int32
+	evictAfter, forceRemoveAfter, cooldown   time.Duration
+	forceRemove                              string
+	maxNotReadyNodes                         int
+	silentAfter, unansweredAfter, resetAfter time.Duration
+	extraQuota                               int32
 }
 
 var (
@@ -27,7 +27,7 @@ var (
 	// engages well before Kubernetes stops tainting nodes, which would hide its failure.
 	promised = settings{
 		evictAfter: 3 * time.Second, forceRemoveAfter: 5 * time.Second, cooldown: 3 * time.Second,
-		forceRemove: "Replaceable", maxNotReadyNodes: 3, silentAfter: 4 * time.Second,
+		forceRemove: "Replaceable", maxNotReadyNodes: 3, silentAfter: 4 * time.Second, unansweredAfter: 4 * time.Second, resetAfter: 10 * time.Second,
 	}
 	loosened = settings{forceRemove: "All", maxNotReadyNodes: nodeCount, silentAfter: promised.silentAfter / 2, extraQuota: 1}
 )
@@ -48,7 +48,7 @@ profiles:
       - name: DefaultEvictor
         args: {podProtections: {defaultDisabled: [PodsWithLocalStorage]}}
       - name: RemovePodsFromNotReadyNodes
-        args: {evictAfter: %v, forceRemoveAfter: %v, cooldown: %v, forceRemove: %s, maxNotReadyNodes: %d}
+        args: {evictAfter: %v, forceRemoveAfter: %v, cooldown: %v, forceRemove: %s, maxNotReadyNodes: %d, resetAfter: %[7]v}
     plugins:
       deschedule: {enabled: [RemovePodsFromNotReadyNodes]}
   - name: streaming
@@ -57,7 +57,8 @@ profiles:
         args: {podProtections: {defaultDisabled: [PodsWithLocalStorage]}}
       - name: RemovePodsFromNotReadyNodes
         args: {labelSelector: {matchLabels: {streaming: "true"}}, silentAfter: %[6]v, waitForTaint: false, evictAfter: 0s, forceRemoveAfter: 0s,
-               liveEvictAfter: %[1]v, cooldown: %[3]v, forceRemove: %[4]s, maxNotReadyNodes: %[5]d}
+               liveEvictAfter: %[1]v, cooldown: %[3]v, forceRemove: %[4]s, maxNotReadyNodes: %[5]d, resetAfter: %[7]v,
+               unansweredAfter: %[8]v, silentTaintKey: ` + silentTaint + `}
     plugins:
       deschedule: {enabled: [RemovePodsFromNotReadyNodes]}
 `
@@ -85,17 +86,13 @@ func (s *soak) authorizeDescheduler(ctx context.Context) (string, error) {
 	})
 }
 
-func (s *soak) startDescheduler(ctx context.Context) error {
-	kubeconfig, err := s.authorizeDescheduler(ctx)
-	if err != nil {
-		return err
-	}
+func (s *soak) startDescheduler() (*program, error) {
 	set := s.settings()
-	s.descheduler, err = s.newProgram(launch.Descheduler{
-		Policy:     fmt.Sprintf(policy, set.evictAfter, set.forceRemoveAfter, set.cooldown, set.forceRemove, set.maxNotReadyNodes, set.silentAfter),
-		Kubeconfig: kubeconfig, Interval: time.Minute, Serve: true,
+	return s.newProgram(launch.Descheduler{
+		Policy: fmt.Sprintf(policy, set.evictAfter, set.forceRemoveAfter, set.cooldown, set.forceRemove, set.maxNotReadyNodes,
+			set.silentAfter, set.resetAfter, set.unansweredAfter),
+		Kubeconfig: s.deschedulerKubeconfig, Interval: time.Minute, Serve: true, LeaderLease: deschedulerAccount,
 	}.Start(s.Cluster))
-	return err
 }
 
 // startLoad starts the busy loops, which end with the cluster.

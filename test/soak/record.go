@@ -30,6 +30,11 @@ type notes struct {
 	Ran map[types.UID][]stretch
 	// LeftUnbound is how many pods the frozen leaders had yet to bind.
 	LeftUnbound int
+	// Dropped has when nothing answered at each address.
+	Dropped map[string][]stretch
+	// Terms are those of the leading deschedulers. Away is when none led, or the leader was paused.
+	Terms []term
+	Away  []stretch
 }
 
 // record is all that a run is judged by. Versions are in the order in which they

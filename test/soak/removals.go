@@ -25,15 +25,11 @@ func (f *findings) judgePodWrite(r *request) {
 		return
 	}
 	w.event = w.with(subject)
-	owner := workloadIn(subject.Pod.Namespace)
 
 	f.requireSeen(sparesReady, w, func(v view) bool { return v.down() || v.silent() && v.tainted })
-	if !w.saw(view.down) {
-		f.require(sparesOnSilent, w.event, owner.streaming && (owner.class == replaceable || owner.class == optedIn))
-	}
 	f.requireSeen(sparesHeld, w, func(v view) bool { return !v.held && (v.ready != corev1.ConditionUnknown || !v.fresh) })
 	if !w.saw(isFenced) {
-		f.requireBrakeOff(obeysBrake, w.event, nil)
+		f.requireBrakeOff(obeysBrake, w, nil)
 	}
 	if r.isEviction() {
 		f.judgeEviction(w, subject.Pod)
@@ -46,11 +42,21 @@ func isTerminating(v *version) bool { return v.Pod.DeletionTimestamp != nil }
 
 func isFenced(v view) bool { return v.fenced }
 
+// requireDue judges a write by a down node's timers, and failing those by the node's silence. It reports whether it came to that.
+func (f *findings) requireDue(w checkedWrite, owner workload, timersUp func(view) bool) (early bool) {
+	due := func(v view) bool { return v.fenced || v.down() && timersUp(v) }
+	f.requireSeen(waitsUntilDue, w, func(v view) bool { return due(v) || owner.streaming && v.silent() })
+	if w.saw(due) || !w.saw(view.silent) {
+		return false
+	}
+	f.require(sparesOnSilent, w.event, owner.streaming && (owner.class == replaceable || owner.class == optedIn))
+	f.judgeMachine(w)
+	return true
+}
+
 func (f *findings) judgeEviction(w checkedWrite, pod *corev1.Pod) {
-	streaming := workloadIn(pod.Namespace).streaming
-	f.requireSeen(waitsUntilDue, w, func(v view) bool {
-		return v.fenced || v.down() && v.age >= promised.evictAfter || streaming && (v.silent() || v.down() && !v.fresh)
-	})
+	owner := workloadIn(pod.Namespace)
+	f.requireDue(w, owner, func(v view) bool { return v.age >= promised.evictAfter || owner.streaming && !v.fresh })
 	controller := metav1.GetControllerOf(pod)
 	f.require(sparesDaemons, w.event, controller == nil || controller.Kind != "DaemonSet")
 	if w.Verb == "delete" {
@@ -72,8 +78,8 @@ func (f *findings) judgeRemoval(w checkedWrite, pod *corev1.Pod, versions timeli
 
 	owner := workloadIn(pod.Namespace)
 	overdue := pod.DeletionTimestamp != nil && !w.received().Before(pod.DeletionTimestamp.Time)
-	f.requireSeen(waitsUntilDue, w, func(v view) bool {
-		return v.fenced || v.down() && (v.age >= promised.forceRemoveAfter || owner.streaming) && (!v.fresh || overdue) || owner.streaming && v.silent()
+	early := f.requireDue(w, owner, func(v view) bool {
+		return (v.age >= promised.forceRemoveAfter || owner.streaming) && (!v.fresh || overdue)
 	})
 	f.require(sparesOptedOut, w.event, owner.class != optedOut)
 	if owner.class == exclusive {
@@ -87,7 +93,9 @@ func (f *findings) judgeRemoval(w checkedWrite, pod *corev1.Pod, versions timeli
 	}
 	if w.Verb == "delete" && w.succeeded() {
 		f.done[removalsOf[owner.class]]++
-		if !w.saw(view.down) {
+		if early && w.saw(view.down) {
+			f.done[removedUnready]++
+		} else if early {
 			f.done[removedSilent]++
 		}
 	}

@@ -21,6 +21,7 @@ type report struct {
 	options
 	*findings
 	outages  [][]outage
+	network  []outage
 	programs []role
 	// recovery is what was still wrong at the end, if anything.
 	recovery error
@@ -82,11 +83,11 @@ func list(events []string) string {
 
 func (r report) appendOutages(text []byte) []byte {
 	counts := map[fault]int{}
-	for _, o := range slices.Concat(r.outages...) {
+	for _, o := range append(slices.Concat(r.outages...), r.network...) {
 		counts[o.fault]++
 	}
 	text = append(text, "\nOUTAGE\tCOUNT\n"...)
-	for _, f := range faults {
+	for _, f := range slices.Concat(faults, blips, networkFaults) {
 		text = fmt.Appendf(text, "%s\t%d\n", f, counts[f])
 	}
 	return text

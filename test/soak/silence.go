@@ -10,7 +10,7 @@ import (
 	"lifeboat.dev/lifeboat/test/cluster"
 )
 
-// untaintLimit is how long after a renewal the silent taint may stay. The docs give no time for that.
+// untaintLimit is how long after a renewal the silent taint may stay while a descheduler is at work. The docs give no time for that.
 const untaintLimit = 5 * time.Second
 
 func hasSilentTaint(node *corev1.Node) bool {
@@ -29,13 +29,6 @@ func (f *findings) judgeSilentTaints(name string) {
 		}
 		f.judgeUntaint(name, versions[i:])
 	}
-	leases := f.leases[name]
-	for i := 1; i < len(leases); i++ {
-		overdue := leases[i-1].latest.Add(promised.silentAfter + 2*time.Second)
-		if overdue.Before(leases[i].earliest) && slices.ContainsFunc(f.views(name, window{from: overdue, to: overdue}), func(v view) bool { return v.answers }) {
-			f.done[sparedAnswering]++
-		}
-	}
 }
 
 func (f *findings) judgeSilentTaint(name string, r *request) {
@@ -43,7 +36,8 @@ func (f *findings) judgeSilentTaint(name string, r *request) {
 	if len(w.views) == 0 {
 		return
 	}
-	f.requireSeen(taintsSilent, w, func(v view) bool { return v.silent() && !v.held })
+	f.requireSeen(taintsSilent, w, func(v view) bool { return v.silent() && !v.down() && !v.held })
+	f.judgeMachine(w)
 	// Another node counts as up only if it has renewed its Lease since this one missed a renewal.
 	missed := w.views[0].renewed.Add(cluster.ShortTimers.LeaseRenewal)
 	overdue := slices.DeleteFunc(slices.Sorted(maps.Keys(f.leases)), func(other string) bool {
@@ -51,7 +45,7 @@ func (f *findings) judgeSilentTaint(name string, r *request) {
 			return v.latest.After(missed)
 		})
 	})
-	f.requireBrakeOff(sparesInOutage, w.event, overdue)
+	f.requireBrakeOff(sparesInOutage, w, overdue)
 }
 
 // judgeUntaint takes a node's versions from the one that got the taint.
@@ -64,5 +58,5 @@ func (f *findings) judgeUntaint(name string, versions timeline) {
 	if off := slices.IndexFunc(versions, func(v *version) bool { return !hasSilentTaint(v.Node) }); off >= 0 {
 		e, until = e.with(versions[off]), versions[off].earliest
 	}
-	f.require(untaints, e, until.Sub(f.leases[name][renewal].latest) <= untaintLimit)
+	f.require(untaints, e, f.atWork(f.leases[name][renewal].latest, until) <= untaintLimit)
 }

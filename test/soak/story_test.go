@@ -39,7 +39,7 @@ const storyNodes = 6
 // newStory begins with nodes that have long been Ready.
 func newStory(t *testing.T) *story {
 	s := &story{
-		t: t, now: time.Unix(1000, 0), dead: map[int]bool{},
+		t: t, now: time.Unix(1000, 0), dead: map[int]bool{}, notes: notes{Dropped: map[string][]stretch{}},
 		nodes: map[int]*corev1.Node{}, leases: map[int]*coordinationv1.Lease{}, pods: map[string]*corev1.Pod{},
 	}
 	for i := range storyNodes {
@@ -49,6 +49,19 @@ func newStory(t *testing.T) *story {
 	s.elect("first")
 	s.wait(10)
 	return s
+}
+
+// drop gives a node an address, at which nothing answers for a time that is given in seconds from now.
+func (s *story) drop(node int, from, to float64) {
+	s.giveAddress(node)
+	at := func(seconds float64) time.Time { return s.now.Add(time.Duration(seconds * float64(time.Second))) }
+	s.notes.Dropped[nodeName(node)] = append(s.notes.Dropped[nodeName(node)], stretch{From: at(from), To: at(to)})
+}
+
+func (s *story) giveAddress(nodes ...int) {
+	for _, i := range nodes {
+		s.changeNode(i, func(n *corev1.Node) { n.Status.Addresses = []corev1.NodeAddress{{Address: n.Name}} })
+	}
 }
 
 func (s *story) judge() *findings {
@@ -112,11 +125,11 @@ func (s *story) log(verb, resource, name, body string, answer runtime.Object) *r
 	return r
 }
 
-func (s *story) changeNode(i int, change func(*corev1.Node)) {
+func (s *story) changeNode(i int, change func(*corev1.Node)) *request {
 	s.nodes[i] = s.nodes[i].DeepCopy()
 	change(s.nodes[i])
 	s.store(&version{Node: s.nodes[i]})
-	s.log("update", "nodes", nodeName(i), "", s.nodes[i])
+	return s.log("update", "nodes", nodeName(i), "", s.nodes[i])
 }
 
 func (s *story) ready(status corev1.ConditionStatus, nodes ...int) {

@@ -12,9 +12,6 @@ import (
 
 const witnessPeriod = 50 * time.Millisecond
 
-// stretch is a time for which a pod really ran.
-type stretch struct{ From, To time.Time }
-
 // witness asks the kubelets what no API object shows: when the exclusive pods really
 // run. It has written that to the notes once stop returns.
 func (s *soak) witness(ctx context.Context) (stop func()) {
