@@ -8,6 +8,9 @@ type Options struct {
 	// DefaultTimers selects [KubernetesTimers], for measurements that should
 	// apply to a production cluster.
 	DefaultTimers bool
+	// LeaseDuration is the kubelets' nodeLeaseDurationSeconds, in place of the timers' own.
+	// Like real kubelets, they then renew their Leases four times in that time.
+	LeaseDuration time.Duration
 
 	NoControllerManager bool
 	NoScheduler         bool
@@ -67,8 +70,12 @@ var KubernetesTimers = Timers{
 }
 
 func (o Options) timers() Timers {
+	timers := ShortTimers
 	if o.DefaultTimers {
-		return KubernetesTimers
+		timers = KubernetesTimers
 	}
-	return ShortTimers
+	if o.LeaseDuration > 0 {
+		timers.LeaseDuration, timers.LeaseRenewal = o.LeaseDuration, o.LeaseDuration/4
+	}
+	return timers
 }

@@ -52,22 +52,24 @@ func run(ctx context.Context, o options) error {
 	if err := os.MkdirAll(o.output, 0o750); err != nil {
 		return err
 	}
-	return withTestbed(ctx, chosen, o.output, func(ctx context.Context, bed *testbed) error { return measureAndReport(ctx, bed, chosen, o) })
-}
-
-func measureAndReport(ctx context.Context, bed *testbed, chosen []scenario, o options) error {
-	versions, err := readVersions(bed)
-	if err != nil {
-		return err
-	}
-	now := setup{Origin: results.ReadOrigin(ctx), Versions: versions}
 	kept, err := loadKept(o.reportPath(), chosen)
 	if err != nil {
 		return err
 	}
-	measured, err := measure(ctx, bed, chosen, o)
-	if err != nil {
-		return err
+	now := setup{Origin: results.ReadOrigin(ctx)}
+	var measured []result
+	for _, group := range byTuning(chosen) {
+		err := withTestbed(ctx, group, o.output, func(ctx context.Context, bed *testbed) (err error) {
+			if now.Versions, err = readVersions(bed); err != nil {
+				return err
+			}
+			more, err := measure(ctx, bed, group, o)
+			measured = append(measured, more...)
+			return err
+		})
+		if err != nil {
+			return err
+		}
 	}
 	report := newReport(now, measured)
 	fmt.Printf("\nMeasured on %s.\n%v", now.Describe(), report)

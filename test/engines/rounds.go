@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,10 +10,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-)
 
-// recoveryGap is the time that one job's replacement has the machine to itself.
-const recoveryGap = 25 * time.Second
+	"lifeboat.dev/lifeboat/test/cluster"
+)
 
 // measure gives every death a new job, since Flink pauses for longer after each failure of the same one.
 func measure(ctx context.Context, bed *testbed, chosen []scenario, o options) ([]result, error) {
@@ -56,8 +54,8 @@ func (s scenario) limit(o options) time.Duration {
 	return o.limit
 }
 
-// runRound starts the jobs one by one, since a JVM's start takes a whole core,
-// and then runs their trials side by side, since those mostly wait.
+// runRound starts all jobs before any node dies, and does so one by one, since a JVM's start takes a whole core.
+// What a trial waits for after its recovery takes no CPU, and so passes while other jobs recover.
 func runRound(ctx context.Context, bed *testbed, playing []scenario, round int, o options, random *rand.Rand) ([]trial, error) {
 	jobs := make([]*job, len(playing))
 	for i, s := range playing {
@@ -72,21 +70,18 @@ func runRound(ctx context.Context, bed *testbed, playing []scenario, round int, 
 			return nil, fmt.Errorf("%s: %w", j.name, err)
 		}
 	}
-	trials := make([]trial, len(jobs))
-	group, running := errgroup.WithContext(ctx)
-	for i, delay := range stagger(playing) {
-		// Every time-out counts from the last heartbeat, so a death may come at any point between two.
-		j, death := jobs[i], time.Now().Add(delay+time.Duration(random.Int64N(int64(bed.Timers.LeaseRenewal))))
-		group.Go(func() (err error) {
-			if trials[i], err = j.runTrial(running, death, j.limit(o)); err != nil {
-				return fmt.Errorf("%s: %w", j.name, err)
-			}
-			log.Printf("%s: Unknown %v, bound %v, running %v", j.name, trials[i].Unknown, trials[i].Bound, trials[i].Running)
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	losses, err := killNodes(watching, jobs, o, random)
+	if err != nil {
 		return nil, err
+	}
+	trials := make([]trial, len(jobs))
+	for i, j := range jobs {
+		if trials[i], err = j.finishTrial(ctx, losses[i]); err != nil {
+			return nil, fmt.Errorf("%s: %w", j.name, err)
+		}
+		log.Printf("%s: Unknown %v, bound %v, running %v", j.name, trials[i].Unknown, trials[i].Bound, trials[i].Running)
 	}
 	var errs []error
 	for _, j := range jobs {
@@ -95,21 +90,44 @@ func runRound(ctx context.Context, bed *testbed, playing []scenario, round int, 
 	return trials, errors.Join(errs...)
 }
 
-// stagger returns how long to put off each scenario's death, so that the replacements start
-// recoveryGap apart. A stuck job starts none, and dies at once.
-func stagger(playing []scenario) []time.Duration {
-	var order []int
-	for i, s := range playing {
-		if !s.stuck {
-			order = append(order, i)
+// killNodes kills a node of each job, and returns when all have recovered or reached their limit.
+func killNodes(ctx context.Context, jobs []*job, o options, random *rand.Rand) ([]loss, error) {
+	losses := make([]loss, len(jobs))
+	for _, turn := range turns(jobs) {
+		var group errgroup.Group
+		for _, i := range turn {
+			// Every time-out counts from the last sign of life, so a death may come at any point between two.
+			// Neither a kubelet's nor an engine's are further apart than this.
+			j, at := jobs[i], time.Now().Add(time.Duration(random.Int64N(int64(cluster.KubernetesTimers.LeaseRenewal))))
+			group.Go(func() (err error) {
+				if losses[i], err = j.loseNode(ctx, at, j.limit(o)); err != nil {
+					return fmt.Errorf("%s: %w", j.name, err)
+				}
+				return nil
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
 		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(playing[a].replacedAfter, playing[b].replacedAfter) })
-	delays := make([]time.Duration, len(playing))
-	var free time.Duration
-	for _, i := range order {
-		start := max(free, playing[i].replacedAfter)
-		delays[i], free = start-playing[i].replacedAfter, start+recoveryGap
+	return losses, nil
+}
+
+// turns says, by index, which jobs lose a node together, and in what order. Each job recovers alone, so that
+// no other JVM's start is in its time. Only the stuck jobs share a turn, as they wait for minutes.
+// Those that will wait for their node to turn Unknown go first.
+func turns(jobs []*job) [][]int {
+	var first, next [][]int
+	var stuck []int
+	for i, j := range jobs {
+		switch {
+		case j.stuck:
+			stuck = append(stuck, i)
+		case j.untilUnknown:
+			first = append(first, []int{i})
+		default:
+			next = append(next, []int{i})
+		}
 	}
-	return delays
+	return slices.Concat(first, next, [][]int{stuck})
 }

@@ -2,17 +2,18 @@ package main
 
 import (
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestDeathsAreStaggeredSoThatNoTwoReplacementsStartTogether(t *testing.T) {
-	got := stagger([]scenario{{replacedAfter: late}, {stuck: true}, {replacedAfter: early}, {replacedAfter: early}})
+func TestOnlyStuckJobsLoseTheirNodesTogether(t *testing.T) {
+	var jobs []*job
+	for _, s := range []scenario{{}, {stuck: true}, {}, {untilUnknown: true}, {stuck: true}} {
+		jobs = append(jobs, &job{scenario: s})
+	}
 
-	want := []time.Duration{early + 2*recoveryGap - late, 0, 0, recoveryGap}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("the delays differ (-want +got):\n%s", diff)
+	if diff := cmp.Diff([][]int{{3}, {0}, {2}, {1, 4}}, turns(jobs)); diff != "" {
+		t.Errorf("the turns differ (-want +got):\n%s", diff)
 	}
 }
 

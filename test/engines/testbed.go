@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"time"
 
@@ -23,12 +24,12 @@ const (
 	deschedulerLabel = "test.lifeboat.dev/descheduler"
 	// masterZone has the JobManagers and drivers that are not to die.
 	masterZone = "masters"
-	// bystanders are idle nodes. The descheduler calls a node silent only once it has heard from most
-	// others, and a job's own nodes, which were added together, all renew their Leases at one moment.
-	bystanders = 10
 )
 
-// testbed is the cluster that all scenarios share.
+// unansweredAfter matches that argument in a policy.
+var unansweredAfter = regexp.MustCompile(`unansweredAfter: \S+`)
+
+// testbed is the cluster that the scenarios of one tuning share.
 type testbed struct {
 	*cluster.Cluster
 	root string
@@ -48,11 +49,13 @@ func withTestbed(ctx context.Context, chosen []scenario, logDir string, use func
 	}
 	log.Print("starting the control plane")
 	bed := &testbed{root: root, logged: map[string]*cluster.Process{}}
-	return launch.WithCluster(ctx, cluster.Options{DefaultTimers: true, Runtime: bed.runPod}, func(ctx context.Context, c *cluster.Cluster) error {
+	tuning := chosen[0].tuning
+	options := cluster.Options{DefaultTimers: true, LeaseDuration: tuning.leaseDuration, Runtime: bed.runPod}
+	return launch.WithCluster(ctx, options, func(ctx context.Context, c *cluster.Cluster) error {
 		bed.Cluster = c
 		_, err := bed.AddNode(ctx, masterZone, cluster.Zone(masterZone), nil)
 		if err == nil && anyNeeds(chosen, deschedulerHelp) {
-			err = bed.startDescheduler(ctx)
+			err = bed.startDescheduler(ctx, tuning)
 		}
 		if err == nil && anyNeeds(chosen, schedulerHelp) {
 			err = bed.startScheduler(ctx)
@@ -64,19 +67,27 @@ func withTestbed(ctx context.Context, chosen []scenario, logDir string, use func
 	})
 }
 
-// startDescheduler runs it with the policy of the chart's streaming values, and adds the bystanders.
-func (b *testbed) startDescheduler(ctx context.Context) error {
+// startDescheduler runs it with the policy of the chart's streaming values.
+func (b *testbed) startDescheduler(ctx context.Context, t tuning) error {
 	policy, err := launch.StreamingPolicy()
 	if err != nil {
 		return err
+	}
+	logName := "lifeboat-descheduler"
+	if t.unansweredAfter > 0 {
+		if !unansweredAfter.MatchString(policy) {
+			return fmt.Errorf("%s does not set unansweredAfter", launch.StreamingValues)
+		}
+		policy = unansweredAfter.ReplaceAllString(policy, fmt.Sprint("unansweredAfter: ", t.unansweredAfter))
+		logName += fmt.Sprint("-", t.unansweredAfter)
 	}
 	policy += fmt.Sprintf("nodeSelector: %s=true\n", deschedulerLabel)
 	descheduler, err := launch.Descheduler{Policy: policy, Interval: 5 * time.Minute}.Start(b.Cluster)
 	if err != nil {
 		return err
 	}
-	b.keepLog(descheduler.Name(), descheduler.Process)
-	return launch.AddNodesEvenly(ctx, b.Cluster, "bystander-", bystanders, map[string]string{deschedulerLabel: "true"})
+	b.keepLog(logName, descheduler.Process)
+	return descheduler.WaitOutput(ctx, "Probing the nodes' machines")
 }
 
 // startScheduler also applies the chart's admission policies. They set the

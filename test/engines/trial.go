@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,8 @@ import (
 
 // trial is one node's death. Its times count from that moment.
 type trial struct {
-	// Unknown and Tainted are when the node turned Unknown and got its NoExecute taint. A trial does not wait for the taint.
+	// Unknown and Tainted are when the node turned Unknown and got its NoExecute taint, if that
+	// was before the trial ended. Only a scenario with untilUnknown waits for the first, and none for the second.
 	Unknown seconds `json:"unknown"`
 	Tainted seconds `json:"tainted"`
 	// FirstBound is when a replacement was first bound to a live node. Flink may
@@ -33,30 +35,80 @@ type trial struct {
 	Load float64 `json:"load"`
 }
 
-// runTrial kills a node of the job at the given time.
-func (j *job) runTrial(ctx context.Context, at time.Time, limit time.Duration) (trial, error) {
+// loss is a trial up to the job's recovery, or its limit.
+type loss struct {
+	// recovered is zero if the job did not recover.
+	death, recovered time.Time
+	checkpoint       int
+	load             float64
+	// workers are those that ran the tasks after the recovery.
+	workers []*corev1.Pod
+	seen    *observations
+}
+
+// loseNode kills a node of the job at the given time, and waits until all tasks run again.
+// The observations go on until the context ends.
+func (j *job) loseNode(ctx context.Context, at time.Time, limit time.Duration) (loss, error) {
 	if err := cluster.SleepUntil(ctx, at); err != nil {
-		return trial{}, err
+		return loss{}, err
 	}
 	before, err := j.engine.settle(ctx, j)
 	if err != nil {
-		return trial{}, err
+		return loss{}, err
 	}
 	victim, err := j.chooseVictim(ctx)
 	if err != nil {
-		return trial{}, err
+		return loss{}, err
 	}
-	t, err := j.killAndWatch(ctx, victim, limit)
+	seen, err := j.observe(ctx, victim.Name)
 	if err != nil {
-		return t, err
+		return loss{}, err
 	}
-	if t.Checkpoint = before.completed; t.Running.happened() {
+
+	victim.Kill()
+	l := loss{death: time.Now(), checkpoint: before.completed, seen: seen}
+	log.Printf("%s: a node has died", j.name)
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err = j.poll(limited, "the recovery", func(ctx context.Context) (err error) {
+		if seen.firstBound.time().IsZero() {
+			return errors.New("no replacement is bound")
+		}
+		l.workers, err = j.busy(ctx)
+		return err
+	})
+	if err == nil {
+		l.recovered = time.Now()
+	} else if !errors.Is(limited.Err(), context.DeadlineExceeded) {
+		return loss{}, err
+	}
+	l.load = loadAverage()
+	return l, nil
+}
+
+// finishTrial waits for what comes after the recovery.
+func (j *job) finishTrial(ctx context.Context, l loss) (t trial, err error) {
+	t = trial{Running: between(l.death, l.recovered), Checkpoint: l.checkpoint, Load: l.load}
+	if t.Running.happened() {
 		after, err := j.engine.settle(ctx, j)
 		if err != nil {
 			return t, err
 		}
 		t.Restored = after.restored
 	}
+	if j.untilUnknown {
+		err := j.poll(ctx, "the node to turn Unknown", func(context.Context) error {
+			if l.seen.unknown.time().IsZero() {
+				return errors.New("it is still Ready")
+			}
+			return nil
+		})
+		if err != nil {
+			return t, err
+		}
+	}
+	t.Unknown, t.Tainted = between(l.death, l.seen.unknown.time()), between(l.death, l.seen.tainted.time())
+	t.FirstBound, t.Bound = between(l.death, l.seen.firstBound.time()), between(l.death, l.seen.lastBound(j.atStake(l.workers)))
 	t.CountedFailures = j.engine.countedFailures(j)
 	t.BacklogBound, err = j.countBacklogBound(ctx)
 	return t, err
@@ -80,42 +132,4 @@ func (j *job) atStake(workers []*corev1.Pod) []*corev1.Pod {
 		return []*corev1.Pod{j.masterPod}
 	}
 	return workers
-}
-
-func (j *job) killAndWatch(ctx context.Context, victim *cluster.Kubelet, limit time.Duration) (trial, error) {
-	observing, stop := context.WithCancel(ctx)
-	defer stop()
-	seen, err := j.observe(observing, victim.Name)
-	if err != nil {
-		return trial{}, err
-	}
-
-	victim.Kill()
-	death := time.Now()
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	var pods []*corev1.Pod
-	err = j.poll(limited, "the recovery", func(ctx context.Context) (err error) {
-		if seen.firstBound.time().IsZero() {
-			return errors.New("no replacement is bound")
-		}
-		pods, err = j.busy(ctx)
-		return err
-	})
-	t := trial{Running: never, Load: loadAverage()}
-	if err == nil {
-		t.Running = between(death, time.Now())
-	} else if !errors.Is(limited.Err(), context.DeadlineExceeded) {
-		return trial{}, err
-	}
-	// A job may be whole again long before Kubernetes notices.
-	err = j.poll(ctx, "the node to turn Unknown", func(context.Context) error {
-		if seen.unknown.time().IsZero() {
-			return errors.New("it is still Ready")
-		}
-		return nil
-	})
-	t.Unknown, t.Tainted = between(death, seen.unknown.time()), between(death, seen.tainted.time())
-	t.FirstBound, t.Bound = between(death, seen.firstBound.time()), between(death, seen.lastBound(j.atStake(pods)))
-	return t, err
 }
