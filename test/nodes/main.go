@@ -38,6 +38,7 @@ type scenario struct {
 var scenarios = []scenario{
 	{"run-once", runOnce},
 	{"power-loss", powerLoss},
+	{"leader-loss", leaderLoss},
 	{"false-alarms", falseAlarms},
 }
 

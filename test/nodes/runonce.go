@@ -71,9 +71,9 @@ func runOnce(ctx context.Context, o options, report *log.Logger) error {
 	if o.loosen {
 		mode = "All"
 	}
-	return withTestbed(ctx, o.logDir, victims, []string{"--set=kind=Deployment", "--set-json", fmt.Sprintf(hastyValues, mode)}, func(b *testbed) error {
+	return withTestbed(ctx, o.logDir, newLayout(victims...), []string{"--set=kind=Deployment", "--set-json", fmt.Sprintf(hastyValues, mode)}, func(b *testbed) error {
 		log.Print("Starting the workloads")
-		workloads, err := b.startWorkloads(ctx, runOnceKinds)
+		workloads, err := b.startWorkloads(ctx, victims, runOnceKinds...)
 		if err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func runOnce(ctx context.Context, o options, report *log.Logger) error {
 }
 
 func (b *testbed) endure(ctx context.Context, f fault, workloads []workload) (o outage, err error) {
-	node := b.victims[f.name]
+	node := b.nodes[f.name]
 	log.Printf("%s: the node fails", f.name)
 	if o.began, err = time.Now(), f.inflict(node); err != nil {
 		return o, err

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
 	"lifeboat.dev/lifeboat/test/launch"
@@ -23,31 +24,47 @@ const (
 	lifeboatArchive = ".cache/nodes/lifeboat.tar"
 
 	lifeboatNamespace = "lifeboat-system"
-	// Lifeboat runs on the two nodes with this label, which never fail.
+	// Lifeboat runs on the two nodes with this label.
 	lifeboatLabel = "test.lifeboat.dev/lifeboat"
 )
+
+// layout names the nodes of a testbed.
+type layout struct {
+	// victims are the nodes that fail. The spares take their pods.
+	victims, spares []string
+	// hosts are the two among them that run Lifeboat.
+	hosts []string
+}
+
+// newLayout has as many spares as victims, so that the brake stays off, and two at least. Lifeboat runs on spares.
+func newLayout(victims ...string) layout {
+	spares := numbered("spare-", max(2, len(victims)))
+	return layout{victims: victims, spares: spares, hosts: spares[:2]}
+}
+
+func numbered(prefix string, count int) (names []string) {
+	for i := range count {
+		names = append(names, fmt.Sprint(prefix, i))
+	}
+	return names
+}
 
 // testbed is a cluster of real nodes with the chart installed.
 type testbed struct {
 	*realnode.Cluster
-	// victims are the nodes that fail, by name. The spares take their pods.
-	victims map[string]*realnode.Node
-	spares  []string
-	logDir  string
+	layout
+	nodes  map[string]*realnode.Node
+	logDir string
 }
 
-// withTestbed has as many spares as victims, so that the brake stays off, and two at least.
-func withTestbed(ctx context.Context, logDir string, victims, helmFlags []string, use func(*testbed) error) (err error) {
+func withTestbed(ctx context.Context, logDir string, l layout, helmFlags []string, use func(*testbed) error) (err error) {
 	c, err := realnode.Start(ctx, logDir)
 	if err != nil {
 		return err
 	}
-	b := &testbed{Cluster: c, victims: map[string]*realnode.Node{}, logDir: logDir}
+	b := &testbed{Cluster: c, layout: l, nodes: map[string]*realnode.Node{}, logDir: logDir}
 	defer func() { err = errors.Join(err, b.saveLogs(ctx), c.Close()) }()
-	for i := range max(2, len(victims)) {
-		b.spares = append(b.spares, fmt.Sprint("spare-", i))
-	}
-	if err := b.addNodes(ctx, victims); err != nil {
+	if err := b.addNodes(ctx); err != nil {
 		return err
 	}
 	if err := b.install(ctx, helmFlags); err != nil {
@@ -56,7 +73,7 @@ func withTestbed(ctx context.Context, logDir string, victims, helmFlags []string
 	return use(b)
 }
 
-func (b *testbed) addNodes(ctx context.Context, victims []string) error {
+func (b *testbed) addNodes(ctx context.Context) error {
 	image, err := recorderArchive()
 	if err != nil {
 		return err
@@ -65,13 +82,13 @@ func (b *testbed) addNodes(ctx context.Context, victims []string) error {
 	if err != nil {
 		return err
 	}
-	names := slices.Concat(b.spares, victims)
+	names := slices.Concat(b.spares, b.victims)
 	log.Printf("Booting %d nodes", len(names))
 	nodes := make([]*realnode.Node, len(names))
 	group, booting := errgroup.WithContext(ctx)
 	for i, name := range names {
 		images := realnode.Images{Archives: []string{recorder}, Sandbox: recorderImage}
-		if i < 2 {
+		if slices.Contains(b.hosts, name) {
 			images.Archives = append(images.Archives, lifeboatArchive)
 		}
 		group.Go(func() (err error) {
@@ -82,11 +99,18 @@ func (b *testbed) addNodes(ctx context.Context, victims []string) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	for _, node := range nodes[len(b.spares):] {
-		b.victims[node.Name] = node
+	for _, node := range nodes {
+		b.nodes[node.Name] = node
 	}
-	_, err = b.Kubectl(ctx, "label", "node", b.spares[0], b.spares[1], lifeboatLabel+"=true")
+	_, err = b.Kubectl(ctx, "label", "node", b.hosts[0], b.hosts[1], lifeboatLabel+"=true")
 	return err
+}
+
+func (b *testbed) named(names []string) (nodes []*realnode.Node) {
+	for _, name := range names {
+		nodes = append(nodes, b.nodes[name])
+	}
+	return nodes
 }
 
 // install installs both halves from the image, and has Lifeboat check itself.
@@ -109,6 +133,15 @@ func (b *testbed) install(ctx context.Context, helmFlags []string) error {
 // lifeboat runs kubectl lifeboat.
 func (b *testbed) lifeboat(ctx context.Context, args ...string) (string, error) {
 	return launch.Run(ctx, b.Cluster.Cluster, launch.CLI, args...)
+}
+
+// events counts the Events that a field selector matches.
+func (b *testbed) events(ctx context.Context, namespace, selector string) (int, error) {
+	list, err := b.Client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: selector})
+	if err != nil {
+		return 0, err
+	}
+	return len(list.Items), nil
 }
 
 // saveLogs puts the logs of Lifeboat's pods, and the cluster's pods and Events, beside the nodes' logs.

@@ -78,13 +78,13 @@ metadata: {name: full, namespace: %s}
 spec: {hard: {pods: "1"}}
 `
 
-// startWorkloads starts each kind on each victim, and waits until all of them run.
-func (b *testbed) startWorkloads(ctx context.Context, kinds []kind) (map[string][]workload, error) {
+// startWorkloads starts each kind on each of these victims, and waits until all of them run.
+func (b *testbed) startWorkloads(ctx context.Context, victims []string, kinds ...kind) (map[string][]workload, error) {
 	if _, err := b.Kubectl(ctx, append([]string{"cordon"}, b.spares...)...); err != nil {
 		return nil, err
 	}
 	byVictim := map[string][]workload{}
-	for victim := range b.victims {
+	for _, victim := range victims {
 		for _, k := range kinds {
 			namespace := victim + "-" + k.name
 			w := workload{kind: k, victim: victim, namespace: namespace, records: filepath.Join(b.Dir, "records", namespace)}

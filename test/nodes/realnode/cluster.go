@@ -60,12 +60,13 @@ type Images struct {
 func (c *Cluster) AddNode(ctx context.Context, name string, images Images) (*Node, error) {
 	c.mu.Lock()
 	n := &Node{Name: name, cluster: c, index: len(c.nodes) + 1, disk: filepath.Join(c.Dir, "nodes", name), archives: images.Archives}
+	n.address = nodeAddress(n.index)
 	c.nodes = append(c.nodes, n)
 	c.mu.Unlock()
 	if n.index > maxNodes {
 		return nil, fmt.Errorf("a cluster has room for %d nodes", maxNodes)
 	}
-	if err := errors.Join(n.createDisk(images.Sandbox), os.RemoveAll(n.logFile())); err != nil {
+	if err := errors.Join(n.createDisk(images.Sandbox), os.RemoveAll(n.LogFile())); err != nil {
 		return nil, err
 	}
 	if err := n.PowerOn(ctx); err != nil {

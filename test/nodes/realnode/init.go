@@ -21,26 +21,16 @@ const (
 	Kubelet    Service = "kubelet"
 )
 
-// addressEnv tells a node its address. With no default route, the kubelet would not find it, and would report none.
-const addressEnv = "LIFEBOAT_NODES_ADDRESS"
-
-func (s Service) args() []string {
-	if s == Containerd {
-		return []string{"--config=" + containerdFile}
-	}
-	return []string{"--config=" + kubeletFile, "--kubeconfig=" + kubeconfigFile, "--node-ip=" + os.Getenv(addressEnv), "--v=2"}
-}
-
 // runInit starts and stops services as the hub asks. Standard input is a socket that
-// has lines such as "stop kubelet", and takes an empty line once each is done.
+// has lines such as "stop kubelet" or "start kubelet --v=2", and takes an empty line once each is done.
 func runInit() error {
 	go reap()
 	running := map[Service]int{}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		verb, name, _ := strings.Cut(lines.Text(), " ")
+		words := strings.Fields(lines.Text())
 		var err error
-		if service := Service(name); verb == "start" {
-			running[service], err = start(service)
+		if service := Service(words[1]); words[0] == "start" {
+			running[service], err = start(service, words[2:])
 		} else if pid := running[service]; pid != 0 {
 			delete(running, service)
 			err = stop(pid)
@@ -55,7 +45,7 @@ func runInit() error {
 	return nil
 }
 
-func start(service Service) (pid int, err error) {
+func start(service Service, args []string) (pid int, err error) {
 	path, err := exec.LookPath(string(service))
 	if err != nil {
 		return 0, err
@@ -65,7 +55,7 @@ func start(service Service) (pid int, err error) {
 		return 0, err
 	}
 	defer func() { _ = null.Close() }()
-	return syscall.ForkExec(path, append([]string{path}, service.args()...),
+	return syscall.ForkExec(path, append([]string{path}, args...),
 		&syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{null.Fd(), os.Stdout.Fd(), os.Stderr.Fd()}})
 }
 

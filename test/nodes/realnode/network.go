@@ -16,14 +16,19 @@ import (
 // namespace has a default route.
 const (
 	bridgeName   = "bridge"
+	nodeLinkName = "eth0"
 	apiAddress   = "10.96.0.1"
 	serviceRange = "10.96.0.0/24"
-	// clusterRange has the Services, the nodes at 10.96.1.N, and the pods of node N at 10.97.N.0/24.
+	// clusterRange has the Services, the nodes at 10.96.1.N or 10.96.2.N, and the pods of node N at 10.97.N.0/24.
 	clusterRange = "10.96.0.0/15"
 	maxNodes     = 32
 )
 
 func nodeAddress(index int) net.IP { return net.IPv4(10, 96, 1, byte(index)) }
+
+func onBridge(address net.IP) *netlink.Addr {
+	return &netlink.Addr{IPNet: &net.IPNet{IP: address, Mask: net.CIDRMask(16, 32)}}
+}
 
 func podRange(index int) *net.IPNet {
 	return &net.IPNet{IP: net.IPv4(10, 97, byte(index), 0), Mask: net.CIDRMask(24, 32)}
@@ -41,19 +46,24 @@ func createBridge() error {
 	return configure(&netlink.Handle{}, bridgeName, net.ParseIP(apiAddress), 0)
 }
 
-// plugIn links the network namespace of a node's process to the bridge.
-func plugIn(name string, index, pid int) error {
+// plugIn links the network namespace of the node to the bridge.
+func (n *Node) plugIn() error {
 	bridge, err := netlink.LinkByName(bridgeName)
 	if err != nil {
 		return err
 	}
 	link := netlink.NewVeth(netlink.NewLinkAttrs())
-	link.Name, link.MasterIndex, link.Flags = name, bridge.Attrs().Index, net.FlagUp
-	link.PeerName, link.PeerHardwareAddr, link.PeerNamespace = "eth0", hardwareAddress(index), netlink.NsPid(pid)
+	link.Name, link.MasterIndex, link.Flags = n.Name, bridge.Attrs().Index, net.FlagUp
+	link.PeerName, link.PeerHardwareAddr, link.PeerNamespace = nodeLinkName, hardwareAddress(n.index), netlink.NsPid(n.init.Process.Pid)
 	if err := netlink.LinkAdd(link); err != nil {
 		return fmt.Errorf("this machine does not allow a veth link: %w", err)
 	}
-	namespace, err := netns.GetFromPid(pid)
+	return n.changeNetwork(func(handle *netlink.Handle) error { return configure(handle, nodeLinkName, n.address, n.index) })
+}
+
+// changeNetwork calls change with a handle on the node's network namespace.
+func (n *Node) changeNetwork(change func(*netlink.Handle) error) error {
+	namespace, err := netns.GetFromPid(n.init.Process.Pid)
 	if err != nil {
 		return err
 	}
@@ -63,7 +73,7 @@ func plugIn(name string, index, pid int) error {
 		return err
 	}
 	defer handle.Close()
-	return configure(handle, link.PeerName, nodeAddress(index), index)
+	return change(handle)
 }
 
 // configure gives a link its address, and routes to the pods of all nodes but one.
@@ -74,7 +84,7 @@ func configure(handle *netlink.Handle, name string, address net.IP, own int) err
 		return err
 	}
 	err := errors.Join(handle.LinkSetUp(loopback), handle.LinkSetUp(link),
-		handle.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: address, Mask: net.CIDRMask(16, 32)}}))
+		handle.AddrAdd(link, onBridge(address)))
 	for index := 1; index <= maxNodes && err == nil; index++ {
 		if index != own {
 			err = handle.RouteAdd(&netlink.Route{Dst: podRange(index), Gw: nodeAddress(index)})
