@@ -86,7 +86,7 @@ func deathFigures(trials []*death) []figure {
 
 func (d *death) prepare(ctx context.Context) (err error) {
 	if !d.scenario.withLeader {
-		err = d.startDescheduler(d.scenario.without...)
+		err = d.startDescheduler(d.scenario.beside...)
 	} else if d.standbyProxy, err = d.cluster.StartProxy(d.cluster.Kubeconfig); err == nil {
 		err = d.startReplicas(ctx, d.standbyProxy.Kubeconfig)
 	}

@@ -30,8 +30,8 @@ type scenario struct {
 	name, zone string
 	// The first nodes die, and the kubelets of the next ones stall. Each of those has a worker.
 	nodes, dead, stalled int
-	// without are the arguments to leave out of the streaming profiles.
-	without []string
+	// beside are the arguments to give beside the preset.
+	beside []string
 	// withLeader runs two replicas, and kills the leader with the node.
 	withLeader bool
 	// before and after, if set, run just before and just after the loss of power.
@@ -40,7 +40,7 @@ type scenario struct {
 
 var (
 	loneDeath     = &scenario{name: "a lone death", zone: "lone", nodes: smallZone, dead: 1}
-	bySilentAfter = &scenario{name: "with silentAfter alone", zone: "silent-after", nodes: smallZone, dead: 1, without: probeArguments}
+	bySilentAfter = &scenario{name: "with silentAfter alone", zone: "silent-after", nodes: smallZone, dead: 1, beside: []string{"unansweredAfter: 0s"}}
 
 	harderDeaths = []*scenario{
 		{name: "3 of 9 die, 2 more stall", zone: "stall", nodes: 9, dead: 3, stalled: 2, after: stallKubelets},

@@ -15,13 +15,10 @@ import (
 // requestsMetric is client-go's counter. It counts every attempt, and a watch once it is open.
 const requestsMetric = "rest_client_requests_total"
 
-// probeArguments came to the streaming profiles with unansweredAfter. Without them, silentAfter alone decides.
-var probeArguments = []string{"unansweredAfter", "silentTaintKey", "resetAfter"}
-
 // streamer is a long-running descheduler with the chart's streaming profiles.
-// It leaves the named arguments out of every profile.
-func streamer(without ...string) (launch.Descheduler, error) {
-	policy, err := launch.StreamingPolicy(without...)
+// It gives those arguments beside the preset.
+func streamer(beside ...string) (launch.Descheduler, error) {
+	policy, err := launch.StreamingPolicy(beside...)
 	return launch.Descheduler{Policy: policy, Interval: 5 * time.Minute, Serve: true}, err
 }
 

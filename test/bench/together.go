@@ -25,8 +25,8 @@ const (
 	togetherPatience = 4 * time.Minute
 )
 
-// actingSooner are the arguments that the control goes without.
-var actingSooner = append([]string{"silentAfter", "waitForTaint", "liveEvictAfter"}, probeArguments...)
+// waitingForTaint are the arguments that the control gives beside the preset.
+var waitingForTaint = []string{"silentAfter: 0s", "waitForTaint: true"}
 
 // rackLoss is one turn, in which some nodes of a zone die at the same moment.
 type rackLoss struct {
@@ -67,11 +67,11 @@ func measureTogether(ctx context.Context, c *cluster.Cluster, m method) ([]figur
 }
 
 func (r *rackLoss) prepare(ctx context.Context) error {
-	var without []string
+	var beside []string
 	if r.control {
-		without = actingSooner
+		beside = waitingForTaint
 	}
-	if err := r.startDescheduler(without...); err != nil {
+	if err := r.startDescheduler(beside...); err != nil {
 		return err
 	}
 	if err := r.addNodes(ctx, togetherNodes); err != nil {

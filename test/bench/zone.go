@@ -69,16 +69,16 @@ func (z *zone) String() string { return z.name }
 // selector matches the zone's nodes, and its workers.
 func (z *zone) selector() string { return labels.FormatLabels(cluster.Zone(z.name)) }
 
-func (z *zone) streamer(without ...string) (launch.Descheduler, error) {
-	descheduler, err := streamer(without...)
+func (z *zone) streamer(beside ...string) (launch.Descheduler, error) {
+	descheduler, err := streamer(beside...)
 	descheduler.Policy += fmt.Sprintf("nodeSelector: %q\n", z.selector())
 	descheduler.Serve = false
 	return descheduler, err
 }
 
 // startDescheduler comes before addNodes, so that it sees every node's last renewal.
-func (z *zone) startDescheduler(without ...string) error {
-	descheduler, err := z.streamer(without...)
+func (z *zone) startDescheduler(beside ...string) error {
+	descheduler, err := z.streamer(beside...)
 	if err != nil {
 		return err
 	}

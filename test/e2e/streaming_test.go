@@ -1,21 +1,18 @@
 package e2e
 
 import (
-	"os"
 	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/descheduler/pkg/api/v1alpha2"
-	"sigs.k8s.io/yaml"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/launch"
 )
 
 const (
-	streamingValues = "../../manifests/chart/values-streaming.yaml"
 	// The silent taint has the first key by default, and the second under the streaming values.
 	silentTaint    = "lifeboat.dev/silent"
 	streamingTaint = "status-taint.cluster-autoscaler.kubernetes.io/lifeboat-silent"
@@ -33,17 +30,9 @@ func flinkPod(mode, component string) cluster.PodOption {
 // streamingPolicy writes the policy of the chart's streaming values, for this world's nodes.
 func (w *world) streamingPolicy() string {
 	w.Helper()
-	data, err := os.ReadFile(streamingValues)
+	policy, err := launch.StreamingPolicy()
 	w.must(err)
-	var values struct {
-		Policy v1alpha2.DeschedulerPolicy `json:"deschedulerPolicy"`
-	}
-	w.must(yaml.Unmarshal(data, &values))
-	policy := values.Policy
-	policy.APIVersion, policy.Kind, policy.NodeSelector = v1alpha2.SchemeGroupVersion.String(), "DeschedulerPolicy", new(corev1.LabelTopologyZone+"="+w.zone)
-	data, err = yaml.Marshal(policy)
-	w.must(err)
-	return w.file("policy.yaml", string(data))
+	return w.file("policy.yaml", policy+"nodeSelector: "+corev1.LabelTopologyZone+"="+w.zone+"\n")
 }
 
 // streaming starts a descheduler with that policy, and waits until it watches and probes.
@@ -112,7 +101,7 @@ func TestManySilentNodesGoAsFastAsOneAndEachPodByItsProfile(t *testing.T) {
 	w.last(w.renewedAt(onlyKubelet), 18*time.Second) // That is well over silentAfter.
 	onlyKubelet.Revive()
 	w.expectUntouched(append(spared, jobManager, web, exclusive)...)
-	w.awaitServed(port, "/metrics", `lifeboat_descheduler_silent_nodes{profile="spark"} 6`, `lifeboat_stranded_pods{profile="flink-jobmanager",reason="NodeSilent"} 1`)
+	w.awaitServed(port, "/metrics", `lifeboat_descheduler_silent_nodes{profile="fast-recovery"} 6`, `lifeboat_stranded_pods{profile="fast-recovery",reason="NodeSilent"} 2`)
 	w.awaitEvent(w.uidOf(w.victim), "NodeSilent")
 	w.must(dryRun.WaitOutput(w.ctx, `a node is silent" node="`+w.victim.Name))
 	w.contains("status", w.expectExit(0, w.cli("", "status", "--policy-config-file", w.streamingPolicy())), " Silent ", "NodeSilent")

@@ -7,7 +7,6 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"regexp"
 	"sync"
 	"time"
 
@@ -25,9 +24,6 @@ const (
 	// masterZone has the JobManagers and drivers that are not to die.
 	masterZone = "masters"
 )
-
-// unansweredAfter matches that argument in a policy.
-var unansweredAfter = regexp.MustCompile(`unansweredAfter: \S+`)
 
 // testbed is the cluster that the scenarios of one tuning share.
 type testbed struct {
@@ -69,17 +65,14 @@ func withTestbed(ctx context.Context, chosen []scenario, logDir string, use func
 
 // startDescheduler runs it with the policy of the chart's streaming values.
 func (b *testbed) startDescheduler(ctx context.Context, t tuning) error {
-	policy, err := launch.StreamingPolicy()
+	logName := "lifeboat-descheduler"
+	var beside []string
+	if t.unansweredAfter > 0 {
+		beside, logName = []string{fmt.Sprint("unansweredAfter: ", t.unansweredAfter)}, fmt.Sprint(logName, "-", t.unansweredAfter)
+	}
+	policy, err := launch.StreamingPolicy(beside...)
 	if err != nil {
 		return err
-	}
-	logName := "lifeboat-descheduler"
-	if t.unansweredAfter > 0 {
-		if !unansweredAfter.MatchString(policy) {
-			return fmt.Errorf("%s does not set unansweredAfter", launch.StreamingValues)
-		}
-		policy = unansweredAfter.ReplaceAllString(policy, fmt.Sprint("unansweredAfter: ", t.unansweredAfter))
-		logName += fmt.Sprint("-", t.unansweredAfter)
 	}
 	policy += fmt.Sprintf("nodeSelector: %s=true\n", deschedulerLabel)
 	descheduler, err := launch.Descheduler{Policy: policy, Interval: 5 * time.Minute}.Start(b.Cluster)

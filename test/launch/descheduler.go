@@ -2,13 +2,14 @@ package launch
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"regexp"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -42,34 +43,33 @@ func (d Descheduler) Start(c *cluster.Cluster) (*Program, error) {
 	return start(c, cmp.Or(d.Peer, "bin/lifeboat-descheduler"), "--policy-config-file", []byte(d.Policy), d.Serve, args...)
 }
 
-// StreamingPolicy returns the policy that the chart makes of [StreamingValues].
-// It leaves the named arguments out of every profile.
-func StreamingPolicy(without ...string) (string, error) {
+// StreamingPolicy returns the policy that the chart makes of [StreamingValues], with those arguments beside
+// the preset, each as "name: value". It needs Helm, and has no nodeSelector.
+func StreamingPolicy(beside ...string) (string, error) {
 	root, err := cluster.Root()
 	if err != nil {
 		return "", err
 	}
-	data, err := os.ReadFile(filepath.Join(root, StreamingValues))
+	helm := exec.Command(filepath.Join(root, Helm), "template", "manifests/chart", "--values="+StreamingValues, "--show-only=templates/descheduler/configmap.yaml")
+	helm.Dir, helm.Stderr = root, os.Stderr
+	if len(beside) > 0 {
+		helm.Args = append(helm.Args, "--set=fastRecovery.unansweredAfter=null") // It may be among them, and the preset has the same.
+	}
+	rendered, err := helm.Output()
 	if err != nil {
+		return "", fmt.Errorf("rendering the chart: %w", err)
+	}
+	var configMap corev1.ConfigMap
+	if err := yaml.Unmarshal(rendered, &configMap); err != nil {
 		return "", err
 	}
-	for _, argument := range without {
-		line := regexp.MustCompile(`(?m)^ +` + argument + `:.*\n`)
-		if !line.Match(data) {
-			return "", fmt.Errorf("%s does not set %s", StreamingValues, argument)
-		}
-		data = line.ReplaceAll(data, nil)
+	const preset = "      preset: Fast\n"
+	policy := configMap.Data["policy.yaml"]
+	if !strings.Contains(policy, preset) {
+		return "", fmt.Errorf("the chart makes no profile with the preset of %s", StreamingValues)
 	}
-	var values struct {
-		Policy map[string]json.RawMessage `json:"deschedulerPolicy"`
+	for _, argument := range beside {
+		policy = strings.Replace(policy, preset, preset+"      "+argument+"\n", 1)
 	}
-	if err := yaml.Unmarshal(data, &values); err != nil {
-		return "", fmt.Errorf("reading %s: %w", StreamingValues, err)
-	}
-	if values.Policy == nil {
-		return "", fmt.Errorf("%s has no deschedulerPolicy", StreamingValues)
-	}
-	values.Policy["apiVersion"], values.Policy["kind"] = []byte(`"descheduler/v1alpha2"`), []byte(`"DeschedulerPolicy"`)
-	policy, err := yaml.Marshal(values.Policy)
-	return string(policy), err
+	return policy, nil
 }

@@ -39,6 +39,7 @@ var scenarios = []scenario{
 	{"run-once", runOnce},
 	{"power-loss", powerLoss},
 	{"leader-loss", leaderLoss},
+	{"web-tier", webTier},
 	{"false-alarms", falseAlarms},
 }
 
