@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -203,4 +204,50 @@ func TestANodeThatIsNotReadyOrDeletedLosesItsWorkersIfItsMachineIsOff(t *testing
 	if w.hasTaint(unready, silentTaint) {
 		t.Error("a node that has Kubernetes' own taint got the silent one too")
 	}
+}
+
+func TestTheLeaderLeavesAnAPIServerThatDiedWithTheNode(t *testing.T) {
+	w := newUsualWorld(t, 4)
+	pod := w.fillingQuota(w.victim)
+	relay, err := w.StartRelay()
+	w.must(err)
+	flags := append(w.electing(), "--kubeconfig", relay.Kubeconfig, "--leader-elect-lease-duration=30s", "--leader-elect-renew-deadline=20s")
+	leader := w.probing(w.probingPolicy(nil), w.nodes, flags...)
+	// The control has client-go's own patience, and a Lease of its own.
+	control := w.start("lifeboat-descheduler", cluster.Command{
+		Args: append(slices.Clone(flags), "--leader-elect-resource-name=control", "--policy-config-file", w.policy(args{"evictAfter": "1h"}), "--secure-port=0", longRunning),
+		Env:  []string{"HTTP2_READ_IDLE_TIMEOUT_SECONDS=30", "HTTP2_PING_TIMEOUT_SECONDS=15"},
+	})
+	for _, process := range []*cluster.Process{leader, control} {
+		w.must(process.WaitOutput(w.ctx, "Watching for down nodes"))
+	}
+
+	relay.LoseAPIServer()
+	w.victim.Kill()
+
+	w.expectRemovedAsSilent(pod)
+	w.expectReplaced(pod)
+	w.contains("the control", w.expectExit(1, control), "lost the leader's lease")
+	if leader.Exited() {
+		t.Error("the leader has lost its Lease too")
+	}
+}
+
+func TestThePresetRecoversWhatIsNamedOrLabelledAndNothingElse(t *testing.T) {
+	w := newUsualWorld(t, 4)
+	group := cluster.WithLabels(map[string]string{"leaderworkerset.sigs.k8s.io/name": "group"})
+	impatient := cluster.WithToleration(corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(240))})
+	member, unlabelled := w.statefulSet("member", group), w.deployment("unlabelled")
+	tenant := w.inNewNamespace()
+	w.kubectl("label", "namespace", tenant.namespace, "lifeboat.dev/recovery=fast")
+	web, database := tenant.deployment("web", cluster.WithEmptyDir(), impatient), tenant.statefulSet("database")
+	w.probing(w.file("policy.yaml", fmt.Sprintf(`{apiVersion: descheduler/v1alpha2, kind: DeschedulerPolicy, nodeSelector: %s=%s, profiles: [{name: fast,
+		pluginConfig: [{name: RemovePodsFromNotReadyNodes, args: {preset: Fast, workloads: [LeaderWorkerSet, ByLabel]}}],
+		plugins: {deschedule: {enabled: [RemovePodsFromNotReadyNodes]}}}]}`, corev1.LabelTopologyZone, w.zone)), w.nodes)
+
+	w.victim.Kill()
+
+	w.expectRemovedAsSilent(member, web)
+	w.expectReplaced(member, web)
+	w.expectUntouched(unlabelled, database)
 }
