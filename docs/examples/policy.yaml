@@ -14,8 +14,7 @@ profiles:
           # There is no preset, and no list of workloads.
           evictAfter: 5m
           # liveEvictAfter is the same as evictAfter, and unansweredAfter and silentAfter are off.
-          silentTaintKey: lifeboat.dev/silent
-          resetAfter: 0s # The chart sets it to 1m.
+          # silentTaintKey is lifeboat.dev/silent. resetAfter is 0s, and the chart sets it to 1m.
           waitForTaint: true
           forceRemoveAfter: 1m
           forceRemove: Replaceable

@@ -22,7 +22,7 @@ import (
 	"lifeboat.dev/lifeboat/internal/text"
 )
 
-const readTimeout = 2 * time.Second
+const readTimeout, listTimeout = 2 * time.Second, time.Minute
 
 // Nodes is the caller's view of the nodes. Its methods must not block, as the
 // monitor calls them under its lock to keep changes in order.
@@ -59,7 +59,12 @@ func (m *Monitor) Run(ctx context.Context) {
 		watching, stop := context.WithCancel(ctx)
 		var reflector sync.WaitGroup
 		reflector.Go(func() { m.newReflector().RunWithContext(watching) })
-		m.findSilent(ctx)
+		select {
+		case <-m.Listed():
+			m.findSilent(ctx)
+		case <-time.After(listTimeout): // No Lease is known yet that could show the watch to be behind.
+		case <-ctx.Done():
+		}
 		stop()
 		reflector.Wait()
 	}

@@ -3,12 +3,16 @@ package nodehealth
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	clienttesting "k8s.io/client-go/testing"
 )
 
@@ -41,4 +45,34 @@ func TestMonitorNeedsALiveReadToCallANodeSilent(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestMonitorStartsAgainIfItsFirstListStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, view := fake.NewClientset(lease("a", time.Unix(2e9, 0), 40)), &fakeNodes{silent: map[string]bool{}}
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer cancel()
+		m := NewMonitor(client, 15*time.Second, view)
+		m.leases = &stallingLeases{LeaseInterface: m.leases}
+
+		m.Run(ctx)
+
+		if !view.silent["a"] {
+			t.Error("the node was never found silent")
+		}
+	})
+}
+
+// stallingLeases never answers the first list.
+type stallingLeases struct {
+	coordinationclient.LeaseInterface
+	stalled atomic.Bool
+}
+
+func (s *stallingLeases) List(ctx context.Context, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
+	if s.stalled.Swap(true) {
+		return s.LeaseInterface.List(ctx, options)
+	}
+	<-ctx.Done()
+	return nil, ctx.Err()
 }

@@ -66,7 +66,7 @@ func (w *Watcher) watchNodes(ctx context.Context) {
 		},
 	})
 	go informer.RunWithContext(ctx)
-	if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+	if cache.WaitForCacheSync(ctx.Done(), informer.HasSynced, func() bool { return w.listedAt.Load() != nil }) {
 		logger.Info("Probing the nodes' machines")
 	}
 }

@@ -44,7 +44,7 @@ func TestAPolicyIsFoundInTheChartsValues(t *testing.T) {
 		}
 		return ReadFileOrValues(path)
 	}
-	if p, kind, err := ReadFileOrValues("../../manifests/chart/values-streaming.yaml"); err != nil || kind != "Deployment" || len(p.Outlines()) != 2 || p.Outlines()[1].Health.UnansweredAfter != 10*time.Second {
+	if p, kind, err := ReadFileOrValues("../../manifests/chart/values-streaming.yaml"); err != nil || kind != "Deployment" || len(p.Outlines()) != 2 || p.Outlines()[0].Health.UnansweredAfter != 10*time.Second {
 		t.Errorf("the streaming values: got the kind %q, and %v", kind, err)
 	}
 	if p, _, err := read("deschedulerPolicy: {nodeSelector: pool=a}"); err != nil || !p.Recovers() || len(p.Outlines()[0].Scope.Nodes) != 1 {

@@ -66,7 +66,7 @@ func ReadFileOrValues(path string) (p *Policy, kind string, err error) {
 	if !fast.Enabled {
 		return p, kind, nil
 	}
-	p.versioned.Profiles = append(p.versioned.Profiles, fast.profile())
+	p.versioned.Profiles = slices.Insert(p.versioned.Profiles, 0, fast.profile())
 	if errs := validate(&p.versioned); len(errs) > 0 {
 		return nil, "", invalid("with fastRecovery in "+path, source, strict.FirstErrors(errs.ToAggregate()))
 	}

@@ -49,8 +49,7 @@ func TestNoFaultOfTheControlPlaneOrOfLifeboatMakesANodeSilent(t *testing.T) {
 		return fault
 	})
 	descheduler := w.descheduler(policy, viaProxy, longRunning)
-	w.must(descheduler.WaitOutput(w.ctx, "Watching for down nodes"))
-	w.eventually("the Leases to be watched", func() bool { return len(proxy.Requests()) > 2 })
+	w.must(descheduler.WaitOutput(w.ctx, "Probing the nodes' machines")) // It has listed the Leases by then.
 
 	w.run("a stalled watch", func(w *world) {
 		close(stalled)

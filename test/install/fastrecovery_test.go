@@ -41,7 +41,7 @@ func renderedPolicy(t *testing.T, objects manifest) *policy.Policy {
 func TestFastRecoveryAddsAProfileAndReplacesNone(t *testing.T) {
 	objects := render(t, streaming, values(t, ownProfile))
 
-	want := []string{"mine false [] 0s", "fast-recovery true [Flink Spark] 10s"}
+	want := []string{"fast-recovery true [Flink Spark] 10s", "mine false [] 0s"}
 	if diff := cmp.Diff(want, describe(renderedPolicy(t, objects))); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}

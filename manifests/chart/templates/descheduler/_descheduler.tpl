@@ -3,7 +3,7 @@
 {{ if (.Values.fastRecovery).enabled }}Deployment{{ else }}{{ .Values.kind }}{{ end }}
 {{- end }}
 
-{{/* The policy, with the profile of fastRecovery after the given ones. */}}
+{{/* The policy, with the profile of fastRecovery first, so that it is the one to explain a pod where two agree. */}}
 {{- define "lifeboat.descheduler.config" -}}
 {{- $policy := omit .Values.deschedulerPolicy "apiVersion" "kind" -}}
 {{- if (.Values.fastRecovery).enabled -}}
@@ -13,7 +13,7 @@
   {{- $args := merge (dict "preset" "Fast") (pick .Values.fastRecovery "workloads" "unansweredAfter") (dict "workloads" (list "Flink" "Spark" "Ray" "ByLabel")) -}}
   {{- $plugin := "RemovePodsFromNotReadyNodes" -}}
   {{- $profile := dict "name" "fast-recovery" "pluginConfig" (list (dict "name" $plugin "args" $args)) "plugins" (dict "deschedule" (dict "enabled" (list $plugin))) -}}
-  {{- $_ := set $policy "profiles" (append $policy.profiles $profile) -}}
+  {{- $_ := set $policy "profiles" (prepend $policy.profiles $profile) -}}
 {{- end -}}
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
