@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Usage: hack/build.sh programs [DIR] | control-plane | kubernetes VERSION | kubelet | tool NAME
+# Usage: hack/build.sh programs [DIR] | control-plane | kubernetes VERSION | kubelet | operators | tool NAME
 #
 #   programs            Lifeboat's programs, into DIR (default bin/)
 #   control-plane       etcd, the Kubernetes control plane and kubectl, into .cache/bin/
 #   kubernetes VERSION  the control plane and kubectl of another Kubernetes, such as 1.35 (its latest
 #                       patch) or 1.35.2, into .cache/kubernetes-VERSION/
 #   kubelet             the kubelet, into .cache/bin/
+#   operators           KubeRay, JobSet, LeaderWorkerSet and Kueue, as pinned in hack/operators, into .cache/bin/
 #   tool NAME           a tool pinned in hack/tools, into .cache/bin/
 #
 # Go skips whatever is up to date, so this is quick after the first time.
@@ -73,6 +74,14 @@ kubelet)
   announce "$cache/kubelet" "the kubelet from source" "two minutes"
   build_kubernetes "$cache" kubelet
   ;;
+operators)
+  announce "$cache/kueue" "KubeRay, JobSet, LeaderWorkerSet and Kueue from source" "ten minutes"
+  go -C hack/operators build -o "$cache/kuberay" -ldflags "-s -w" github.com/ray-project/kuberay/ray-operator
+  go -C hack/operators build -o "$cache/jobset" -ldflags "-s -w" sigs.k8s.io/jobset
+  go -C hack/operators build -o "$cache/lws" -ldflags "-s -w" sigs.k8s.io/lws/cmd
+  # Kueue needs a controller-runtime that the other three do not compile with, so it has a module of its own.
+  go -C hack/operators/kueue build -o "$cache/kueue" -ldflags "-s -w" sigs.k8s.io/kueue/cmd/kueue
+  ;;
 tool)
   name=${2:?name a tool}
   announce "$cache/$name" "$name" "two minutes"
@@ -80,7 +89,7 @@ tool)
   go -C hack/tools build -o "$cache/$name" -ldflags "-s -w" "$package"
   ;;
 *)
-  sed -n '2,8s/^# \{0,1\}//p' "$0" >&2
+  sed -n '2,10s/^# \{0,1\}//p' "$0" >&2
   exit 2
   ;;
 esac
