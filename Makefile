@@ -66,6 +66,11 @@ test-image: ## Build the image, and push it to a registry on loopback.
 test-engines: control-plane build ## Kill a node under real Flink and Spark, which it installs.
 	hack/test-engines.sh
 
+test-operators: control-plane build helm ## Kill nodes under real KubeRay, JobSet, LeaderWorkerSet and Kueue. ARGS=--help lists its flags.
+	@hack/build.sh operators
+	@$(GO) build -o .cache/bin/operators ./test/operators
+	@exec .cache/bin/operators $(ARGS)
+
 test-nodes: ## Fail real kubelets under the installed chart. It needs root. ARGS=--help lists its flags.
 	hack/test-nodes.sh $(ARGS)
 
@@ -87,4 +92,4 @@ lint: ## Run golangci-lint and go vet, and check the layers.
 
 check: lint verify test test-race test-install test-image ## Run lint, verify, test, and the race, install and image tests.
 
-.PHONY: help build install dist image control-plane other-kubernetes helm demo test test-unit test-race test-e2e test-install test-image test-engines test-nodes soak bench generate verify lint check
+.PHONY: help build install dist image control-plane other-kubernetes helm demo test test-unit test-race test-e2e test-install test-image test-engines test-operators test-nodes soak bench generate verify lint check
