@@ -102,8 +102,9 @@ func (s scenario) mustRecover() bool { return s.arm.hasLifeboat() && !s.spared }
 func (s scenario) watchFor(limit time.Duration) time.Duration {
 	switch {
 	case s.spared:
-		// Any pod may be evicted once its node has been down for this long.
-		return min(limit, 5*time.Minute)
+		// Kubernetes calls a node down 40 s after its death at the soonest, and evicts
+		// 300 s after that. Its timestamps are cut to the second, so stop a little sooner.
+		return min(limit, 335*time.Second)
 	case s.mustRecover():
 		// Kueue removes an annotated pod 90 s after its eviction, which must not count for Lifeboat.
 		return min(limit, 90*time.Second)
