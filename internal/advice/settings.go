@@ -14,6 +14,7 @@ import (
 const (
 	SettingForNoOwner      = "run it under a Deployment or a Job"
 	SettingForJobFailure   = "have its podFailurePolicy ignore DisruptionTarget"
+	SettingForJobSet       = "none, if its JobSet has a failurePolicy with maxRestarts"
 	SettingForNoNode       = "add a node that it can run on"
 	SettingForLocalVolume  = "use storage that other nodes can reach"
 	SettingForVolume       = "fence the node"

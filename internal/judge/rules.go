@@ -52,7 +52,7 @@ func (p *Profile) evictable(pod *corev1.Pod) bool {
 }
 
 // onlyRemovable reports whether the view acts early only on pods that may be removed, so that even an eviction depends on that.
-func (v *View) onlyRemovable() bool { return v.State.Silent || v.withLease != nil || v.Profile.Fast }
+func (v *View) onlyRemovable() bool { return v.State.Silent || v.silenceDue || v.Profile.Fast }
 
 // verdict returns the view's verdict on a pod.
 func (n *Node) verdict(v *View, facts verdict.Facts) verdict.Verdict {
@@ -65,8 +65,8 @@ func (n *Node) verdict(v *View, facts verdict.Facts) verdict.Verdict {
 		_, protection = rules.Protection(facts, state)
 	}
 	waitsUntilDown := profile.Scope.Workloads.WaitUntilDown(facts.Pod)
-	if v.withLease != nil && (protection != "" || waitsUntilDown) {
-		state = *v.withLease
+	if v.withoutSilence != nil && (protection != "" || waitsUntilDown) {
+		state = *v.withoutSilence
 	}
 	// To evict a pod that then stays would only break up its group, or stop it if its node returns.
 	notEarly := profile.Fast && protection != "" && (rules.EvictAfter < usualEviction || rules.SkipTaintWait)
@@ -94,7 +94,7 @@ func (n *Node) describeFailure(v *View, state verdict.Node, detail string) strin
 	switch failedAt := n.downRecord.TimersFrom(v.Profile.Health.ResetAfter); {
 	case n.Deleted:
 		return "node " + state.Name + " is silent: it has been deleted, and its machine does not answer"
-	case v.withLease != nil && !state.LeaseFresh():
+	case v.silenceDue && state.Down() && !state.LeaseFresh():
 		return detail + ", and is silent: its machine does not answer"
 	case state.Down() && !failedAt.IsZero() && failedAt.Before(state.Since):
 		return detail + ", and has not stayed Ready for resetAfter since " + failedAt.UTC().Format(time.RFC3339)

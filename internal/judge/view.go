@@ -20,9 +20,8 @@ type View struct {
 	// silenceDue is set if the profile's timer for the node's silence has run out, and nothing else shows that
 	// its kubelet is gone: it is Ready, or has a fresh Lease. It is then silent unless the brake is engaged.
 	silenceDue bool
-	// withLease is the state of a node that is down and silent, if its Lease is believed. It holds
-	// for the pods that may not be removed, which are never touched for a node's silence.
-	withLease *verdict.Node
+	// withoutSilence is the state of a node that is down and silent, by its conditions and its Lease alone. It is nil for any other node.
+	withoutSilence *verdict.Node
 }
 
 // findsSilent reports whether the profile treats the node as down for its silence.
@@ -55,14 +54,14 @@ func (n *Node) newView(profile *Profile, brakeFor func(nodehealth.Suspect) verdi
 	silent.State.SilentSince, silent.State.FreshUntil = times.MinNonZero(state.SilentSince, silentSince), time.Time{}
 	v := View{Profile: profile, State: silent.State, Brake: brakeFor(silent), silenceDue: silent.OnlySilent}
 	switch {
-	case !state.Down() || !silent.OnlySilent:
-	case v.Brake.Engaged():
+	case !state.Down():
+	case v.SilentButBraked():
 		// Evidence that cannot be acted on must not hold up what is due without it.
 		n.recount()
 		suspect.Evidence = nil
 		return View{Profile: profile, State: state, Brake: brakeFor(suspect)}
 	default:
-		v.withLease = &state
+		v.withoutSilence = &state
 	}
 	return v
 }

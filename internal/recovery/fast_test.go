@@ -151,11 +151,12 @@ func TestAPodThatMayNotBeRemovedIsEvictedAtTheUsualTimeAndToldWhatIsMissing(t *t
 	inCluster(t, func(c *fakeCluster) {
 		k := c.withPreset("ByLabel")
 		pod := c.addPod("member", ofStatefulSet, inWorkerGroup, asksForSpeed)
+		c.runFor(time.Minute)
 		k.set(poweredOff, 0, 1)
 		time.Sleep(50 * time.Second)
 		c.report("node-0", corev1.ConditionUnknown)
 
-		c.runFor(5*time.Minute - time.Second)
+		time.Sleep(5*time.Minute - time.Second)
 		c.expect(untouched, pod)
 		time.Sleep(2 * time.Second)
 

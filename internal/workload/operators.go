@@ -22,6 +22,8 @@ type Operator struct {
 	// ReplacesTerminating is set if a replacement is asked for as soon as the pod is terminating.
 	// Others wait until it has failed or is gone, or leave that to their Job.
 	ReplacesTerminating bool
+	// RestartsJob is set if the operator may start a Job again that the lost pod has failed.
+	RestartsJob bool
 	// SecondCopy says what would come of a copy that runs on beside its replacement, and Choose what to do about that.
 	SecondCopy, Choose string
 	// Tested is set if Lifeboat's tests run the real thing. The others are from their source.
@@ -73,7 +75,7 @@ var Operators = []Operator{{
 	Choose:     "Adding the kind would cover it with the workers",
 }, {
 	Pod: "JobSet member, also of Kubeflow's TrainJob", Labels: "jobset.sigs.k8s.io/jobset-name", Owners: []string{"Job.batch"},
-	Workload: "JobSet", Role: Worker, Tested: true,
+	Workload: "JobSet", Role: Worker, RestartsJob: true, Tested: true,
 	SecondCopy: "Two pods have one index and host name, and both can write checkpoints",
 }, {
 	Pod: "LeaderWorkerSet leader or worker", Labels: "leaderworkerset.sigs.k8s.io/name", Owners: []string{"StatefulSet.apps"},

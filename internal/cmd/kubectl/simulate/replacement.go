@@ -80,8 +80,10 @@ func (e estimator) estimate(losses []forecast.Loss, failing []*corev1.Node) []re
 	for i := range losses {
 		loss := &losses[i]
 		r, cannotRun := e.nowhereToRun(loss.Pod, survivors)
-		switch {
-		case loss.Job != nil && workload.FailsJob(loss.Job, lostPerJob[loss.Job]):
+		switch failsJob := loss.Job != nil && workload.FailsJob(loss.Job, lostPerJob[loss.Job]); {
+		case failsJob && workload.OperatorOf(loss.Pod).RestartsJob:
+			r = needsPerson("JobFails", "the lost pod fails its Job, and it runs again only if its JobSet has restarts left, which is not read here", advice.SettingForJobSet)
+		case failsJob:
 			r = needsPerson("JobFails", "its Job counts the lost pod as a failure, and does not try again", advice.SettingForJobFailure)
 		case !cannotRun:
 			r = e.estimateStart(loss, fullQuotas[loss.Pod])

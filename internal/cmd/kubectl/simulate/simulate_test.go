@@ -46,6 +46,9 @@ func operators() []runtime.Object {
 	add("executor", "v1", "Pod", map[string]string{"spark-role": "executor"})
 	add("jobmanager", "apps/v1", "ReplicaSet", map[string]string{"type": "flink-native-kubernetes", "component": "jobmanager"})
 	add("jobset", "batch/v1", "Job", map[string]string{"jobset.sigs.k8s.io/jobset-name": "train"})
+	add("no-retries", "batch/v1", "Job", map[string]string{"jobset.sigs.k8s.io/jobset-name": "train"})
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "edge", Name: "no-retries"}, Spec: batchv1.JobSpec{BackoffLimit: new(int32(0))}}
+	objects = append(objects, job)
 	add("group", "apps/v1", "StatefulSet", map[string]string{"leaderworkerset.sigs.k8s.io/name": "serve", "lifeboat.dev/recovery": "fast"})
 	add("web", "apps/v1", "ReplicaSet", map[string]string{"lifeboat.dev/recovery": "fast"})
 	return objects
