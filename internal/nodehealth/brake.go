@@ -63,7 +63,7 @@ func (h *History) answeredSince(at time.Time) bool {
 }
 
 // downByMachine reports whether the node counts as down beside a machine that failed at that time.
-func (h *History) downByMachine(rules *verdict.Rules, at, now time.Time) bool {
+func (h *History) downByMachine(s Suspect, at, now time.Time) bool {
 	switch m := h.Machine; {
 	case h.answeredSince(at):
 		return false
@@ -72,12 +72,12 @@ func (h *History) downByMachine(rules *verdict.Rules, at, now time.Time) bool {
 	// It may be the probe that has failed, for the other machine too.
 	case m.State == Unreachable && !m.SettledAt.IsZero() && m.Unanswered.From.After(at.Add(-sameMoment)):
 		return true
-	// The other machine may be just about to answer again as well.
-	case m.State == Answers && now.Before(m.AnswersSince.Add(sameMoment)):
+	// The other machine may be about to answer again as well, so its dial starts again.
+	case m.State == Answers && now.Before(m.AnswersSince.Add(max(sameMoment, s.Settings.UnansweredAfter))):
 		return true
 	}
 	// The probe cannot vouch for this one. Its Lease tells a real outage, which has a cooldown, from a blip or a fault of the probe's.
-	return h.downByLease(rules, at.Add(sameMoment), now)
+	return h.downByLease(s.Rules, at.Add(sameMoment), now)
 }
 
 // Source is a Watcher or a Reported.
@@ -203,7 +203,7 @@ func (c *BrakeCounter) count(s Suspect, census Census, failedAt time.Time, byMac
 
 	b := census.Brake
 	for i := range others.up {
-		if other := &others.up[i]; byMachines && other.downByMachine(s.Rules, k.failedAt, now) || !byMachines && other.downByLease(s.Rules, k.failedAt, now) {
+		if other := &others.up[i]; byMachines && other.downByMachine(s, k.failedAt, now) || !byMachines && other.downByLease(s.Rules, k.failedAt, now) {
 			b.Down++
 			b.Unheard++
 		}

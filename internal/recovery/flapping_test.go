@@ -45,11 +45,11 @@ func TestANodeMustBeReadyForResetAfterBeforeItsTimersStartAgain(t *testing.T) {
 		t.Run(fmt.Sprintf("Ready for %s of %s", test.readyFor, test.resetAfter), func(t *testing.T) {
 			inEachMode(t, test.resetAfter, func(c *fakeCluster, lag time.Duration) {
 				pod := c.addPod("web")
-				c.report("node-0", corev1.ConditionFalse)
+				c.report(corev1.ConditionFalse)
 				time.Sleep(3 * time.Minute)
-				c.report("node-0", corev1.ConditionTrue)
+				c.report(corev1.ConditionTrue)
 				time.Sleep(test.readyFor)
-				c.report("node-0", corev1.ConditionFalse)
+				c.report(corev1.ConditionFalse)
 				time.Sleep(2*time.Minute - test.readyFor - time.Second)
 				c.expect(untouched, pod)
 				time.Sleep(time.Second + lag)
@@ -58,7 +58,7 @@ func TestANodeMustBeReadyForResetAfterBeforeItsTimersStartAgain(t *testing.T) {
 					c.expectEvent("ForceRemoved", "has not stayed Ready for resetAfter since 2000-01-01T00:00:0")
 				}
 
-				c.report("node-0", corev1.ConditionTrue)
+				c.report(corev1.ConditionTrue)
 				time.Sleep(3 * time.Minute)
 				if left := c.node("node-0").Annotations; len(left) > 0 {
 					c.Errorf("the node is left with %v", left)
@@ -76,9 +76,9 @@ func TestAChangeBetweenFalseAndUnknownRestartsNoTimer(t *testing.T) {
 				patient := c.addPod("patient", func(pod *corev1.Pod) {
 					pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists, TolerationSeconds: new(int64(600))}}
 				})
-				c.report("node-0", first)
+				c.report(first)
 				time.Sleep(3 * time.Minute)
-				c.report("node-0", second)
+				c.report(second)
 				time.Sleep(2*time.Minute - time.Second)
 				c.expect(untouched, pod)
 
@@ -104,14 +104,14 @@ func TestANewLeaderKeepsTheTimersOfANodeThatHasFlapped(t *testing.T) {
 	inCluster(t, func(c *fakeCluster) {
 		c.rules().EvictAfter, c.options.Plan.Profiles[0].Health.ResetAfter = 5*time.Minute, time.Minute
 		pod := c.addPod("web")
-		c.report("node-0", corev1.ConditionFalse)
+		c.report(corev1.ConditionFalse)
 		first, stop := context.WithCancel(c.ctx)
 		c.lead(first, c.standBy(first))
 		time.Sleep(3 * time.Minute)
 		c.expectSent(patchNode, 0)
-		c.report("node-0", corev1.ConditionTrue)
+		c.report(corev1.ConditionTrue)
 		time.Sleep(20 * time.Second)
-		c.report("node-0", corev1.ConditionFalse)
+		c.report(corev1.ConditionFalse)
 		time.Sleep(time.Minute)
 
 		stop()
@@ -127,14 +127,14 @@ func TestARecordThatNobodyHasKeptUpShortensNoTimer(t *testing.T) {
 		inCluster(t, func(c *fakeCluster) {
 			c.rules().EvictAfter, c.options.Plan.Profiles[0].Health.ResetAfter = 5*time.Minute, time.Minute
 			pod := c.addPod("web")
-			c.report("node-0", corev1.ConditionFalse)
+			c.report(corev1.ConditionFalse)
 			c.mustPass()
 			c.expectSent(patchNode, 1)
 			time.Sleep(time.Second)
-			c.report("node-0", corev1.ConditionTrue)
+			c.report(corev1.ConditionTrue)
 			time.Sleep(time.Hour)
 
-			c.report("node-0", then)
+			c.report(then)
 			c.mustPass()
 
 			c.expect(untouched, pod)

@@ -38,8 +38,9 @@ func atEveryPhase(t *testing.T, test func(k *kubelets)) {
 	}
 }
 
-func (c *fakeCluster) report(name string, ready corev1.ConditionStatus) {
-	node := c.node(name)
+// report changes the Ready condition of node-0, and its NoExecute taint with it.
+func (c *fakeCluster) report(ready corev1.ConditionStatus) {
+	node := c.node("node-0")
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready, LastTransitionTime: metav1.Now()}}
 	node.Spec.Taints = nil
 	if ready != corev1.ConditionTrue {
@@ -277,7 +278,7 @@ func TestANodeThatReportsNotReadyAndThenDiesIsSilent(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			atEveryPhase(t, func(k *kubelets) {
 				pod, exclusive := k.addPod("worker"), k.addPod("db", ofStatefulSet)
-				k.report("node-0", corev1.ConditionFalse)
+				k.report(corev1.ConditionFalse)
 				time.Sleep(5 * time.Second)
 
 				k.set(state, 0, 1)
