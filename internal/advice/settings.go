@@ -66,7 +66,7 @@ func SettingForSpeed(pod *corev1.Pod, byLabel bool) string {
 	case byLabel:
 		return "label it " + workload.RecoveryLabel + "=fast"
 	}
-	return "enable fastRecovery, and label it " + workload.RecoveryLabel + "=fast"
+	return "enable fastRecovery with ByLabel, and label it " + workload.RecoveryLabel + "=fast"
 }
 
 // settingForWorker returns how to let an operator's worker run twice, or nothing for any other pod.

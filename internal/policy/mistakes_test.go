@@ -66,6 +66,8 @@ func TestAPolicyIsFoundInTheChartsValues(t *testing.T) {
 		"fastRecovery: {enabled: true, workloads: [ray]}":    `"ray": supported values: "Flink", "Spark", "Ray", "JobSet", "LeaderWorkerSet", "ByLabel"`,
 		"fastRecovery: {enabled: true, unansweredAfter: 1s}": "must be 3s or more",
 		"fastRecovery: {enable: true}":                       "fastRecovery.enable",
+		"fastRecovery: {enabled: true, unansweredAfter: 0s}": "must be 3s or more",
+		"replicas: 2\nfastrecovery: {enabled: true}":         `the chart has no key "fastrecovery"`,
 		"fastRecovery: true":                                 "fastRecovery",
 	} {
 		if _, _, err := read(values); err == nil || !strings.Contains(err.Error(), want) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -14,7 +15,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"lifeboat.dev/lifeboat/internal/judge"
+	"lifeboat.dev/lifeboat/internal/nodehealth"
 	"lifeboat.dev/lifeboat/internal/strict"
+	"lifeboat.dev/lifeboat/internal/text"
 	"lifeboat.dev/lifeboat/internal/workload"
 	"lifeboat.dev/lifeboat/pkg/plugins/notreadynodes"
 )
@@ -26,6 +29,9 @@ var chartKeys = []string{
 	"priorityClassName", "prometheusRule", "replicas", "resources", "schedule", "scheduler", "serviceAccount", "serviceMonitor",
 	"suspend", "tolerations", "topologySpreadConstraints",
 }
+
+// sharedKeys are the chart's other keys, which a policy or another chart may have too.
+var sharedKeys = []string{"deschedulerPolicyAPIVersion", "global", "kind", "leaderElection", "nodeSelector", "service"}
 
 // fastRecovery is the chart's value of that name.
 type fastRecovery struct {
@@ -55,6 +61,11 @@ func ReadFileOrValues(path string) (p *Policy, kind string, err error) {
 	if kind != "CronJob" && kind != "Deployment" {
 		return nil, "", fmt.Errorf("the chart's values in %s: kind is %q; it must be CronJob or Deployment", path, kind)
 	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(chartKeys, key) && !slices.Contains(sharedKeys, key) {
+			return nil, "", fmt.Errorf("the chart's values in %s: the chart has no key %s", path, text.Quote(key))
+		}
+	}
 	p, err = decode("under deschedulerPolicy in "+path, nil, policyOf(values))
 	if err != nil || values["fastRecovery"] == nil {
 		return p, kind, err
@@ -65,6 +76,9 @@ func ReadFileOrValues(path string) (p *Policy, kind string, err error) {
 	}
 	if !fast.Enabled {
 		return p, kind, nil
+	}
+	if dial := fast.UnansweredAfter; dial != nil && dial.Duration < nodehealth.MinUnansweredAfter || fast.Workloads != nil && len(fast.Workloads) == 0 {
+		return nil, "", fmt.Errorf("the chart's values in %s: fastRecovery needs at least one workload, and its unansweredAfter must be %s or more", path, nodehealth.MinUnansweredAfter)
 	}
 	p.versioned.Profiles = slices.Insert(p.versioned.Profiles, 0, fast.profile())
 	if errs := validate(&p.versioned); len(errs) > 0 {

@@ -73,6 +73,7 @@ func TestWhenEachPodGoesUnderThePreset(t *testing.T) {
 		"a driver in a fast namespace":               {usual, []podOption{labelled("spark-role", "driver"), inFastTenant}, never},
 		"a Ray worker":                               {usual, []podOption{ofRay, rayWorker}, silent},
 		"a Ray worker that has opted out":            {usual, []podOption{ofRay, rayWorker, optedOut}, never},
+		"a Ray worker whose label says otherwise":    {usual, []podOption{ofRay, rayWorker, labelled(workload.RecoveryLabel, "usual")}, never},
 		"a Ray worker that writes a claim":           {usual, []podOption{ofRay, rayWorker, withClaim}, never},
 		"a Ray worker that only asks for speed":      {[]string{"ByLabel"}, []podOption{ofRay, rayWorker, asksForSpeed}, never},
 		"a Ray head":                                 {all, []podOption{ofRay, labelled("ray.io/node-type", "head"), asksForSpeed}, never},
@@ -101,7 +102,7 @@ func TestWhenEachPodGoesUnderThePreset(t *testing.T) {
 					pod := c.addPod("pod", test.pod...)
 					c.runFor(time.Minute)
 					if notReadyFirst {
-						c.report("node-0", corev1.ConditionFalse)
+						c.report(corev1.ConditionFalse)
 					}
 					k.set(poweredOff, 0, 1)
 
@@ -111,7 +112,7 @@ func TestWhenEachPodGoesUnderThePreset(t *testing.T) {
 						got = silent
 					}
 					time.Sleep(50*time.Second - loneDeath)
-					c.report("node-0", corev1.ConditionUnknown)
+					c.report(corev1.ConditionUnknown)
 					time.Sleep(time.Second)
 					if got == never && c.stateOf(pod) == gone {
 						got = down
@@ -139,7 +140,7 @@ func TestWithoutThePresetNoneOfItsRulesApplies(t *testing.T) {
 
 		k.set(poweredOff, 0, 1)
 		time.Sleep(50 * time.Second)
-		c.report("node-0", corev1.ConditionUnknown)
+		c.report(corev1.ConditionUnknown)
 		time.Sleep(time.Second)
 
 		c.expect(untouched, scratch, patient)
@@ -154,7 +155,7 @@ func TestAPodThatMayNotBeRemovedIsEvictedAtTheUsualTimeAndToldWhatIsMissing(t *t
 		c.runFor(time.Minute)
 		k.set(poweredOff, 0, 1)
 		time.Sleep(50 * time.Second)
-		c.report("node-0", corev1.ConditionUnknown)
+		c.report(corev1.ConditionUnknown)
 
 		time.Sleep(5*time.Minute - time.Second)
 		c.expect(untouched, pod)

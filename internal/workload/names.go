@@ -44,12 +44,14 @@ func (n Names) DependOnNamespace(pod *corev1.Pod) bool {
 	return slices.Contains(n, ByLabel) && !labelled && n.Name(pod) == nil && OperatorOf(pod).Role != Head
 }
 
-// Cover reports whether a pod is of one of these workloads. Its own label counts before its namespace's. The namespace may be nil.
+// Cover reports whether a pod is of one of these workloads. Its own label counts before its namespace's, and before its operator. The namespace may be nil.
 func (n Names) Cover(pod *corev1.Pod, namespace *corev1.Namespace) bool {
 	if n.DependOnNamespace(pod) {
 		return namespace != nil && asksForSpeed(namespace.Labels)
 	}
-	return len(n) == 0 || n.Name(pod) != nil || n.coverByOwnLabel(pod)
+	_, labelled := pod.Labels[RecoveryLabel]
+	declines := labelled && !asksForSpeed(pod.Labels)
+	return len(n) == 0 || n.Name(pod) != nil && !declines || n.coverByOwnLabel(pod)
 }
 
 // WaitUntilDown reports whether a pod that these cover is left alone while its node is only silent.

@@ -233,6 +233,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		{"fastRecovery.workloads={Kueue}", "'LeaderWorkerSet', 'ByLabel'"},
 		{"fastRecovery.enable=true", "enable"},
 		{"fastRecovery.unansweredAfter=10", "/fastRecovery/unansweredAfter"},
+		{"fastRecovery.enabled=true,fastRecovery.unansweredAfter=2.5s", "must be 3s or more"},
+		{"fastRecovery.enabled=true,suspend=true", "set replicas to 0"},
 		{"schedule=5m", "/schedule"},
 		{"replicas=-1", "/replicas"},
 		{"deschedulingInterval=300", "/deschedulingInterval"},

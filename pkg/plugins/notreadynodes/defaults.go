@@ -52,6 +52,7 @@ func setFastDefaults(args *Args) {
 	args.ForceRemoveAfter = cmp.Or(args.ForceRemoveAfter, &metav1.Duration{})
 	args.WaitForTaint = cmp.Or(args.WaitForTaint, ptr.To(false))
 	args.ResetAfter = cmp.Or(args.ResetAfter, &metav1.Duration{Duration: time.Minute})
+	args.ForgetAfter = cmp.Or(args.ForgetAfter, &metav1.Duration{Duration: 24 * time.Hour})
 	args.SilentTaintKey = cmp.Or(args.SilentTaintKey, silenttaint.AutoscalerKey)
 	if args.SilentAfter == nil || args.SilentAfter.Duration > 0 {
 		args.UnansweredAfter = cmp.Or(args.UnansweredAfter, &metav1.Duration{Duration: 10 * time.Second})

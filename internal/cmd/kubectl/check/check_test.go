@@ -29,11 +29,12 @@ import (
 
 func TestGolden(t *testing.T) {
 	clitest.RunGolden(t, map[string]clitest.Case{
-		"check-file-mistaken":     {Args: "check --policy-config-file testdata/mistaken.yaml"},
-		"check-values":            {Args: "check --policy-config-file ../../../manifests/chart/values-streaming.yaml"},
-		"check-only-fast-profile": {Args: "check --policy-config-file testdata/values-only-fast-profile.yaml"},
-		"check-file-overridden":   {Args: "check --policy-config-file testdata/overridden.yaml"},
-		"check":                   {Args: "check"},
+		"check-file-mistaken":      {Args: "check --policy-config-file testdata/mistaken.yaml"},
+		"check-values":             {Args: "check --policy-config-file ../../../manifests/chart/values-streaming.yaml"},
+		"check-only-fast-profile":  {Args: "check --policy-config-file testdata/values-only-fast-profile.yaml"},
+		"check-fast-beside-limits": {Args: "check --policy-config-file testdata/values-fast-beside-limits.yaml"},
+		"check-file-overridden":    {Args: "check --policy-config-file testdata/overridden.yaml"},
+		"check":                    {Args: "check"},
 		"check-probe": {Args: "check", Extra: []runtime.Object{
 			clitest.ProbeEvent("default", "blind", "ProbeUnreachable", "", time.Minute),
 			clitest.ProbeEvent("default", "mended", "ProbeUnreachable", "", 2*time.Minute), clitest.ProbeEvent("default", "mended", "ProbeReachable", "", time.Minute),

@@ -16,6 +16,7 @@ func (r *checks) addOverrides(p *policy.Policy) {
 		r.add("profiles", warned, "every profile selects only some pods, so the others stay Terminating on a dead node; "+
 			"your profiles take the place of the chart's, so keep one with no selectors")
 	}
+	r.addUnboundPresets(profiles)
 	for _, slow := range profiles {
 		if slow.ProtectsLocalStorage {
 			r.add("profiles", warned, "in profile %s, DefaultEvictor protects every pod with an emptyDir, such as Flink's and Spark's; "+
@@ -27,6 +28,21 @@ func (r *checks) addOverrides(p *policy.Policy) {
 					argument, slow.Name, fast.Name)
 				break // One warning for each profile, and not for each pair.
 			}
+		}
+	}
+}
+
+// addUnboundPresets warns of a fast profile that reaches past the limits of all the others, as the chart's does if it is only switched on.
+func (r *checks) addUnboundPresets(profiles []policy.Outline) {
+	others := slices.DeleteFunc(slices.Clone(profiles), func(profile policy.Outline) bool { return profile.Fast })
+	for _, fast := range profiles {
+		allows := func(other policy.Outline) bool {
+			return other.Scope.Contains(fast.Scope) && other.Rules.MaxNotReadyNodes == fast.Rules.MaxNotReadyNodes &&
+				(other.Rules.ForceRemove != verdict.Never || fast.Rules.ForceRemove == verdict.Never)
+		}
+		if fast.Fast && len(others) > 0 && !slices.ContainsFunc(others, allows) {
+			r.add("profiles", warned, "the selectors, forceRemove and maxNotReadyNodes of your other profiles do not bind profile %s; "+
+				"if they should, give them to a profile of your own with preset: Fast", fast.Name)
 		}
 	}
 }

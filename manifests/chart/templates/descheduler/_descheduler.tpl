@@ -10,6 +10,10 @@
   {{- range $policy.profiles -}}
     {{- if eq .name "fast-recovery" }}{{ fail "fastRecovery adds a profile named fast-recovery, so give yours another name" }}{{ end -}}
   {{- end -}}
+  {{- if regexMatch "^(0*[0-2]([.][0-9]+)?s|[0-9.]+ms|0+[mh])$" (toString .Values.fastRecovery.unansweredAfter) -}}
+    {{- fail "fastRecovery.unansweredAfter must be 3s or more" -}}
+  {{- end -}}
+  {{- if .Values.suspend }}{{ fail "fastRecovery makes the descheduler a Deployment, which suspend does not stop; set replicas to 0 instead" }}{{ end -}}
   {{- $args := merge (dict "preset" "Fast") (pick .Values.fastRecovery "workloads" "unansweredAfter") (dict "workloads" (list "Flink" "Spark" "Ray" "ByLabel")) -}}
   {{- $plugin := "RemovePodsFromNotReadyNodes" -}}
   {{- $profile := dict "name" "fast-recovery" "pluginConfig" (list (dict "name" $plugin "args" $args)) "plugins" (dict "deschedule" (dict "enabled" (list $plugin))) -}}
@@ -78,9 +82,9 @@ Which optional permissions the policy calls for, as a YAML map:
 {{ toYaml $needs }}
 {{- end }}
 
-{{/* Not empty if a profile enables the plugin that recovers pods. */}}
+{{/* Not empty if one of the given profiles enables the plugin that recovers pods. */}}
 {{- define "lifeboat.descheduler.recovers" -}}
-{{- range (include "lifeboat.descheduler.config" . | fromYaml).profiles -}}
+{{- range .Values.deschedulerPolicy.profiles -}}
   {{- if has "RemovePodsFromNotReadyNodes" (((.plugins).deschedule).enabled | default list) }}true{{ end -}}
 {{- end -}}
 {{- end }}
