@@ -38,9 +38,9 @@ type result struct {
 	Running           spread  `json:"running"`
 
 	// These compare medians. They are null unless both scenarios have one from the same run.
-	Peer           string   `json:"peer,omitempty"`
-	BoundAfterPeer seconds  `json:"boundAfterPeer"`
-	RunningRatio   *float64 `json:"runningRatio"`
+	Peer           string        `json:"peer,omitempty"`
+	BoundAfterPeer stats.Seconds `json:"boundAfterPeer"`
+	RunningRatio   *float64      `json:"runningRatio"`
 
 	Trials  []trial `json:"trials"`
 	stuck   bool
@@ -63,25 +63,25 @@ func (r *result) summarize() {
 	for _, t := range r.Trials {
 		r.CountedFailures += t.CountedFailures
 		r.BacklogBound = max(r.BacklogBound, t.BacklogBound)
-		if t.Running.happened() {
+		if t.Running.Happened() {
 			r.Recovered++
 		}
 	}
-	r.Unknown = spreadOf(r.Trials, func(t trial) seconds { return t.Unknown })
-	r.Bound = spreadOf(r.Trials, func(t trial) seconds { return t.Bound })
-	r.BoundAfterUnknown = spreadOf(r.Trials, func(t trial) seconds { return t.Bound - t.Unknown })
-	r.Running = spreadOf(r.Trials, func(t trial) seconds { return t.Running })
+	r.Unknown = spreadOf(r.Trials, func(t trial) stats.Seconds { return t.Unknown })
+	r.Bound = spreadOf(r.Trials, func(t trial) stats.Seconds { return t.Bound })
+	r.BoundAfterUnknown = spreadOf(r.Trials, func(t trial) stats.Seconds { return t.Bound - t.Unknown })
+	r.Running = spreadOf(r.Trials, func(t trial) stats.Seconds { return t.Running })
 }
 
 func (r *result) compare(all []result) {
-	r.BoundAfterPeer = never
+	r.BoundAfterPeer = stats.Never
 	i := slices.IndexFunc(all, func(other result) bool { return other.Scenario == r.Peer })
 	if i < 0 {
 		return
 	}
 	peer := all[i]
 	r.BoundAfterPeer = r.Bound.Median - peer.Bound.Median
-	if r.Running.Median.happened() && peer.Running.Median.happened() {
+	if r.Running.Median.Happened() && peer.Running.Median.Happened() {
 		ratio := math.Round(float64(r.Running.Median/peer.Running.Median)*100) / 100
 		r.RunningRatio = &ratio
 	}
@@ -97,7 +97,7 @@ func (r report) check() error {
 				result.Scenario, result.Recovered, len(result.Trials), result.CountedFailures))
 		}
 		for _, t := range result.Trials {
-			if t.Running.happened() && t.Restored < t.Checkpoint {
+			if t.Running.Happened() && t.Restored < t.Checkpoint {
 				errs = append(errs, fmt.Errorf("%s had completed checkpoint %d, and resumed from %d", result.Scenario, t.Checkpoint, t.Restored))
 			}
 		}
@@ -142,8 +142,8 @@ func (r report) rows() [][]string {
 	for _, result := range r.Results {
 		for i, t := range result.Trials {
 			rows = append(rows, []string{
-				result.Scenario, strconv.Itoa(i + 1), t.Unknown.field(), t.Tainted.field(), t.FirstBound.field(), t.Bound.field(),
-				t.Running.field(), strconv.Itoa(t.CountedFailures), fmt.Sprint(t.Load), strconv.Itoa(t.BacklogBound),
+				result.Scenario, strconv.Itoa(i + 1), t.Unknown.Field(), t.Tainted.Field(), t.FirstBound.Field(), t.Bound.Field(),
+				t.Running.Field(), strconv.Itoa(t.CountedFailures), fmt.Sprint(t.Load), strconv.Itoa(t.BacklogBound),
 				strconv.Itoa(t.Checkpoint), strconv.Itoa(t.Restored),
 			})
 		}

@@ -8,9 +8,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"lifeboat.dev/lifeboat/test/results"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
-func boundAfter(scenario string, bound seconds) result {
+func boundAfter(scenario string, bound stats.Seconds) result {
 	return result{Scenario: scenario, Trials: []trial{{Bound: bound}}}
 }
 
@@ -18,7 +19,7 @@ func TestARunReplacesOnlyItsOwnResults(t *testing.T) {
 	o := options{output: t.TempDir()}
 	there := setup{Origin: results.Origin{Commit: "old", Tree: results.Clean, Machine: results.Machine{CPU: "EPYC"}}, Versions: versions{Flink: "2.1"}}
 	here := setup{Origin: results.Origin{Commit: "new", Tree: results.Dirty, Machine: results.Machine{CPU: "Xeon"}}, Versions: versions{Flink: "2.2"}}
-	earlier := newReport(there, []result{boundAfter("flink-no-quota", 50), boundAfter("flink-15s-backlog", 30), boundAfter("spark-no-quota", never)})
+	earlier := newReport(there, []result{boundAfter("flink-no-quota", 50), boundAfter("flink-15s-backlog", 30), boundAfter("spark-no-quota", stats.Never)})
 	if err := earlier.save(o); err != nil {
 		t.Fatal(err)
 	}

@@ -10,22 +10,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 // trial is one node's death. Its times count from that moment.
 type trial struct {
 	// Unknown and Tainted are when the node turned Unknown and got its NoExecute taint, if that
 	// was before the trial ended. Only a scenario with untilUnknown waits for the first, and none for the second.
-	Unknown seconds `json:"unknown"`
-	Tainted seconds `json:"tainted"`
+	Unknown stats.Seconds `json:"unknown"`
+	Tainted stats.Seconds `json:"tainted"`
 	// FirstBound is when a replacement was first bound to a live node. Flink may
 	// give that one back while its job restarts, so Bound is the time of the
 	// replacement that took the tasks over.
-	FirstBound seconds `json:"firstBound"`
-	Bound      seconds `json:"bound"`
+	FirstBound stats.Seconds `json:"firstBound"`
+	Bound      stats.Seconds `json:"bound"`
 	// Running is when all tasks ran again. It includes the start of a JVM.
-	Running         seconds `json:"running"`
-	CountedFailures int     `json:"countedFailures"`
+	Running         stats.Seconds `json:"running"`
+	CountedFailures int           `json:"countedFailures"`
 	// Checkpoint is one that Flink had completed before the death, and Restored the one that it resumed from.
 	Checkpoint int `json:"checkpoint,omitempty"`
 	Restored   int `json:"restored,omitempty"`
@@ -89,7 +90,7 @@ func (j *job) loseNode(ctx context.Context, at time.Time, limit time.Duration) (
 // finishTrial waits for what comes after the recovery.
 func (j *job) finishTrial(ctx context.Context, l loss) (t trial, err error) {
 	t = trial{Running: between(l.death, l.recovered), Checkpoint: l.checkpoint, Load: l.load}
-	if t.Running.happened() {
+	if t.Running.Happened() {
 		after, err := j.engine.settle(ctx, j)
 		if err != nil {
 			return t, err

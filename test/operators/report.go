@@ -19,27 +19,27 @@ type result struct {
 	Origin   results.Origin    `json:"origin"`
 	Versions map[string]string `json:"versions"`
 	// Limit is how long each trial was watched.
-	Limit seconds `json:"limit"`
+	Limit stats.Seconds `json:"limit"`
 	// Target is for Bound. It is set where Lifeboat must recover the workload.
-	Target seconds `json:"target,omitempty"`
+	Target stats.Seconds `json:"target,omitempty"`
 	// Spared is set where no pod may be touched within Limit.
-	Spared   bool                  `json:"spared,omitempty"`
-	Forecast forecast              `json:"forecast"`
-	Touched  stats.Spread[seconds] `json:"touched"`
-	Bound    stats.Spread[seconds] `json:"bound"`
-	Ready    stats.Spread[seconds] `json:"ready"`
-	Trials   []outcome             `json:"trials"`
+	Spared   bool                        `json:"spared,omitempty"`
+	Forecast forecast                    `json:"forecast"`
+	Touched  stats.Spread[stats.Seconds] `json:"touched"`
+	Bound    stats.Spread[stats.Seconds] `json:"bound"`
+	Ready    stats.Spread[stats.Seconds] `json:"ready"`
+	Trials   []outcome                   `json:"trials"`
 }
 
 func newReport(origin results.Origin, versions map[string]string, chosen []scenario, trials []*trial) report {
 	var r report
 	for _, s := range chosen {
 		own := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.scenario != s })
-		row := result{Scenario: s.name(), Origin: origin, Versions: versions, Limit: seconds(own[0].limit.Seconds()), Spared: s.spared, Forecast: own[0].forecast}
+		row := result{Scenario: s.name(), Origin: origin, Versions: versions, Limit: stats.Seconds(own[0].limit.Seconds()), Spared: s.spared, Forecast: own[0].forecast}
 		if s.mustRecover() {
 			row.Target = s.workload.target
 		}
-		var touched, bound, ready []seconds
+		var touched, bound, ready []stats.Seconds
 		for _, t := range own {
 			row.Trials = append(row.Trials, t.outcome)
 			touched, bound, ready = append(touched, t.outcome.Touched), append(bound, t.outcome.Bound), append(ready, t.outcome.Ready)
@@ -66,10 +66,10 @@ func (r report) with(saved report) report {
 func (r report) check() error {
 	var errs []error
 	for _, row := range r.Results {
-		if row.Target > 0 && row.Ready.Max == never {
+		if row.Target > 0 && row.Ready.Max == stats.Never {
 			errs = append(errs, fmt.Errorf("%s did not recover within %v s", row.Scenario, row.Limit))
 		}
-		if row.Spared && row.Touched.Min != never {
+		if row.Spared && row.Touched.Min != stats.Never {
 			errs = append(errs, fmt.Errorf("%s should have been left alone, but lost a pod after %v s", row.Scenario, row.Touched.Min))
 		}
 	}
@@ -87,7 +87,7 @@ func (r report) String() string {
 
 func (r result) describeTarget() string {
 	switch {
-	case r.Spared && r.Touched.Min == never:
+	case r.Spared && r.Touched.Min == stats.Never:
 		return "left alone: met"
 	case r.Spared:
 		return "left alone: MISSED"

@@ -1,6 +1,10 @@
 package main
 
-import "time"
+import (
+	"time"
+
+	"lifeboat.dev/lifeboat/test/stats"
+)
 
 // podsPerWorkload is the same for all manifests. Each pod requests one CPU.
 const podsPerWorkload = 2
@@ -14,7 +18,7 @@ type workload struct {
 	// replacements is how many new pods the operator makes for the one that is lost.
 	replacements int
 	// target is when all of them should be bound, with Lifeboat.
-	target seconds
+	target stats.Seconds
 }
 
 var (

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"lifeboat.dev/lifeboat/test/cluster"
+	"lifeboat.dev/lifeboat/test/stats"
 )
 
 // trial is one workload, and the death of one of its nodes.
@@ -34,10 +35,10 @@ type trial struct {
 // outcome has times from the death.
 type outcome struct {
 	// Touched is when the first of the original pods was deleted or failed.
-	Touched seconds `json:"touched"`
+	Touched stats.Seconds `json:"touched"`
 	// Bound and Ready are when all the replacements were, on live nodes.
-	Bound seconds `json:"bound"`
-	Ready seconds `json:"ready"`
+	Bound stats.Seconds `json:"bound"`
+	Ready stats.Seconds `json:"ready"`
 }
 
 // start gives each pod a node, and leaves one to spare. With a third of the nodes dead,
@@ -105,7 +106,7 @@ func (t *trial) run(ctx context.Context) error {
 	death := time.Now()
 	t.bed.pods.record(t.victim, "its node dies")
 
-	t.outcome = outcome{Touched: never, Bound: never, Ready: never}
+	t.outcome = outcome{Touched: stats.Never, Bound: stats.Never, Ready: stats.Never}
 	watching, cancel := context.WithTimeout(ctx, t.limit)
 	defer cancel()
 	err := cluster.Eventually(watching, "the replacements", func(context.Context) (bool, error) {
@@ -113,8 +114,8 @@ func (t *trial) run(ctx context.Context) error {
 		if err != nil {
 			return false, err
 		}
-		t.observe(active, seconds(time.Since(death).Seconds()))
-		return t.outcome.Ready != never, nil
+		t.observe(active, stats.Seconds(time.Since(death).Seconds()))
+		return t.outcome.Ready != stats.Never, nil
 	})
 	if ctx.Err() != nil { // To run out of time is a result, but to be interrupted is not.
 		return err
@@ -123,7 +124,7 @@ func (t *trial) run(ctx context.Context) error {
 	return nil
 }
 
-func (t *trial) observe(active []*corev1.Pod, now seconds) {
+func (t *trial) observe(active []*corev1.Pod, now stats.Seconds) {
 	var kept int
 	var replacements []*corev1.Pod
 	for _, pod := range active {
@@ -138,7 +139,7 @@ func (t *trial) observe(active []*corev1.Pod, now seconds) {
 		t.outcome.Touched = min(t.outcome.Touched, now)
 	}
 	if len(replacements) < t.scenario.workload.replacements || kept+len(replacements) != podsPerWorkload {
-		t.outcome.Bound = never // An operator may delete a replacement again.
+		t.outcome.Bound = stats.Never // An operator may delete a replacement again.
 		return
 	}
 	t.outcome.Bound = min(t.outcome.Bound, now)
