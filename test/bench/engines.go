@@ -82,8 +82,9 @@ func atMostTimes(limit float64) func(first, second series) target {
 }
 
 var enginePanels = []enginePanel{
-	{title: "Flink: death to all tasks running", pick: tasksRunning, judge: atMostTimes(0.6), bars: []engineBar{
+	{title: "Flink: death to all tasks running", pick: tasksRunning, judge: atMostTimes(0.35), bars: []engineBar{
 		ourBar("flink-quota-descheduler", "quota, descheduler"), peerBar("flink-no-quota", "no quota"), peerBar("flink-quota-no-help", "quota, no help"),
+		ourBar("flink-quota-descheduler-3s", "quota, 3 s dial"),
 	}},
 	{title: "Spark: death to new executor bound", pick: replacementBound, judge: atMostTimes(0.5), bars: []engineBar{
 		ourBar("spark-quota-descheduler", "quota, descheduler"), unknownBar("spark-quota-descheduler"),
