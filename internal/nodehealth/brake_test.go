@@ -56,3 +56,30 @@ func TestHowAnotherNodeCountsBesideAMachineThatHasStopped(t *testing.T) {
 		}
 	}
 }
+
+func TestADeletedNodeIsCountedByTheMachinesAsItHasNoLease(t *testing.T) {
+	rules := &verdict.Rules{}
+	suspect := Suspect{
+		Rules: rules, Due: true, OnlySilent: true,
+		State:    rules.Node(sighting{ready: corev1.ConditionTrue}.node(nil), nil, second(60)),
+		Evidence: &Evidence{Machine: stoppedAt(second(1)), Deleted: true},
+	}
+
+	b := NewBrakeCounter(alike{history: History{Machine: stoppedAt(second(1))}}).BrakeFor(suspect, Census{Up: []string{"b"}}, second(60))
+
+	if b.Down != 1 {
+		t.Errorf("%d nodes count as down, want the one that stopped with it", b.Down)
+	}
+}
+
+func TestABrakeRecordEndsWithTheNextRenewal(t *testing.T) {
+	lost, node := lease("a", second(0), 40), sighting{ready: corev1.ConditionTrue}.node(nil)
+	node.Annotations = map[string]string{BrakeRecordAnnotation: BrakeRecord(lost, 7)}
+
+	if down := RecordedDown(node, lost); down != 7 {
+		t.Errorf("the record has %d nodes, want 7", down)
+	}
+	if down := RecordedDown(node, lease("a", second(90), 40)); down != 0 {
+		t.Errorf("after a renewal the record still has %d nodes", down)
+	}
+}

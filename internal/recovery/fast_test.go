@@ -68,6 +68,7 @@ func TestWhenEachPodGoesUnderThePreset(t *testing.T) {
 		"a JobManager in a fast namespace":           {[]string{"ByLabel"}, []podOption{ofFlink("jobmanager"), inFastTenant}, down},
 		"a JobManager that asks for speed":           {usual, []podOption{ofFlink("jobmanager"), asksForSpeed}, silent},
 		"a TaskManager in a StatefulSet":             {all, []podOption{ofFlink("taskmanager"), ofStatefulSet}, never},
+		"a Job's pod with a TaskManager's labels":    {all, []podOption{ofFlink("taskmanager"), ofJob}, never},
 		"an executor":                                {usual, []podOption{labelled("spark-role", "executor"), ownedBy("v1", "Pod")}, silent},
 		"a driver":                                   {usual, []podOption{labelled("spark-role", "driver")}, never},
 		"a driver in a fast namespace":               {usual, []podOption{labelled("spark-role", "driver"), inFastTenant}, never},
@@ -129,6 +130,23 @@ func TestWhenEachPodGoesUnderThePreset(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestNamingAWorkloadLetsOnlyItsWorkersRunTwice(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k := c.withPreset("Flink")
+		c.rules().ReplaceableOwners = nil
+		worker, coordinator := c.addPod("worker", ofFlink("taskmanager")), c.addPod("coordinator", ofFlink("jobmanager"))
+		c.runFor(time.Minute)
+
+		k.set(poweredOff, 0, 1)
+		time.Sleep(50 * time.Second)
+		c.report(corev1.ConditionUnknown)
+		time.Sleep(time.Minute)
+
+		c.expect(gone, worker)
+		c.expect(untouched, coordinator)
+	})
 }
 
 func TestWithoutThePresetNoneOfItsRulesApplies(t *testing.T) {

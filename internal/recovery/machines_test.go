@@ -785,3 +785,42 @@ func TestAStrictBrakeCountsAllThatDiedTogetherBeforeAShortDialActs(t *testing.T)
 		})
 	}
 }
+
+func TestWhatWasSeenOfAMachineSaysNothingOfANewerLeaseOrNode(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k := c.withDial()
+		watcher := c.standBy(c.ctx).Plan.Watcher
+		time.Sleep(time.Minute + time.Second/2)
+		k.set(poweredOff, 0, 1)
+		time.Sleep(loneDeath)
+		node, namesake := c.node("node-0"), readyNode("node-0")
+		namesake.UID = "another"
+
+		if watcher.Evidence(node, nil, time.Now()) == nil {
+			c.Fatal("there is no evidence of the death")
+		}
+		if watcher.Evidence(node, freshLease("node-0"), time.Now()) != nil {
+			c.Error("the evidence holds against a renewal that the watch has not delivered")
+		}
+		if watcher.Evidence(namesake, nil, time.Now()) != nil {
+			c.Error("the evidence holds against another Node of that name")
+		}
+	})
+}
+
+func TestAFailureOfTheProbesNetworkHoldsUpNothingThatIsDueWithoutTheProbe(t *testing.T) {
+	inCluster(t, func(c *fakeCluster) {
+		k, pod := c.withDial(), c.addPod("worker")
+		c.runFor(time.Minute)
+		c.report(corev1.ConditionFalse)
+		time.Sleep(*c.rules().LiveEvictAfter - 25*time.Second)
+
+		k.firewall(true, 0, 10)
+		k.set(kubeletAway, 0, 1)
+		time.Sleep(24 * time.Second)
+		c.expect(untouched, pod)
+		time.Sleep(2 * time.Second)
+
+		c.expect(gone, pod)
+	})
+}
