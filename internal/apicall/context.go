@@ -32,6 +32,10 @@ func WithGrace(ctx context.Context, grace time.Duration) (context.Context, conte
 
 // Sleep waits for that long, and returns false if ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) bool {
+	// Under synctest and the race detector, selects on timers that have already run out can crash the runtime.
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	select {
 	case <-ctx.Done():
 		return false
